@@ -1,0 +1,1 @@
+"""Finding, locking, flashing and recovering boards."""

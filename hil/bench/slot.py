@@ -1,0 +1,39 @@
+"""The one interface through which the harness reaches any board."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Protocol
+
+Tell = Callable[[str], None]
+
+
+class Slot(Protocol):
+    """A board that this process holds the lock on."""
+
+    @property
+    def mac(self) -> str | None:
+        """The MAC that the chip must have, as 12 lower-case hex digits, if it is known."""
+
+    def locate(self) -> str:
+        """The board's port or pyserial URL now. Raises BenchError, at once, if it is not there."""
+
+    def power_cycle(self) -> bool:
+        """Cut the power and restore it. False if this board has no switch."""
+
+    def record(self, trouble: str | None) -> None:
+        """Count this run towards quarantine; None clears the count."""
+
+
+class Target(Protocol):
+    """A board that a command was asked to use."""
+
+    @property
+    def name(self) -> str:
+        """Unique on its bench, and safe as a file name."""
+
+    @property
+    def kind(self) -> str:
+        """Which build it needs: "esp32s3", "virtual" or "xtensa"."""
+
+    def claim(self, wait_s: float, tell: Tell) -> AbstractContextManager[Slot]:
+        """Lock it, and power it if it is virtual. Raises UnavailableError or BenchError."""

@@ -1,0 +1,1 @@
+"""Building firmware for each kind of board, and checking what was built."""

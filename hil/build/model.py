@@ -1,0 +1,22 @@
+"""A checked build, ready to flash."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class FlashFile:
+    offset: int
+    path: Path
+
+
+@dataclass(frozen=True)
+class Build:
+    folder: Path  # in idf.py's layout, which pytest-embedded's IdfApp reads
+    kind: str  # the kind of board that runs it: "esp32s3", "virtual" or "xtensa"
+    build_id: str  # the ELF SHA-256 in the app's descriptor, as 64 hex digits
+    files: tuple[FlashFile, ...]
+    elf: Path | None
+    app_bytes: int
+    app_partition_bytes: int
+    flash_bytes: int  # the size that the bootloader's header declares

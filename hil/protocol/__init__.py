@@ -1,0 +1,1 @@
+"""Frames, and a typed client for the serial protocol of docs/protocol.md."""

@@ -1,0 +1,1 @@
+"""The virtual chip: ROM loader, flash, reset lines and faults."""
