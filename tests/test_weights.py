@@ -1,0 +1,87 @@
+import json
+import math
+
+import numpy as np
+import pytest
+import safetensors
+import safetensors.numpy
+
+from hil.errors import FirmwareError, UsageError
+from hil.job import Job
+from hil.reference.tensors import Shape, pack, starting_weights
+from hil.weights import load_weights, save_weights
+
+SYMBOLS = '\n "aé😀'
+SHAPE = Shape(len(SYMBOLS), 32, 8, 32)
+FACTS = {"step": 40, "heldout_loss": 1.5, "board_kind": "virtual", "weights_sha256": "0123"}
+
+
+def save(path, compact=False):
+    raw = pack(starting_weights(SHAPE, 3, "fresh", compact=compact), compact=compact)
+    save_weights(path, raw, Job(width=8, compact=compact), SYMBOLS, FACTS)
+    return raw
+
+
+@pytest.fixture
+def path(tmp_path):
+    save(tmp_path / "model.safetensors")
+    return tmp_path / "model.safetensors"
+
+
+@pytest.mark.parametrize("compact", [False, True])
+def test_a_file_holds_the_boards_bytes_exactly(path, compact):
+    raw = save(path, compact)
+    loaded = load_weights(path)
+    assert pack(loaded.tensors, compact=compact) == raw
+    assert (loaded.job, loaded.symbols) == (Job(width=8, compact=compact), SYMBOLS)
+    assert loaded.facts == FACTS
+
+
+def test_other_tools_need_only_safetensors(path):
+    with safetensors.safe_open(path, framework="numpy") as file:
+        assert file.get_tensor("w1").shape == (32, 8)
+        assert file.get_tensor("w1").dtype == np.float32
+        assert json.loads(file.metadata()["vocabulary"]) == list(SYMBOLS)
+        assert json.loads(file.metadata()["config"])["ffn"] == 32
+
+
+def test_untrained_weights_score_near_chance(path):
+    loss = load_weights(path).heldout_loss(SYMBOLS * 100)
+    assert loss == pytest.approx(math.log(len(SYMBOLS)), abs=0.1)
+
+
+@pytest.mark.parametrize(("text", "cause"), [("z" * 400, "never saw: 'z'"), ("a", "needs 330")])
+def test_a_text_that_cannot_be_scored_is_refused(path, text, cause):
+    with pytest.raises(UsageError, match=cause):
+        load_weights(path).heldout_loss(text)
+
+
+def test_a_short_download_leaves_the_old_file(path):
+    before = path.read_bytes()
+    with pytest.raises(FirmwareError, match="12 bytes"):
+        save_weights(path, bytes(12), Job(width=8), SYMBOLS, {})
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        ({"version": "2"}, "version '2'.*Upgrade"),
+        ({"kind": "llama"}, "some other model"),
+        ({"config": "{"}, "config .* is damaged"),
+        ({"config": '{"width": 9}'}, "do not match"),
+    ],
+)
+def test_foreign_metadata_is_refused(path, edit, cause):
+    with safetensors.safe_open(path, framework="numpy") as file:
+        metadata = file.metadata() | edit
+    path.write_bytes(safetensors.numpy.save(safetensors.numpy.load(path.read_bytes()), metadata))
+    with pytest.raises(UsageError, match=cause):
+        load_weights(path)
+
+
+def test_a_cut_or_missing_file_is_refused(path):
+    path.write_bytes(path.read_bytes()[:-1])
+    for bad in (path, path.with_name("absent"), path.parent):
+        with pytest.raises(UsageError, match="cannot read"):
+            load_weights(bad)
