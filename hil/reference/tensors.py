@@ -68,7 +68,8 @@ def starting_weights(shape: Shape, seed: int, start: Start, *, compact: bool) ->
 def starting_momentum(shape: Shape, seed: int, start: Start, *, compact: bool) -> Tensors:
     if start == "fresh":
         return {name: np.zeros(dimensions) for name, dimensions in shape.tensors.items()}
-    momentum = {name: n / 256 for name, n in _normals(shape, seed, draws.Stream.MOMENTUM).items()}
+    normals = _normals(shape, seed, draws.Stream.MOMENTUM)
+    momentum: Tensors = {name: n / 256 for name, n in normals.items()}
     return unpack(pack(momentum, compact=compact), shape, compact=compact)
 
 
