@@ -1,0 +1,88 @@
+"""Reading a text file as people really save it: any usual encoding, any line ends."""
+
+import codecs
+import re
+import unicodedata
+from pathlib import Path
+
+from hil.errors import UsageError
+
+# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF8, "utf-8"),
+)
+_DOCUMENTS = {
+    b"%PDF-": "a PDF",
+    b"PK\x03\x04": "a ZIP archive or an office document",
+    b"\x1f\x8b": "a gzip archive",
+    b"\x7fELF": "an ELF file",
+    b"{\\rtf": "rich text (RTF)",
+}
+_CONTROL_BYTES = bytes([*range(0x09), *range(0x0E, 0x1B), *range(0x1C, 0x20), 0x7F])
+_SAVE_AS = "Save it as plain text in UTF-8."
+
+
+def read_text(path: Path, *, max_bytes: int, limit: str) -> str:
+    """The file's text, composed (NFC), with LF line ends and no byte order mark.
+
+    `limit` ends the refusal of a file larger than `max_bytes`.
+    """
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}. Check the path.") from error
+    if len(data) > max_bytes:
+        raise UsageError(f"{path} is too large: {limit}")
+    for magic, kind in _DOCUMENTS.items():
+        if data.startswith(magic):
+            raise UsageError(f"{path} is binary, not text: it looks like {kind}. {_SAVE_AS}")
+    text = _decode(path, data).replace("\ufeff", "").rstrip("\x1a")
+    _refuse_binary(path, text.encode())
+    text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    return unicodedata.normalize("NFC", text)
+
+
+def evident_encoding(data: bytes) -> str | None:
+    """The encoding that a byte order mark shows, or the zero bytes of unmarked UTF-16."""
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    head = data[:65536]
+    even, odd = head[0::2].count(0), head[1::2].count(0)
+    # Even Greek or Cyrillic text has a space or a line end every few characters.
+    if max(even, odd) > max(4 * min(even, odd), len(head) // 50):
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return None
+
+
+def _decode(path: Path, data: bytes) -> str:
+    encoding = evident_encoding(data)
+    try:
+        return data.decode(encoding or "utf-8")
+    except UnicodeDecodeError as error:
+        offset = error.start
+    if encoding not in (None, "utf-8"):
+        raise UsageError(f"{path} is binary, or damaged UTF-16 or UTF-32 text. {_SAVE_AS}")
+    _refuse_binary(path, data)
+    # Windows-1252 would take almost any bytes, so first rule out what it would silently garble.
+    sound = len(re.sub("[\0-\x7f]+", "", data.decode("utf-8", "ignore")))
+    text = data.decode("cp1252", "replace")
+    high = len(data) - len(data.decode("ascii", "ignore"))
+    if encoding is None and 4 * sound < high < len(data) / 2 and "\ufffd" not in text:
+        return text
+    line = data.count(b"\n", 0, offset) + 1
+    raise UsageError(
+        f"{path} is binary, or text in an unknown or mixed encoding: line {line} has the byte "
+        f"0x{data[offset]:02x}, which is not UTF-8. {_SAVE_AS}"
+    )
+
+
+def _refuse_binary(path: Path, data: bytes) -> None:
+    controls = len(data) - len(data.translate(None, _CONTROL_BYTES))
+    if 0 in data or controls > len(data) / 100:
+        raise UsageError(f"{path} is binary, not text: it holds control bytes. {_SAVE_AS}")
