@@ -28,7 +28,7 @@ COPIES = {
     "more-newlines": TEXT.encode() + b"\r\n\n\n",
     "dos-end-mark": TEXT.encode() + b"\x1a",
 }
-RUSSIAN = "Съешь же ещё этих мягких французских булок.\n" * 20  # noqa: RUF001
+RUSSIAN = "Съешь же ещё этих мягких французских булок.\n" * 20
 
 REFUSED = {
     "empty": (b"", "is empty"),
