@@ -1,0 +1,122 @@
+"""The bench file: which boards may be opened and flashed, and how each is found."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from hil.bench.usb import Identity, parse_mac
+from hil.tomlfile import load_toml
+
+VERSION = 1
+MAX_BOARDS = 64
+
+_Text = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
+_LOCAL_KEYS = ("serial", "location", "mac", "power_cycle", "power_cycle_timeout_s")
+
+
+class BoardEntry(BaseModel):
+    """A board on this machine's USB, or any free labgrid place that has the given tags."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+    serial: _Text | None = None
+    location: _Text | None = None
+    mac: str | None = None
+    power_cycle: Annotated[list[_Text], Field(min_length=1)] | None = None
+    power_cycle_timeout_s: Annotated[float, Field(gt=0, le=600)] = 30
+    coordinator: _Text | None = None
+    tags: dict[str, str] = {}
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(self.serial, self.location)
+
+    @field_validator("mac")
+    @classmethod
+    def _any_spelling(cls, text: str) -> str:
+        if mac := parse_mac(text):
+            return mac
+        raise ValueError('a MAC is six pairs of hex digits, such as "7c:df:a1:00:11:22"')
+
+    @field_validator("serial", "location", "coordinator", mode="before")
+    @classmethod
+    def _trimmed(cls, text: object) -> object:
+        return text.strip() if isinstance(text, str) else text
+
+    @field_validator("power_cycle", mode="before")
+    @classmethod
+    def _no_shell(cls, command: object) -> object:
+        if isinstance(command, str):
+            raise ValueError('no shell runs it, so write a list: ["uhubctl", "-a", "cycle"]')
+        return command
+
+    @field_validator("tags")
+    @classmethod
+    def _labgrid_words(cls, tags: dict[str, str]) -> dict[str, str]:
+        for key, value in tags.items():
+            if not re.fullmatch(r"[a-z][a-z0-9_]+", key) or not re.fullmatch(r"\S+", value):
+                raise ValueError(f"labgrid cannot match {key}={value}; write such as board=esp32s3")
+        return tags
+
+    @model_validator(mode="after")
+    def _one_way_to_find_it(self) -> Self:
+        if self.coordinator:
+            if local := [key for key in _LOCAL_KEYS if key in self.model_fields_set]:
+                raise ValueError(f"a labgrid board has no {local[0]}: its place supplies that")
+            if not self.tags:
+                raise ValueError(
+                    'name the places that may be flashed: tags = { board = "esp32s3" }'
+                )
+        elif self.tags:
+            raise ValueError('tags need a coordinator, such as "lab.example:20408"')
+        elif not (self.serial or self.location):
+            raise ValueError("give its USB serial or location, which `hil boards` shows")
+        return self
+
+
+class BenchFile(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    version: Annotated[int, Field(strict=True)]
+    boards: Annotated[dict[str, BoardEntry], Field(max_length=MAX_BOARDS)] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_version(cls, document: object) -> object:
+        """First, since a later version's keys would otherwise be reported as mistakes."""
+        version = document.get("version") if isinstance(document, dict) else None
+        if isinstance(version, int) and version != VERSION:
+            way_out = "Upgrade esp-train-hil" if version > VERSION else f"Write version = {VERSION}"
+            raise ValueError(
+                f"it has version {version}, and this release reads {VERSION}. {way_out}"
+            )
+        return document
+
+    @model_validator(mode="after")
+    def _each_board_once(self) -> Self:
+        seen: dict[str, str] = {}
+        for name, board in self.boards.items():
+            check_name(name)
+            marks = {
+                f"name {name.lower()}": "Rename one",
+                f"MAC {board.mac}" if board.mac else "": "Enrol each board once",
+                str(board.identity).lower(): "Give each its own USB location",
+            }
+            for mark, way_out in marks.items():
+                if mark and (first := seen.setdefault(mark, name)) != name:
+                    raise ValueError(f"{first} and {name} have the same {mark}. {way_out}")
+        return self
+
+
+def check_name(name: str) -> None:
+    """Names become folders, and must never pass a real board off as a virtual one."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,39}", name):
+        raise ValueError(f"{name!r} cannot name a board: use up to 40 letters, digits, - _ and .")
+    if re.fullmatch(r"virtual(-\d+)?|xtensa", name.lower()):
+        raise ValueError(f"{name} is a virtual board's name. Choose another")
+
+
+def load_bench(path: Path) -> BenchFile:
+    return load_toml(path, BenchFile)

@@ -1,0 +1,162 @@
+"""Real boards that this machine reaches directly: by USB identity, or by a port that has none."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from hil.bench import locks, quarantine, usb
+from hil.bench.access import explain_open_error
+from hil.bench.power import PowerSwitch
+from hil.bench.shared_files import machine_folder
+from hil.bench.slot import Tell
+from hil.errors import BenchError, UnavailableError
+
+
+@dataclass(frozen=True)
+class UsbTarget:
+    """A board that is found again under whatever name its port has now."""
+
+    kind: ClassVar[str] = "esp32s3"
+
+    name: str
+    identity: usb.Identity
+    mac: str | None = None
+    switch: PowerSwitch | None = None
+
+    def find(self, ports: list[usb.UsbPort]) -> usb.UsbPort:
+        """Its port. Never guesses between two, or settles for another chip in its socket."""
+        found = [port for port in ports if self.identity.matches(port)]
+        if not found:
+            raise BenchError(
+                f"{self.name} is not attached: no port has {self.identity}. "
+                "Check its cable and power; `hil boards` lists what is attached.",
+                cause="missing",
+            )
+        if len(found) > 1:
+            where = " and ".join(f"{port.device} (location {port.location})" for port in found)
+            raise UnavailableError(
+                f"{self.name}: {where} all have {self.identity}. "
+                "Give its whole location in the bench file.",
+                cause="ambiguous",
+            )
+        if self.mac and found[0].mac not in (None, self.mac):
+            raise UnavailableError(
+                f"{self.name}: the chip with {self.identity} has the MAC {found[0].serial}, not "
+                f"{usb.spell_mac(self.mac)}. Put the right board back, or correct the bench file.",
+                cause="wrong-board",
+            )
+        return found[0]
+
+    def board_keys(self, ports: list[usb.UsbPort]) -> list[str]:
+        """All that marks this board, so that any two ways of naming it share a key."""
+        identities, macs = [self.identity], [self.mac]
+        if port := self._attached(ports):
+            identities.append(usb.identify(port, ports) or self.identity)
+            macs.append(port.mac)
+        keys = {f"mac-{mac}" for mac in macs if mac}
+        for identity in identities:
+            if identity.location:
+                keys.add(_socket_key(identity.location))
+            else:
+                keys.add(f"serial-{str(identity.serial).lower().replace(':', '-')}")
+        return sorted(keys)
+
+    def lock_keys(self, ports: list[usb.UsbPort]) -> list[str]:
+        """Its socket is locked too. A board's trouble, though, stays with the board."""
+        port = self._attached(ports)
+        socket = [_socket_key(port.location)] if port and port.location else []
+        return self.board_keys(ports) + socket
+
+    def holder(self, ports: list[usb.UsbPort]) -> str | None:
+        folder = machine_folder()
+        return next(
+            filter(None, (locks.holder(folder, key) for key in self.lock_keys(ports))), None
+        )
+
+    def trouble(self, ports: list[usb.UsbPort]) -> quarantine.Trouble | None:
+        return quarantine.look_up(machine_folder(), self.board_keys(ports))
+
+    @contextlib.contextmanager
+    def claim(self, wait_s: float, tell: Tell) -> Iterator["UsbSlot"]:
+        """An absent board can be claimed, so that its power can be cycled."""
+        folder, ports = machine_folder(), usb.list_ports()
+        keys = self.board_keys(ports)
+        quarantine.refuse_if_quarantined(folder, keys, self.name)
+        with locks.hold_all(
+            folder, self.lock_keys(ports), label=self.name, wait_s=wait_s, tell=tell
+        ):
+            # The run that we waited for may have been the third.
+            quarantine.refuse_if_quarantined(folder, keys, self.name)
+            yield UsbSlot(self, folder, keys, self._attached(ports))
+
+    def _attached(self, ports: list[usb.UsbPort]) -> usb.UsbPort | None:
+        try:
+            return self.find(ports)
+        except BenchError:
+            return None
+
+
+@dataclass
+class UsbSlot:
+    target: UsbTarget
+    folder: Path
+    keys: list[str]
+    last_seen: usb.UsbPort | None
+
+    @property
+    def mac(self) -> str | None:
+        return self.target.mac or (self.last_seen.mac if self.last_seen else None)
+
+    @property
+    def usb_jtag(self) -> bool:
+        return self.last_seen is not None and self.last_seen.usb_jtag
+
+    def locate(self) -> str:
+        self.last_seen = self.target.find(usb.list_ports())
+        return self.last_seen.device
+
+    def power_cycle(self) -> bool:
+        if self.target.switch:
+            self.target.switch.cycle(self.target.name)
+        return self.target.switch is not None
+
+    def record(self, trouble: str | None) -> None:
+        quarantine.record(self.folder, self.keys, self.target.name, trouble)
+
+
+@dataclass(frozen=True)
+class PortTarget:
+    """A pty, a URL or a port with no USB identity. It is its own slot."""
+
+    kind: ClassVar[str] = "esp32s3"
+    mac: ClassVar[None] = None
+
+    name: str
+    port: str
+    usb_jtag: bool = False
+
+    @contextlib.contextmanager
+    def claim(self, wait_s: float, tell: Tell) -> Iterator["PortTarget"]:
+        key = f"port-{usb.canonical(self.port)}"
+        with locks.hold(machine_folder(), key, label=self.port, wait_s=wait_s, tell=tell):
+            yield self
+
+    def locate(self) -> str:
+        if "://" not in self.port:
+            try:
+                Path(self.port).stat()
+            except OSError as error:
+                raise explain_open_error(self.port, error) from error
+        return self.port
+
+    def power_cycle(self) -> bool:
+        return False
+
+    def record(self, trouble: str | None) -> None:
+        """Nothing: tomorrow this name may be another board's."""
+
+
+def _socket_key(location: str) -> str:
+    return f"usb-{location.lower().partition(':')[0]}"

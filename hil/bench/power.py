@@ -1,0 +1,57 @@
+"""Running a board's power-cycle command."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from hil.errors import BenchError
+
+_SHOWN_BYTES = 300
+
+
+@dataclass(frozen=True)
+class PowerSwitch:
+    command: tuple[str, ...]
+    timeout_s: float
+    folder: Path  # the bench file's, where a relative path in the command starts
+
+    def cycle(self, board: str) -> None:
+        # A file, since a pipe would make us wait for any daemon that the command leaves behind.
+        with tempfile.TemporaryFile() as output:
+            try:
+                status = self._run(output.fileno())
+            except OSError as error:
+                problem = f"cannot be started: {error.strerror}"
+            except subprocess.TimeoutExpired:
+                problem = f"did not end within {self.timeout_s:g} s"
+            else:
+                if status == 0:
+                    return
+                output.seek(max(0, output.seek(0, os.SEEK_END) - _SHOWN_BYTES))
+                said = " ".join(output.read().decode(errors="replace").split())
+                problem = f"ended with status {status}" + (f" ({said})" if said else "")
+        raise BenchError(
+            f"{board}: the power-cycle command {self.command[0]} {problem}. "
+            "Check power_cycle in the bench file.",
+            cause="power-cycle",
+        )
+
+    def _run(self, output: int) -> int:
+        with subprocess.Popen(
+            self.command,
+            cwd=self.folder,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        ) as process:
+            try:
+                return process.wait(self.timeout_s)
+            except BaseException:
+                with contextlib.suppress(OSError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                raise
