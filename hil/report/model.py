@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic import BaseModel, ConfigDict, computed_field, field_validator
 
 RESULTS_VERSION = 1
 
@@ -11,8 +11,31 @@ Outcome = Literal["passed", "failed", "error", "skipped"]
 Verdict = Literal["passed", "failed", "error"]
 
 
+def encodable(value: object) -> object:
+    """Spell out lone surrogates, which undecodable bytes leave in text and UTF-8 cannot hold."""
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, list | tuple):
+        return [encodable(item) for item in value]
+    if isinstance(value, dict):
+        return {encodable(key): encodable(item) for key, item in value.items()}
+    return value
+
+
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _spell_out_surrogates(cls, value: object) -> object:
+        return encodable(value)
+
+
+class TrendPoint(_Record):
+    """An earlier run of the main branch."""
+
+    commit: str
+    value: float
 
 
 class Measurement(_Record):
@@ -28,6 +51,8 @@ class Measurement(_Record):
     source: str = ""  # where the limit is set: "fixtures/budgets.toml, memory.internal_free_min"
     provisional: bool = False
     baseline: float | None = None  # filled in from the history
+    regressed: bool = False  # worse than the baseline by more than its allowance
+    trend: tuple[TrendPoint, ...] = ()  # oldest first, without this run
 
 
 class Case(_Record):
@@ -85,6 +110,7 @@ class BoardResult(_Record):
     retries: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     log: str | None = None  # the raw serial log, relative to results.json
+    history: str = ""  # what the history did with this run, in a sentence
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -93,7 +119,9 @@ class BoardResult(_Record):
         outcomes = {case.outcome for case in self.cases}
         if "failed" in outcomes:
             return "failed"
-        return "passed" if "passed" in outcomes and "error" not in outcomes else "error"
+        if "error" in outcomes or "passed" not in outcomes:
+            return "error"
+        return "passed" if all(each.passed for each in self.measurements) else "failed"
 
 
 class Results(_Record):
@@ -105,6 +133,9 @@ class Results(_Record):
     commit_subject: str = ""
     branch: str | None = None
     dirty: bool = False
+    on_main: bool = False  # the repository's default branch, and not a pull request
+    pytest_args: tuple[str, ...] = ()  # they choose the tests, so they are part of a series' key
+    warnings: tuple[str, ...] = ()  # those that concern no one board
     boards: tuple[BoardResult, ...] = ()
 
     @computed_field  # type: ignore[prop-decorator]

@@ -1,0 +1,102 @@
+"""A measurement as people read it: its value, limit, headroom and change."""
+
+import math
+from dataclasses import dataclass
+
+from hil.report.model import Measurement
+
+_SCALES = {
+    "bytes": ((2**20, "MiB"), (2**10, "KiB"), (1, "B")),
+    "us": ((10**6, "s"), (10**3, "ms"), (1, "us")),
+    "instructions": ((10**9, "G"), (10**6, "M"), (1, "")),
+}
+_SUFFIXES = {"bytes": " B", "us": " us", "percent": "%"}
+
+
+@dataclass(frozen=True)
+class Row:
+    value: str
+    limit: str
+    headroom: str
+    change: str
+    status: str  # "ok", "failed", "missing" or "regressed"
+
+
+def row(measurement: Measurement) -> Row:
+    value, unit = measurement.value, measurement.unit
+    limits = [each for each in (measurement.minimum, measurement.maximum) if each is not None]
+    # A miss must not read as "32 KiB, at least 32 KiB".
+    in_full = value is not None and any(
+        value != limit and quantity(value, unit) == quantity(limit, unit) for limit in limits
+    )
+    show = exact if in_full else quantity
+    low, high = (
+        None if limit is None else show(limit, unit)
+        for limit in (measurement.minimum, measurement.maximum)
+    )
+    room = headroom(measurement)
+    return Row(
+        value="none" if value is None else show(value, unit),
+        limit=_limit(low, high),
+        headroom="" if room is None else quantity(room, unit),
+        change=change(measurement),
+        status=status(measurement),
+    )
+
+
+def status(measurement: Measurement) -> str:
+    if not measurement.passed:
+        return "missing" if measurement.value is None else "failed"
+    return "regressed" if measurement.regressed else "ok"
+
+
+def headroom(measurement: Measurement) -> float | None:
+    """How far the value is inside its nearer limit; negative when it is outside."""
+    value = measurement.value
+    if value is None or not math.isfinite(value):
+        return None
+    above = [] if measurement.minimum is None else [value - measurement.minimum]
+    below = [] if measurement.maximum is None else [measurement.maximum - value]
+    return min(above + below, default=None)
+
+
+def change(measurement: Measurement) -> str:
+    """Against the baseline: in percent, or in the unit where that would round to nothing."""
+    value, baseline = measurement.value, measurement.baseline
+    if value is None or baseline is None or not math.isfinite(value):
+        return ""
+    if value == baseline:
+        return "same"
+    if baseline and abs(percent := 100 * (value - baseline) / abs(baseline)) >= 0.05:
+        return f"{percent:+.1f}%"
+    return ("+" if value > baseline else "") + quantity(value - baseline, measurement.unit)
+
+
+def quantity(value: float, unit: str) -> str:
+    """Three or four significant digits, scaled to a handy unit."""
+    if unit in _SCALES and math.isfinite(value):
+        scales = _SCALES[unit]
+        size, name = next((each for each in scales if abs(value) >= each[0]), scales[-1])
+        return f"{_number(value / size, 3)} {name}".rstrip()
+    return _number(value, 3 if unit == "percent" else 4) + _SUFFIXES.get(unit, "")
+
+
+def exact(value: float, unit: str) -> str:
+    return f"{value:,.12g}{_SUFFIXES.get(unit, '')}"
+
+
+def _number(value: float, digits: int) -> str:
+    if 10**digits - 0.5 <= abs(value) < 1e12:
+        return f"{value:,.0f}"
+    if 0 < abs(value) < 1e-3:
+        mantissa, exponent = f"{value:.1e}".split("e")
+        return f"{mantissa.removesuffix('.0')}e{int(exponent)}"
+    return f"{value + 0.0:.{digits}g}"
+
+
+def _limit(low: str | None, high: str | None) -> str:
+    if low and high:
+        return f"= {low}" if low == high else f"{low} to {high}"
+    if low:
+        return f">= {low}"
+    return f"<= {high}" if high else ""

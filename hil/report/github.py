@@ -1,0 +1,50 @@
+"""What a run tells GitHub Actions: the job summary, and annotations."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from hil.report import wording
+from hil.report.model import Results
+from hil.report.untrusted import MESSAGE_CHARS, block, line, without_inline_commands
+
+
+def tell_github(results: Results, summary: str) -> None:
+    """Does nothing elsewhere. Annotations go to stderr, which leaves stdout to `--json`."""
+    if os.environ.get("GITHUB_ACTIONS") == "true":
+        # The leading newline ends any line of progress: a command must start its line.
+        sys.stderr.write("".join(f"\n{each}" for each in annotations(results)) + "\n")
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        try:
+            with Path(path).open("a", encoding="utf-8") as file:
+                file.write(f"\n{summary}")
+        except OSError as error:
+            message = f"cannot write the job summary: {error.strerror}. Read summary.md instead."
+            print(_command("warning", "hil", message), file=sys.stderr)
+
+
+def annotations(results: Results) -> Iterator[str]:
+    if not results.boards:
+        yield _command("error", "hil", wording.NO_BOARDS)
+    for warning in results.warnings[: wording.MAX_LISTED]:
+        yield _command("warning", "hil", warning)
+    for board in results.boards:
+        where = f"{board.name} ({wording.kind_label(board)})"
+        for case in wording.problems(board)[: wording.MAX_LISTED]:
+            title = f"{where}: {wording.problem_title(case)}"
+            yield _command("error", title, case.message or case.detail or case.outcome)
+        if crash := wording.crash_of(board):
+            level = "warning" if board.verdict == "passed" else "error"
+            yield _command(level, f"{where}: crash", wording.crash_text(crash))
+        for label, note in wording.notes(board):
+            yield _command("warning", f"{where}: {label}", note)
+
+
+def _command(level: str, title: str, message: str) -> str:
+    title = _escape(line(title)).replace(":", "%3A").replace(",", "%2C")
+    return f"::{level} title={title}::{_escape(block(message, MESSAGE_CHARS))}"
+
+
+def _escape(text: str) -> str:
+    return without_inline_commands(text).replace("%", "%25").replace("\n", "%0A")

@@ -1,0 +1,98 @@
+"""summary.md. Text from outside is always code, where GitHub links and renders nothing."""
+
+import re
+from collections.abc import Iterator
+
+from hil.report import figures, wording
+from hil.report.model import BoardResult, Results
+from hil.report.untrusted import LINE_CHARS, MESSAGE_CHARS, block, line
+
+MAX_SUMMARY_BYTES = 900_000  # GitHub drops a step's summary of more than 1 MiB
+_ICONS = {"passed": "✅", "failed": "❌", "error": "⚠️"}
+_STATUS = {"ok": "ok", "failed": "❌ failed", "missing": "❌ missing", "regressed": "❌ regressed"}
+
+
+def summary_markdown(results: Results) -> str:
+    kept, size = [], 0
+    for paragraph in _paragraphs(results):
+        size += len(paragraph.encode()) + 2
+        if size > MAX_SUMMARY_BYTES:
+            kept.append("The rest is too long for a summary: see report.html.")
+            break
+        kept.append(paragraph)
+    return "\n\n".join(kept) + "\n"
+
+
+def _paragraphs(results: Results) -> Iterator[str]:
+    yield f"## {_ICONS[results.verdict]} {wording.VERDICTS[results.verdict]}"
+    yield wording.headline(results)
+    facts = (f"hil {results.command}", wording.origin(results), results.commit_subject)
+    yield " · ".join([*(_code(fact) for fact in facts if fact), f"{results.duration_s:.0f} s"])
+    for warning in results.warnings[: wording.MAX_LISTED]:
+        yield f"**Warning:** {_code(warning, MESSAGE_CHARS)}"
+    if len(results.boards) > 1:
+        yield _roll_call(results)
+    for board in sorted(results.boards, key=lambda board: board.verdict == "passed"):
+        yield from _board(board)
+
+
+def _roll_call(results: Results) -> str:
+    rows = [
+        f"| {_code(board.name)} | {wording.kind_label(board)} | {_ICONS[board.verdict]} "
+        f"{wording.VERDICTS[board.verdict].lower()} | {wording.tally(board)} |"
+        for board in results.boards
+    ]
+    return "\n".join(["| board | kind | verdict | checks |", "|---|---|---|---|", *rows])
+
+
+def _board(board: BoardResult) -> Iterator[str]:
+    yield f"### {_ICONS[board.verdict]} {_code(board.name)}: {wording.kind_label(board)}"
+    for case in wording.problems(board)[: wording.MAX_LISTED]:
+        label = "Failed" if case.outcome == "failed" else "Error"
+        message = _code(case.message or case.detail, MESSAGE_CHARS)
+        yield f"**{label}** {_code(wording.problem_title(case))}\\\n{message}"
+    if crash := wording.crash_of(board):
+        yield "**Crash**"
+        yield _fenced(wording.crash_text(crash))
+    if notes := wording.notes(board):
+        yield "\n".join(f"- {label}: {_code(note, MESSAGE_CHARS)}" for label, note in notes)
+    if board.measurements:
+        yield _measurements(board)
+        yield f"On this board, {wording.clock_label(board)}."
+    if any(each.provisional for each in board.measurements):
+        yield f"† marks {wording.PROVISIONAL}."
+    if board.history:
+        yield f"History: {_code(board.history, MESSAGE_CHARS)}"
+
+
+def _measurements(board: BoardResult) -> str:
+    rows = [
+        "| measurement | value | limit | headroom | change | |",
+        "|---|--:|--:|--:|--:|---|",
+    ]
+    for each in board.measurements:
+        row = figures.row(each)
+        limit = row.limit.replace(">=", "≥").replace("<=", "≤") + " †" * each.provisional
+        cells = (_code(each.name), row.value, limit, row.headroom, row.change, _STATUS[row.status])
+        rows.append(f"| {' | '.join(cells)} |")
+    return "\n".join(rows)
+
+
+def _code(text: str, limit: int = LINE_CHARS) -> str:
+    shown = line(text, limit)
+    if not shown or "|" in shown:
+        # A bar ends a table's cell even inside backticks, and parsers differ on how to escape it.
+        spelled = re.sub(r"[!-/:-@\[-`{-~]", lambda found: f"&#{ord(found[0])};", shown)
+        return f"<code>{spelled}</code>"
+    ticks = "`" * (_longest_ticks(shown) + 1)
+    return f"`{shown}`" if len(ticks) == 1 else f"{ticks} {shown} {ticks}"
+
+
+def _fenced(text: str) -> str:
+    shown = block(text)
+    fence = "`" * max(3, _longest_ticks(shown) + 1)
+    return f"{fence}text\n{shown}\n{fence}"
+
+
+def _longest_ticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)

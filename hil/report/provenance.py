@@ -1,0 +1,83 @@
+"""Where a run came from: its time, its commit, and whether that is the main branch."""
+
+import json
+import os
+import subprocess
+from datetime import UTC, datetime
+from pathlib import Path
+
+from hil.report.model import Results
+
+_GIT_TIMEOUT_S = 20
+# Other events, pull_request_target among them, can name the main branch while they test other code.
+_MAIN_EVENTS = ("push", "schedule", "workflow_dispatch")
+_USUAL_MAIN = ("main", "master")
+
+
+def new_results(command: str, source: Path) -> Results:
+    """Results with no boards yet, for the firmware or build folder `source`."""
+    started = datetime.now(UTC)
+    head = _git(source, "log", "-1", "--no-show-signature", "--format=%H %s")
+    if not head or _is_untracked_copy(source):
+        return Results(command=command, started=started)
+    commit, _, subject = head.partition(" ")
+    under_github = os.environ.get("GITHUB_ACTIONS") == "true" and "GITHUB_REF" in os.environ
+    branch, on_main = _github_branch(commit) if under_github else _local_branch(source)
+    return Results(
+        command=command,
+        started=started,
+        commit=commit,
+        commit_subject=subject,
+        branch=branch,
+        dirty=_is_dirty(source),
+        on_main=on_main,
+    )
+
+
+def _is_untracked_copy(source: Path) -> bool:
+    """Firmware that merely lies inside a checkout, as an installed copy may, is not its commit."""
+    return (source / "core" / "port.h").is_file() and not _git(source, "ls-files", "core/port.h")
+
+
+def _is_dirty(source: Path) -> bool:
+    changed = _git(source, "status", "--porcelain", "--untracked-files=no")
+    # Every source file is compiled, tracked or not.
+    added = _git(source, "ls-files", "--others", "--exclude-standard", "core", "ports")
+    return changed != "" or added != ""
+
+
+def _local_branch(source: Path) -> tuple[str | None, bool]:
+    branch = _git(source, "branch", "--show-current") or None
+    default = _git(source, "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD")
+    return branch, branch in ((default.removeprefix("origin/"),) if default else _USUAL_MAIN)
+
+
+def _github_branch(commit: str) -> tuple[str | None, bool]:
+    ref, event = os.environ["GITHUB_REF"], os.environ.get("GITHUB_EVENT_NAME")
+    branch = os.environ.get("GITHUB_HEAD_REF") or ref.removeprefix("refs/heads/")
+    # A scheduled workflow runs on the default branch alone.
+    is_default = event == "schedule" or ref in [f"refs/heads/{name}" for name in _github_default()]
+    return branch, is_default and event in _MAIN_EVENTS and commit == os.environ.get("GITHUB_SHA")
+
+
+def _github_default() -> tuple[str, ...]:
+    try:
+        event = json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_bytes())
+        return (event["repository"]["default_branch"],)
+    except (OSError, ValueError, KeyError, TypeError):
+        return _USUAL_MAIN
+
+
+def _git(folder: Path, *args: str) -> str | None:
+    """Git's answer, or None where there is no git or no repository."""
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", "-C", str(folder), *args],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_GIT_TIMEOUT_S,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return done.stdout.decode(errors="replace").strip()

@@ -1,0 +1,149 @@
+"""The closing table of a run."""
+
+from collections.abc import Iterator, Sequence
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.segment import Segment, Segments
+from rich.table import Table
+from rich.text import Text
+
+from hil.report import figures, untrusted, wording
+from hil.report.model import BoardResult, Measurement, Results
+
+_BOARDS_ACROSS = 4
+_STYLES = {"passed": "bold green", "failed": "bold red", "error": "bold yellow"}
+_STATUS = {"ok": "ok", "failed": "FAIL", "missing": "FAIL", "regressed": "WORSE"}
+
+
+def print_results(results: Results, console: Console) -> None:
+    """Each measurement against its limit, then what went wrong, and the verdict last."""
+    for part in _parts(results):
+        for segments in console.render_lines(part, pad=False):
+            console.print(Segments(_safe_line(segments, console.encoding)), crop=False)
+
+
+def _safe_line(segments: list[Segment], encoding: str) -> Iterator[Segment]:
+    """Checked after layout, because wrapping can bring any text to the start of a line."""
+    plain = "".join(segment.text for segment in segments)
+    if untrusted.starts_a_command(plain):
+        yield Segment("\\")
+    for text, style, _ in Segment.adjust_line_length(segments, Text(plain.rstrip()).cell_len):
+        yield Segment(text.encode(encoding, "backslashreplace").decode(encoding), style)
+    yield Segment.line()
+
+
+def _parts(results: Results) -> Iterator[RenderableType]:
+    for boards in _comparable(results.boards):
+        yield from _measurements(boards)
+    for board in results.boards:
+        if story := list(_story(board)):
+            yield from (Text(), *story)
+    yield Text()
+    for warning in results.warnings[: wording.MAX_LISTED]:
+        yield _text(f"warning: {warning}", "yellow")
+    if len(results.boards) > 1:
+        yield from (_roll_call(results.boards), Text())
+    verdict = (wording.VERDICTS[results.verdict], _STYLES[results.verdict])
+    yield Text.assemble(verdict, "  ", wording.headline(results))
+
+
+def _comparable(boards: Sequence[BoardResult]) -> Iterator[list[BoardResult]]:
+    """Boards that can share a table: of one kind and clock, and held to the same limits."""
+    groups: dict[object, list[BoardResult]] = {}
+    for board in boards:
+        if board.measurements:
+            limits = tuple((m.name, m.unit, m.minimum, m.maximum) for m in board.measurements)
+            groups.setdefault((board.kind, board.clock, limits), []).append(board)
+    for group in groups.values():
+        for first in range(0, len(group), _BOARDS_ACROSS):
+            yield group[first : first + _BOARDS_ACROSS]
+
+
+def _measurements(boards: list[BoardResult]) -> Iterator[RenderableType]:
+    first = boards[0]
+    yield Text()
+    yield _text(f"{', '.join(each.name for each in boards)}: {wording.kind_label(first)}", "bold")
+    yield Text(wording.clock_label(first), "dim")
+    yield _one_board(first) if len(boards) == 1 else _side_by_side(boards)
+    if any(each.provisional for each in first.measurements):
+        yield Text(f"* {wording.PROVISIONAL}", "dim")
+    for history in dict.fromkeys(board.history for board in boards if board.history):
+        yield _text(f"History: {history}", "dim")
+
+
+def _one_board(board: BoardResult) -> Table:
+    compared = any(each.baseline is not None for each in board.measurements)
+    table = _table("value", "limit", "headroom", *["change"] * compared, "")
+    for each in board.measurements:
+        row = figures.row(each)
+        cells = (row.value, _limit(each), row.headroom, *[row.change] * compared)
+        status = Text(_STATUS[row.status], "green" if row.status == "ok" else "bold red")
+        style = None if row.status == "ok" else "red"
+        table.add_row(_name(each.name), *map(Text, cells), status, style=style)
+    return table
+
+
+def _side_by_side(boards: list[BoardResult]) -> Table:
+    table = _table("limit", *(board.name for board in boards))
+    for across in zip(*(board.measurements for board in boards), strict=True):
+        cells = [
+            Text(row.value)
+            if row.status == "ok"
+            else Text(f"{row.value}\n{_STATUS[row.status]}", "bold red")
+            for row in map(figures.row, across)
+        ]
+        table.add_row(_name(across[0].name), Text(_limit(across[0])), *cells)
+    return table
+
+
+def _table(*headings: str) -> Table:
+    rule_only = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
+    table = Table(box=rule_only, show_edge=False, padding=(0, 0, 0, 1), pad_edge=False)
+    table.add_column("measurement", overflow="fold")
+    for heading in headings:
+        table.add_column(_name(heading), justify="right", overflow="fold")
+    return table
+
+
+def _limit(measurement: Measurement) -> str:
+    return figures.row(measurement).limit + "*" * measurement.provisional
+
+
+def _story(board: BoardResult) -> Iterator[RenderableType]:
+    for case in wording.problems(board)[: wording.MAX_LISTED]:
+        label = "FAILED" if case.outcome == "failed" else "ERROR"
+        yield _text(f"{label} {board.name}: {wording.problem_title(case)}", _STYLES[case.outcome])
+        yield _indented(case.message or case.detail)
+    if crash := wording.crash_of(board):
+        yield _text(f"CRASH {board.name}: {crash.cause}", "bold red")
+        yield _indented(crash.summary)
+        if crash.fix:
+            yield _indented(f"Fix: {crash.fix}")
+        if crash.backtrace:
+            yield _indented(wording.backtrace(crash), untrusted.BLOCK_CHARS)
+    for label, note in wording.notes(board):
+        yield _text(f"{board.name}: {label}: {note}", "yellow")
+
+
+def _roll_call(boards: Sequence[BoardResult]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for _ in range(4):
+        table.add_column(overflow="fold")
+    for board in boards:
+        verdict = Text(wording.VERDICTS[board.verdict].lower(), _STYLES[board.verdict])
+        table.add_row(_name(board.name), wording.kind_label(board), verdict, wording.tally(board))
+    return table
+
+
+def _indented(text: str, limit: int = untrusted.MESSAGE_CHARS) -> Padding:
+    return Padding(_text(text, limit=limit), (0, 0, 0, 2))
+
+
+def _name(text: str) -> Text:
+    return _text(untrusted.line(text))
+
+
+def _text(text: str, style: str = "", limit: int = untrusted.MESSAGE_CHARS) -> Text:
+    return Text(untrusted.without_inline_commands(untrusted.block(text, limit)), style)

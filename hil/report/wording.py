@@ -1,0 +1,105 @@
+"""What every report says in the same words: the verdict, the board, and what went wrong."""
+
+from collections import Counter
+
+from hil.report.figures import row
+from hil.report.model import BoardResult, Case, Crash, Results, StackFrame
+
+VERDICTS = {"passed": "PASSED", "failed": "FAILED", "error": "NO VERDICT"}
+NO_BOARDS = "No board gave a result."
+PROVISIONAL = "a provisional limit, not yet set from a run on silicon"
+MAX_LISTED = 50  # of failures, frames, retries or warnings, for each board
+
+_KINDS = {"esp32s3": "ESP32-S3 silicon", "virtual": "virtual board", "xtensa": "emulated Xtensa"}
+_CLOCKS = {
+    "measured": "times measured on the chip",
+    "host-cpu": "times are host CPU time, and say nothing about silicon",
+    "instructions": "times come from instruction counts, not from silicon",
+    "": "it gave no times",
+}
+
+
+def kind_label(board: BoardResult) -> str:
+    return _KINDS.get(board.kind, "board of unknown kind")
+
+
+def clock_label(board: BoardResult) -> str:
+    return _CLOCKS.get(board.clock, "times are on an unknown clock")
+
+
+def tally(board: BoardResult) -> str:
+    counts = Counter[str](case.outcome for case in reported_cases(board))
+    words = {"failed": "failed", "error": "in error", "passed": "passed", "skipped": "skipped"}
+    return ", ".join(f"{counts[key]} {word}" for key, word in words.items() if key in counts)
+
+
+def headline(results: Results) -> str:
+    """The sentence that follows the verdict. It holds no text from outside."""
+    boards = results.boards
+    if not boards:
+        return NO_BOARDS
+    kinds = ", ".join(dict.fromkeys(map(kind_label, boards)))
+    if len(boards) == 1:
+        return f"Checks: {tally(boards[0])} ({kinds})."
+    counts = Counter[str](board.verdict for board in boards)
+    words = {"failed": "failed", "error": "without a verdict", "passed": "passed"}
+    parts = ", ".join(f"{counts[key]} {word}" for key, word in words.items() if key in counts)
+    return f"{len(boards)} boards: {parts} ({kinds})."
+
+
+def origin(results: Results) -> str:
+    if results.commit is None:
+        return "no commit"
+    branch = f" on {results.branch}" if results.branch else ""
+    return results.commit[:10] + branch + (", with uncommitted changes" if results.dirty else "")
+
+
+def reported_cases(board: BoardResult) -> tuple[Case, ...]:
+    """The board's cases, and one more wherever they alone would hide its verdict."""
+    if board.verdict == "passed" or any(case.outcome == board.verdict for case in board.cases):
+        return board.cases
+    if board.verdict == "error":
+        message = "no check ran to its end on this board. Read its log, or run `hil doctor`."
+        return (*board.cases, Case(name="result", outcome="error", message=message))
+    missed = "; ".join(
+        f"{each.name} is {row(each).value}, and its limit is {row(each).limit}"
+        for each in board.measurements
+        if not each.passed
+    )
+    return (*board.cases, Case(name="budgets", outcome="failed", message=missed))
+
+
+def problems(board: BoardResult) -> list[Case]:
+    """Failures first, since they outrank errors."""
+    found = [case for case in reported_cases(board) if case.outcome in ("failed", "error")]
+    return sorted(found, key=lambda case: case.outcome == "error")
+
+
+def problem_title(case: Case) -> str:
+    return f"{case.name} ({case.cause})" if case.cause else case.name
+
+
+def crash_of(board: BoardResult) -> Crash | None:
+    return board.crash if board.crash and board.crash.cause != "clean" else None
+
+
+def backtrace(crash: Crash) -> str:
+    return "\n".join(map(_frame, crash.backtrace[:MAX_LISTED]))
+
+
+def crash_text(crash: Crash) -> str:
+    fix = f"Fix: {crash.fix}" if crash.fix else ""
+    parts = (f"{crash.cause}: {crash.summary}", fix, *crash.evidence[:MAX_LISTED], backtrace(crash))
+    return "\n".join(filter(None, parts))
+
+
+def notes(board: BoardResult) -> list[tuple[str, str]]:
+    """What did not decide the verdict but should be read, each with its label."""
+    found = [("injected fault", board.fault)] if board.fault else []
+    found += [("retried", retry) for retry in board.retries[:MAX_LISTED]]
+    return found + [("warning", warning) for warning in board.warnings[:MAX_LISTED]]
+
+
+def _frame(frame: StackFrame) -> str:
+    place = f" at {frame.file}" + (f":{frame.line}" if frame.line else "") if frame.file else ""
+    return f"0x{frame.address:08x} {frame.function or '?'}{place}"
