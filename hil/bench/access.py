@@ -15,7 +15,7 @@ _GONE = (errno.ENOENT, errno.ENODEV, errno.ENXIO, errno.EIO, errno.ENOTDIR)
 
 
 def explain_open_error(port: str, error: BaseException) -> BenchError:
-    """A busy or forbidden port is an UnavailableError: no reset mends it, and the board is sound."""
+    """A busy or forbidden port is an UnavailableError: the board is sound, and no reset helps."""
     number = _error_number(error)
     if number in (errno.EACCES, errno.EPERM):
         return UnavailableError(
