@@ -1,0 +1,147 @@
+"""A board as a test sees it: the `board` fixture."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hil.bench.session import Session
+from hil.corpus import Corpus, decode, encode
+from hil.errors import FirmwareError
+from hil.job import Job
+from hil.protocol.client import Client
+from hil.protocol.frames import Value
+from hil.protocol.refusals import training_failure
+from hil.protocol.replies import Identity, Memory, Model, StepRecord
+from hil.sampling import sample_tokens
+
+_STEPS_A_PAGE = 64  # the most that one `steps` reply holds
+
+
+@dataclass(frozen=True)
+class Training:
+    losses: tuple[float, ...]
+    step_us: tuple[int, ...]
+
+
+class Board:
+    """Methods that need a model configure the run's own job, if the test has not configured one."""
+
+    def __init__(
+        self, session: Session, job: Job, corpus: Corpus, tell: Callable[[str], None]
+    ) -> None:
+        self.job = job
+        self.corpus = corpus
+        self._session = session
+        self._tell = tell
+        self._configured: Corpus | None = None
+        self._before_reboot: Memory | None = None
+
+    @property
+    def name(self) -> str:
+        return self._session.name
+
+    @property
+    def identity(self) -> Identity:
+        return self._session.identity
+
+    @property
+    def client(self) -> Client:
+        return self._session.client
+
+    def configure(
+        self, job: Job | None = None, *, corpus: Corpus | None = None, **more: Value
+    ) -> Model:
+        """Seed a new model. `more` holds further keys of the `configure` command."""
+        self.release(corpus)
+        model = self.client.configure(job or self.job, **more)
+        self._configured = corpus or self.corpus
+        return model
+
+    def release(self, corpus: Corpus | None = None) -> None:
+        """Free the model, leaving the board with the run's corpus, or with `corpus`."""
+        self._configured = None
+        if self.client.status().working:
+            self.client.stop()
+            self.client.wait()
+        self.client.upload(corpus or self.corpus)
+
+    def forget_model(self) -> None:
+        """The next method that needs a model will seed a new one."""
+        self._configured = None
+
+    def _corpus_in_use(self) -> Corpus:
+        if self._configured is None:
+            self.configure()
+        return self._configured or self.corpus
+
+    def train(
+        self, steps: int | None = None, *, probe: bool = False, count: bool = False
+    ) -> Training:
+        """Train for `steps`, or to the end of the schedule, and return every step's figures."""
+        self._corpus_in_use()
+        status = self.client.status()
+        step = status.step
+        if steps is not None and not 0 <= steps <= status.steps - step:
+            raise ValueError(
+                f"cannot train {steps} steps from step {step} of a {status.steps}-step schedule. "
+                "Configure a job with more steps."
+            )
+        until = status.steps if steps is None else step + steps
+        records: list[StepRecord] = []
+        while step < until:
+            count_now = min(_STEPS_A_PAGE, until - step)
+            self.client.train(count_now, probe=probe, count=count)
+            records += self._finish(step, step + count_now, until)
+            step += count_now
+        return Training(tuple(r.loss for r in records), tuple(r.us for r in records))
+
+    def _finish(self, start: int, end: int, until: int) -> list[StepRecord]:
+        status = self.client.wait(lambda now: self._tell(f"step {now.step} of {until}"))
+        if status.state == "failed":
+            raise training_failure(status)
+        records = self.client.steps(start + 1)
+        if status.step != end or [r.step for r in records] != list(range(start + 1, end + 1)):
+            raise FirmwareError(
+                f"asked to train from step {start} to {end}, the board stopped at {status.step} "
+                f"and reported {len(records)} steps",
+                cause="protocol",
+            )
+        return records
+
+    def evaluate(self, windows: int = 128) -> float:
+        """The mean loss over at most `windows` held-out windows."""
+        self._corpus_in_use()
+        return self.client.evaluate(windows).loss
+
+    def sample(
+        self, prompt: str = "", length: int = 64, temperature: float = 0.8, seed: int = 1
+    ) -> str:
+        symbols = self._corpus_in_use().symbols
+        start = encode(prompt, symbols) if prompt else bytes(1)
+        return decode(sample_tokens(self.client, start, length, temperature, seed), symbols)
+
+    def weights_sha256(self) -> str:
+        self._corpus_in_use()
+        return self.client.hash().sha256
+
+    def memory(self) -> Memory:
+        """The lowest marks and `intact` cover the whole run, across `reboot`."""
+        now, before = self.client.memory(), self._before_reboot
+        if before is None:
+            return now
+        lows = [field.name for field in dataclasses.fields(now) if field.name.endswith("_min")]
+        merged = {name: min(getattr(now, name), getattr(before, name)) for name in lows}
+        return dataclasses.replace(now, **merged, intact=now.intact and before.intact)
+
+    def reboot(self) -> None:
+        """Restart the firmware. Any other reboot fails the test."""
+        self._before_reboot = self.memory()
+        self._configured = None
+        self._session.reboot()
+
+    def resume(self, corpus: Corpus | None = None) -> int:
+        """Load the stored job, whose corpus is the run's or `corpus`, and return its step."""
+        self.client.wait()
+        step = self.client.load()
+        self._configured = corpus or self.corpus
+        return step

@@ -1,0 +1,76 @@
+"""One request and its reply, over a line that may lose either."""
+
+import secrets
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from hil.errors import FirmwareError, HilError
+from hil.protocol.frames import Value, encode_request
+from hil.protocol.link import Link
+from hil.protocol.patience import Stopwatch
+from hil.protocol.refusals import refusal
+from hil.protocol.replies import Reply
+from hil.protocol.trouble import diagnose
+
+_BYTES_PER_S = 11520
+_FIRST_RESEND_S = 0.15
+_LAST_RESEND_S = 0.6
+
+
+class SilenceError(FirmwareError):
+    """The board did not answer in time."""
+
+
+class Exchange:
+    def __init__(self, link: Link) -> None:
+        self.link = link
+        self.elf: Path | None = None  # for decoding backtraces
+        self.watching = False  # whether this thread is in here, and so will see trouble itself
+        # A random start keeps this client's first request apart from the last client's last.
+        self._request_id = secrets.randbelow(2**20)
+
+    def trouble(self) -> HilError | None:
+        return diagnose(self.link, self.elf)
+
+    def check(self) -> None:
+        """Raise if the board has crashed, rebooted or vanished."""
+        if error := self.trouble():
+            raise error
+
+    def wait(self, happened: Callable[[], bool], timeout_s: float) -> bool:
+        self.watching = True
+        try:
+            result = self.link.wait(happened, timeout_s)
+            self.check()
+        finally:
+            self.watching = False
+        return result
+
+    def ask(self, verb: str, keys: Mapping[str, Value], silence_s: float, total_s: float) -> Reply:
+        link = self.link
+        self._request_id = self._request_id % (2**32 - 1) + 1
+        line = encode_request(self._request_id, verb, keys)
+        link.await_reply(self._request_id)
+        stopwatch, resend_s = Stopwatch(), _FIRST_RESEND_S
+        frames, heard_at_s = link.received_frames, 0.0
+        while True:
+            link.write(line)
+            self.wait(lambda: link.reply is not None, resend_s + 2 * len(line) / _BYTES_PER_S)
+            if frame := link.reply:
+                reply = Reply(verb, frame.keys)
+                if frame.word != "ok":
+                    raise refusal(reply)
+                return reply
+            waited_s, resend_s = stopwatch.read_s(), min(2 * resend_s, _LAST_RESEND_S)
+            if link.received_frames != frames:
+                frames, heard_at_s = link.received_frames, waited_s
+            if waited_s - heard_at_s > silence_s:
+                raise _hang(f"stopped answering: silent for {silence_s:.0f} s after `{verb}`")
+            if waited_s > total_s:
+                raise _hang(f"did not finish `{verb}` in {total_s:.0f} s, though it is alive")
+
+
+def _hang(what: str) -> SilenceError:
+    return SilenceError(
+        f"hang: the firmware {what}. Look for an endless loop or a deadlock.", cause="hang"
+    )

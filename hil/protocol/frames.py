@@ -1,0 +1,72 @@
+"""Frames as bytes: making requests, and finding replies and events in a stream."""
+
+import base64
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+MAX_LINE_BYTES = 1024
+
+Value = bool | int | float | str | bytes
+
+# The body holds neither @ nor *, so a search never backtracks over an earlier frame.
+FRAME = re.compile(rb"(@([<!])([0-9]{1,10}) ([ -)+-?A-~]{1,1024}))\*([0-9a-f]{8})")
+_WORD = re.compile(r"[!-)+-<>?A-~]+")
+
+
+@dataclass(frozen=True)
+class Frame:
+    is_event: bool
+    number: int  # a reply's request id, or an event's place in its boot
+    word: str  # "ok", "err", or the event's name
+    keys: Mapping[str, str]
+
+
+def encode_request(request_id: int, verb: str, keys: Mapping[str, Value]) -> bytes:
+    """One request, led by the newline that ends any junk in the board's buffer."""
+    pairs = [f"{_word(key)}={_value(value)}" for key, value in keys.items()]
+    body = " ".join([f"@>{request_id}", _word(verb), *pairs]).encode()
+    line = b"%s*%08x\n" % (body, zlib.crc32(body))
+    if len(line) > MAX_LINE_BYTES:
+        raise ValueError(f"a {verb} request of {len(line)} bytes is over {MAX_LINE_BYTES}")
+    return b"\n" + line
+
+
+def _word(text: str) -> str:
+    if not _WORD.fullmatch(text):
+        raise ValueError(f"{text!r} cannot be sent: it must be ASCII with no space, @, * or =")
+    return text
+
+
+def _value(value: Value) -> str:
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, float):
+        return f"{value:.9g}".replace("e+", "e")
+    return str(int(value)) if isinstance(value, int) else _word(value)
+
+
+class Scanner:
+    """Finds sound frames wherever they lie, however the stream is cut, in bounded memory."""
+
+    def __init__(self) -> None:
+        self._unfinished = b""
+
+    def feed(self, chunk: bytes) -> list[Frame]:
+        data = self._unfinished + chunk
+        frames = []
+        end = 0
+        for found in FRAME.finditer(data):
+            end = found.end()
+            if zlib.crc32(found[1]) == int(found[5], 16):
+                frames.append(_frame(found))
+        start = data.rfind(b"@", max(end, len(data) - MAX_LINE_BYTES))
+        self._unfinished = data[start:] if start >= 0 else b""
+        return frames
+
+
+def _frame(found: re.Match[bytes]) -> Frame:
+    word, *pairs = found[4].decode().split(" ")
+    keys = {key: value for key, _, value in (pair.partition("=") for pair in pairs)}
+    return Frame(found[2] == b"!", int(found[3]), word, keys)

@@ -1,0 +1,166 @@
+"""One reader on a port: logs every byte, sorts out the frames, and notices trouble at once."""
+
+import threading
+import time
+from collections.abc import Callable
+
+import serial
+
+from hil.checks.crash import ALARM
+from hil.errors import BenchError
+from hil.protocol.frames import FRAME, MAX_LINE_BYTES, Frame, Scanner
+from hil.protocol.log import SerialLog
+
+# Reads block until bytes arrive. This bounds only how long a port with no cancel_read takes to stop.
+_READ_TIMEOUT_S = 0.2
+_WRITE_TIMEOUT_S = 1.0
+_EVENTS = frozenset({"boot", "step", "saved", "done"})
+
+
+class PortLostError(BenchError):
+    """The port went away under an open connection."""
+
+
+class Link:
+    """Outlives any one port handle. Its public fields change only while `changed` is held."""
+
+    def __init__(self, log: SerialLog) -> None:
+        self.log = log
+        self.changed = threading.Condition()
+        self.on_trouble: Callable[[], None] | None = None  # called on the reader's thread
+        self.received_bytes = 0
+        self.received_frames = 0
+        self.reply: Frame | None = None  # to the request in flight
+        self.events: dict[str, Frame] = {}  # the latest of each kind
+        self.alarmed = False  # a line showed a crash
+        self.rebooted = False  # a frame came from another boot than the expected one
+        self.lost: str | None = None
+        self._boot: str | None = None
+        self._awaited: int | None = None
+        self._scanner = Scanner()
+        self._line = b""
+        self._port: serial.SerialBase | None = None
+        self._reader: threading.Thread | None = None
+        self._stopping = False
+
+    @property
+    def troubled(self) -> bool:
+        return self.alarmed or self.rebooted or self.lost is not None
+
+    def start(self, port: serial.SerialBase) -> None:
+        """Read from `port`, and write to it too: the two are never swapped apart."""
+        self.stop()
+        port.timeout = _READ_TIMEOUT_S
+        try:
+            port.write_timeout = _WRITE_TIMEOUT_S
+        except NotImplementedError:
+            port.write_timeout = None
+        self._port, self.lost, self._stopping = port, None, False
+        self._reader = threading.Thread(target=self._read, args=(port,), daemon=True)
+        self._reader.start()
+
+    def stop(self) -> bool:
+        """Leave the port open for another user. True if it was being read."""
+        reader, self._reader = self._reader, None
+        if reader is None:
+            return False
+        self._stopping = True
+        if cancel := getattr(self._port, "cancel_read", None):
+            cancel()
+        reader.join()
+        if cancel and self.lost is None:
+            self._use_up_cancellation()
+        return True
+
+    def _use_up_cancellation(self) -> None:
+        """If the reader left first, the cancellation would cut the next user's read short."""
+        assert self._port is not None
+        try:
+            self.log.put(self._port.read(1))
+        except OSError as error:
+            self.lost = str(error)
+
+    def expect_boot(self, boot: str) -> None:
+        """From now on, a frame from any other boot is trouble."""
+        with self.changed:
+            self._boot = boot
+
+    def clear(self) -> None:
+        """Forget the past, before a deliberate reset."""
+        with self.changed:
+            self._boot, self._line = None, b""
+            self.alarmed = self.rebooted = False
+            self.events.clear()
+            self.log.forget()
+
+    def await_reply(self, request_id: int) -> None:
+        with self.changed:
+            self._awaited, self.reply = request_id, None
+
+    def write(self, data: bytes) -> None:
+        if self._port is None or self._reader is None:
+            raise PortLostError("the port is closed", cause="unplug")
+        try:
+            self._port.write(data)
+        except serial.SerialTimeoutException:
+            return  # a board that reads nothing shows up as silence
+        except OSError as error:
+            self._lose(error)
+
+    def wait(self, happened: Callable[[], bool], timeout_s: float) -> bool:
+        """Sleep until `happened()` or trouble. True if it happened."""
+        with self.changed:
+            self.changed.wait_for(lambda: happened() or self.troubled, timeout_s)
+            return happened()
+
+    def settle(self, quiet_s: float, limit_s: float) -> None:
+        """Let a crash report finish arriving."""
+        deadline = time.monotonic() + limit_s
+        with self.changed:
+            while (left_s := deadline - time.monotonic()) > 0:
+                if not self.changed.wait(min(quiet_s, left_s)):
+                    return
+
+    def _read(self, port: serial.SerialBase) -> None:
+        try:
+            while not self._stopping:
+                if chunk := port.read(port.in_waiting or 1):
+                    self._take(chunk)
+        except OSError as error:
+            self._lose(error)
+
+    def _lose(self, error: OSError) -> None:
+        with self.changed:
+            self.lost = str(error)
+            self.changed.notify_all()
+
+    def _take(self, chunk: bytes) -> None:
+        self.log.put(chunk)
+        with self.changed:
+            was_troubled = self.troubled
+            self.received_bytes += len(chunk)
+            for frame in self._scanner.feed(chunk):
+                self._sort(frame)
+            self.alarmed = self._shows_crash(chunk) or self.alarmed
+            fresh_trouble = self.troubled and not was_troubled
+            self.changed.notify_all()
+        if fresh_trouble and self.on_trouble:
+            self.on_trouble()
+
+    def _sort(self, frame: Frame) -> None:
+        self.received_frames += 1
+        if self._boot is not None and frame.keys.get("boot") != self._boot:
+            self.rebooted = True
+        if not frame.is_event:
+            if frame.number == self._awaited:
+                self.reply = frame
+        elif frame.word in _EVENTS:
+            self.events[frame.word] = frame
+
+    def _shows_crash(self, chunk: bytes) -> bool:
+        """Only whole lines are judged, but for an endless one, which is judged in pieces."""
+        data = self._line + chunk
+        end = data.rfind(b"\n") + 1
+        self._line = data[end:][-MAX_LINE_BYTES:]
+        lines = data if len(data) - end > MAX_LINE_BYTES else data[:end]
+        return bool(ALARM.search(lines) and ALARM.search(FRAME.sub(b"", lines)))

@@ -1,0 +1,64 @@
+"""The raw serial log: a file, and its end in memory."""
+
+import threading
+from pathlib import Path
+
+from hil.errors import UsageError
+
+MAX_FILE_BYTES = 256 * 2**20
+_RECENT_BYTES = 256 * 2**10
+
+
+class SerialLog:
+    """Also the `msg_queue` and the stdout that pytest-embedded and esptool write to."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.size_bytes = 0
+        self._recent = bytearray()
+        self._lock = threading.Lock()
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = path.open("wb", buffering=0)
+        except OSError as error:
+            raise UsageError(
+                f"cannot write {path}: {error.strerror}. Choose a folder that you can write."
+            ) from error
+
+    def put(self, data: bytes | str) -> None:
+        chunk = data.encode(errors="replace") if isinstance(data, str) else data
+        with self._lock:
+            self._recent += chunk
+            del self._recent[:-_RECENT_BYTES]
+            if self.size_bytes < MAX_FILE_BYTES:
+                self._store(chunk)
+
+    def _store(self, chunk: bytes) -> None:
+        if self.size_bytes + len(chunk) >= MAX_FILE_BYTES:
+            chunk += b"\n[the log stops here, at its limit of 256 MiB]\n"
+        try:
+            self.size_bytes += self._file.write(chunk)
+        except OSError:  # a full disk must not blind the reader: the end stays in memory
+            return
+
+    def recent(self) -> bytes:
+        """What arrived since `forget`, or the last 256 KiB of it."""
+        with self._lock:
+            return bytes(self._recent)
+
+    def forget(self) -> None:
+        with self._lock:
+            self._recent.clear()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def write(self, text: str) -> int:
+        self.put(text)
+        return len(text)
+
+    def flush(self) -> None:
+        """The file is not buffered."""
+
+    def isatty(self) -> bool:
+        return False

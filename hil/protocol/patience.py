@@ -1,0 +1,42 @@
+"""How long to wait: from the work asked for and the board's heartbeats."""
+
+import time
+from dataclasses import dataclass
+
+# Several times below the plain kernels on each kind of board, so that only a hang runs out of time.
+_SLOWEST_MAC_PER_S = {"measured": 4e6, "host-cpu": 20e6, "instructions": 1e6}
+_SLOWEST_FLASH_BYTES_PER_S = 10e3
+_STALL_S = 6.0  # three times the longest flash erase, during which the chip cannot speak
+_LONGEST_TICK_S = 1.5
+
+
+@dataclass(frozen=True)
+class Work:
+    mac: int = 0
+    flash_bytes: int = 0
+    unbroken_mac: int = 0  # the most that the board may do between two heartbeats
+
+    def silence_s(self, clock: str) -> float:
+        return _STALL_S + self.unbroken_mac / _rate(clock)
+
+    def total_s(self, clock: str) -> float:
+        flash_s = self.flash_bytes / _SLOWEST_FLASH_BYTES_PER_S
+        return 3 * self.silence_s(clock) + self.mac / _rate(clock) + flash_s
+
+
+def _rate(clock: str) -> float:
+    return _SLOWEST_MAC_PER_S.get(clock, min(_SLOWEST_MAC_PER_S.values()))
+
+
+class Stopwatch:
+    """Counts time spent waiting. A host that slept or stalled does not count against the board."""
+
+    def __init__(self) -> None:
+        self._waited_s = 0.0
+        self._last = time.monotonic()
+
+    def read_s(self) -> float:
+        now = time.monotonic()
+        self._waited_s += min(now - self._last, _LONGEST_TICK_S)
+        self._last = now
+        return self._waited_s

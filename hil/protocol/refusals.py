@@ -1,0 +1,50 @@
+"""The board's error codes, in words."""
+
+from hil.errors import FirmwareError, HilError, UnavailableError
+from hil.protocol.replies import Reply, Status
+
+_HEAPS = {"internal": "internal RAM", "psram": "PSRAM"}
+_SMALLER = "Lower --width, use --compact, or ask `hil fit` for the largest model."
+_FAILURES = {
+    "not-finite": "the loss is not finite: training diverged. Lower --lr",
+    "corrupt": "memory or the stored corpus is damaged: something wrote past its buffer",
+    "flash": "a flash call failed: the flash may be worn out",
+    "no-memory": "the stored job no longer fits in memory: flash the build that started it",
+}
+
+
+class RefusedError(FirmwareError):
+    """The board answered `err`."""
+
+    def __init__(self, message: str, reply: Reply) -> None:
+        super().__init__(message, cause=reply.text("code"))
+        self.reply = reply
+
+
+def refusal(reply: Reply) -> HilError:
+    code = reply.text("code")
+    if code == "guarded":
+        return UnavailableError(
+            "the board holds a run that this would destroy. See `hil status`, or add --force.",
+            cause=code,
+        )
+    if code in ("no-memory", "no-flash"):
+        place = "flash" if code == "no-flash" else _HEAPS.get(reply.text("heap"), "memory")
+        what = "corpus" if reply.verb == "corpus" else "model"
+        needed, free = reply.integer("needed"), reply.integer("free")
+        message = f"the {what} does not fit: it needs {needed:,} bytes of {place}, and {free:,}"
+        advice = "Use a shorter corpus." if what == "corpus" else _SMALLER
+        return RefusedError(f"{message} are free. {advice}", reply)
+    detail = _FAILURES.get(code) or " ".join(filter(None, (code, reply.keys.get("key"))))
+    return RefusedError(f"the board refused `{reply.verb}`: {detail}.", reply)
+
+
+def training_failure(status: Status) -> FirmwareError:
+    if status.error == "crash-loop":
+        why = (
+            f"it crashed at {status.crashes} starts in a row ({status.crash_reason}). "
+            "Fix the cause, then run the same `hil train` command to go on"
+        )
+    else:
+        why = _FAILURES.get(status.error, status.error)
+    return FirmwareError(f"training stopped after step {status.step}: {why}.", cause=status.error)

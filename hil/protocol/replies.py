@@ -1,0 +1,204 @@
+"""What the board answers, as typed values."""
+
+import base64
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from hil.errors import FirmwareError
+from hil.job import Job
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+
+_T = TypeVar("_T")
+_Record = TypeVar("_Record", bound="DataclassInstance")
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A key that is missing or malformed is the firmware's failure, never a default."""
+
+    verb: str
+    keys: Mapping[str, str]
+
+    def text(self, key: str) -> str:
+        return self._get(key, str)
+
+    def integer(self, key: str) -> int:
+        return self._get(key, int)
+
+    def real(self, key: str) -> float:
+        return self._get(key, float)
+
+    def flag(self, key: str) -> bool:
+        return self._get(key, {"0": False, "1": True}.__getitem__)
+
+    def data(self, key: str = "data", *, item_bytes: int = 1) -> bytes:
+        def decode(text: str) -> bytes:
+            raw = base64.b64decode(text, validate=True)
+            if len(raw) % item_bytes:
+                raise ValueError
+            return raw
+
+        return self._get(key, decode)
+
+    def into(self, record: type[_Record]) -> _Record:
+        """Fill a dataclass whose fields are named as the keys are."""
+        readers: dict[Any, Callable[[str], object]] = {
+            str: self.text, int: self.integer, float: self.real, bool: self.flag,
+        }  # fmt: skip
+        return record(**{f.name: readers[f.type](f.name) for f in dataclasses.fields(record)})
+
+    def _get(self, key: str, convert: Callable[[str], _T]) -> _T:
+        try:
+            return convert(self.keys[key])
+        except (KeyError, ValueError):
+            found = f"{key}={self.keys[key]:.40}" if key in self.keys else f"no {key}"
+            raise FirmwareError(
+                f"the reply to `{self.verb}` has {found}, against docs/protocol.md",
+                cause="protocol",
+            ) from None
+
+
+@dataclass(frozen=True)
+class Identity:
+    protocol: int
+    build: str
+    kind: str
+    clock: str
+    chip: str
+    mac: str
+    boot: str
+    reset: str
+    flash_bytes: int
+    psram_bytes: int
+    store_bytes: int
+    kernels: str
+
+
+@dataclass(frozen=True)
+class Memory:
+    """All in bytes."""
+
+    internal_free: int
+    internal_free_min: int
+    internal_largest: int
+    psram_free: int
+    psram_free_min: int
+    psram_largest: int
+    stack0_size: int
+    stack0_free_min: int
+    stack1_size: int
+    stack1_free_min: int
+    state_bytes: int
+    static_bytes: int
+    intact: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    params: int
+    internal_bytes: int
+    psram_bytes: int
+    checkpoint_bytes: int
+    flash_needed: int
+
+
+@dataclass(frozen=True)
+class Model:
+    params: int
+    state_bytes: int
+
+
+@dataclass(frozen=True)
+class Status:
+    state: str
+    error: str
+    step: int
+    steps: int
+    loss: float
+    heldout: float
+    step_us: int
+    elapsed_us: int
+    left_s: int
+    job: str
+    guarded: bool
+    loaded: bool
+    saved_step: int
+    checkpoint_us: int
+    checkpoint_every: int
+    resumed_step: int
+    fallback: bool
+    crashes: int
+    crash_reason: str
+
+    @property
+    def working(self) -> bool:
+        return self.state in ("training", "loading")
+
+
+@dataclass(frozen=True)
+class StepRecord:
+    step: int
+    loss: float
+    us: int
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    loss: float
+    windows: int
+    us: int
+
+
+@dataclass(frozen=True)
+class WeightsHash:
+    sha256: str
+    step: int
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    step: int
+    us: int
+
+
+@dataclass(frozen=True)
+class Selftest:
+    passed: bool
+    cases: int
+    worst: float
+    limit: float
+    where: str
+
+
+@dataclass(frozen=True)
+class StoredJob:
+    mode: str
+    sha256: str
+    tokens: int
+    vocab: int
+    width: int
+    context: int
+    batch: int
+    steps: int
+    lr: float
+    seed: int
+    compact: bool
+    checkpoint_every: int
+    eval_every: int
+    eval_windows: int
+    exported: bool
+
+    @property
+    def job(self) -> Job:
+        return Job(self.width, self.context, self.batch, self.steps, self.lr, self.seed, self.compact)
+
+
+@dataclass(frozen=True)
+class HistoryPoint:
+    step: int
+    train_loss: float
+    heldout_loss: float  # NaN where it was not evaluated

@@ -1,0 +1,72 @@
+"""Turning what a link noticed into an error that says whose fault it is."""
+
+from pathlib import Path
+
+from hil.checks.crash import explain
+from hil.errors import BenchError, FirmwareError, HilError
+from hil.protocol.link import Link, PortLostError
+from hil.report.model import Crash
+
+_BENCH_CAUSES = frozenset({"brownout", "download-mode"})
+_OUTSIDE_RESETS = frozenset({"poweron", "external", "usb"})
+
+
+class CrashError(FirmwareError):
+    def __init__(self, crash: Crash) -> None:
+        super().__init__(_describe(crash), cause=crash.cause)
+        self.crash = crash
+
+
+class RigFaultError(BenchError):
+    """The log shows a fault of the supply or the wiring."""
+
+    def __init__(self, crash: Crash) -> None:
+        super().__init__(_describe(crash), cause=crash.cause)
+        self.crash = crash
+
+
+def _describe(crash: Crash) -> str:
+    lines = [f"{crash.cause}: {crash.summary} {crash.fix}".strip()]
+    for frame in crash.backtrace:
+        place = f" at {frame.file}:{frame.line}" if frame.file else ""
+        lines.append(f"  0x{frame.address:08x} {frame.function or '?'}{place}")
+    return "\n".join(lines)
+
+
+def diagnose(link: Link, elf: Path | None) -> HilError | None:
+    """The error for the link's trouble. A crash outranks the loss of the port that follows it."""
+    if not link.troubled:
+        return None
+    if link.alarmed or link.rebooted:
+        link.settle(quiet_s=0.15, limit_s=0.6)
+        crash = explain(link.log.recent(), elf)
+        if crash.cause in _BENCH_CAUSES:
+            return RigFaultError(crash)
+        if crash.cause not in ("clean", "unknown") or link.alarmed:
+            return CrashError(crash) if crash.cause != "clean" else _false_alarm(link, elf)
+        boot = link.events.get("boot")
+        return unexpected_reboot(boot.keys.get("reset", "unknown") if boot else "unknown")
+    return PortLostError(
+        f"the port vanished ({link.lost}). Check the board's cable and hub.", cause="unplug"
+    )
+
+
+def _false_alarm(link: Link, elf: Path | None) -> HilError | None:
+    """The line looked like a crash alone, and is harmless in its context."""
+    link.alarmed = False
+    return diagnose(link, elf)
+
+
+def unexpected_reboot(reset_reason: str) -> HilError:
+    """For a reboot that left nothing in the log but the reason that the firmware gives."""
+    message = f"the board rebooted unexpectedly, with reset reason {reset_reason}."
+    if reset_reason == "brownout":
+        return BenchError(f"{message} Use a stronger supply or a shorter cable.", cause="brownout")
+    if reset_reason in _OUTSIDE_RESETS:
+        advice = "Check its supply, and that no other program opens its port."
+        return BenchError(f"{message} {advice}", cause="reset")
+    known = reset_reason in ("panic", "task-watchdog", "interrupt-watchdog")
+    return FirmwareError(
+        f"{message} Read the serial log for what came before.",
+        cause=reset_reason if known else "unknown",
+    )
