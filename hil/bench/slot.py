@@ -14,6 +14,10 @@ class Slot(Protocol):
     def mac(self) -> str | None:
         """The MAC that the chip must have, as 12 lower-case hex digits, if it is known."""
 
+    @property
+    def usb_jtag(self) -> bool:
+        """Whether the port is the chip's own USB-Serial/JTAG, which has its own reset sequence."""
+
     def locate(self) -> str:
         """The board's port or pyserial URL now. Raises BenchError, at once, if it is not there."""
 

@@ -51,6 +51,7 @@ class Scanner:
     """Finds sound frames wherever they lie, however the stream is cut, in bounded memory."""
 
     def __init__(self) -> None:
+        self.damaged = 0  # frames whose checksum was wrong
         self._unfinished = b""
 
     def feed(self, chunk: bytes) -> list[Frame]:
@@ -61,6 +62,8 @@ class Scanner:
             end = found.end()
             if zlib.crc32(found[1]) == int(found[5], 16):
                 frames.append(_frame(found))
+            else:
+                self.damaged += 1
         start = data.rfind(b"@", max(end, len(data) - MAX_LINE_BYTES))
         self._unfinished = data[start:] if start >= 0 else b""
         return frames

@@ -47,6 +47,10 @@ class Link:
     def troubled(self) -> bool:
         return self.alarmed or self.rebooted or self.lost is not None
 
+    @property
+    def damaged_frames(self) -> int:
+        return self._scanner.damaged
+
     def start(self, port: serial.SerialBase) -> None:
         """Read from `port`, and write to it too: the two are never swapped apart."""
         self.stop()

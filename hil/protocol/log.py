@@ -10,7 +10,7 @@ _RECENT_BYTES = 256 * 2**10
 
 
 class SerialLog:
-    """Also the `msg_queue` and the stdout that pytest-embedded and esptool write to."""
+    """Also serves as pytest-embedded's `msg_queue`, and as esptool's stdout."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -49,6 +49,14 @@ class SerialLog:
     def forget(self) -> None:
         with self._lock:
             self._recent.clear()
+
+    def move_to(self, other: "SerialLog") -> None:
+        """Start again, leaving what came so far in `other`."""
+        other.put(self.recent())
+        with self._lock:
+            self._file.truncate(0)
+            self._file.seek(0)
+            self.size_bytes = 0
 
     def close(self) -> None:
         self._file.close()

@@ -1,0 +1,122 @@
+"""One open port on a claimed board, and finding out what runs behind it."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+
+import serial
+
+from hil.bench.flashing import confirm_mac
+from hil.bench.ports import PORT_ERRORS, open_port
+from hil.bench.slot import Slot
+from hil.errors import BenchError, FirmwareError
+from hil.protocol.client import Client
+from hil.protocol.exchange import SilenceError
+from hil.protocol.link import Link, PortLostError
+from hil.protocol.log import SerialLog
+from hil.protocol.patience import Stopwatch
+from hil.protocol.replies import Identity
+from hil.protocol.trouble import CrashError, RigFaultError
+
+BOOT_S = 15.0  # the ROM, the bootloader, a test of 8 MB of PSRAM, and the check of the kernels
+_RETURN_S = 8.0  # for a USB port to come back
+_ASK_S = 0.4
+_NO_APP = ("boot-loop", "download-mode", "flash-size")
+_APP_STARTED = re.compile(rb"entry 0x|boot: |app_main")
+
+
+class Connection:
+    def __init__(self, slot: Slot, log: SerialLog) -> None:
+        self.slot = slot
+        self.link = Link(log)
+        self.client = Client(self.link)
+        self.replugs = 0  # times that the port vanished in a reset, and was found again
+        self._port: serial.SerialBase | None = None
+
+    @property
+    def port(self) -> serial.SerialBase:
+        if self._port is None:
+            raise PortLostError("the port is closed", cause="unplug")
+        return self._port
+
+    def open(self) -> None:
+        self.close()
+        self._port = open_port(self.slot, _RETURN_S)
+        self.link.start(self._port)
+
+    def ensure_open(self) -> None:
+        if self._port is None or not self._port.is_open or self.link.lost is not None:
+            self.open()
+
+    def close(self) -> None:
+        self.link.stop()
+        port, self._port = self._port, None
+        if port is not None:
+            with contextlib.suppress(*PORT_ERRORS):
+                port.close()
+
+    @contextlib.contextmanager
+    def resetting(self) -> Iterator[serial.SerialBase]:
+        """Lend the port to something that resets the chip. What it says next is a new start."""
+        self.ensure_open()
+        self.link.stop()
+        try:
+            yield self.port
+        finally:
+            self.link.clear()
+            try:
+                self.link.start(self.port)
+            except PORT_ERRORS as error:
+                self.link.lost = str(error)
+
+    def probe(self, wait_s: float) -> Identity | None:
+        """Ask whatever is running, with no reset. None if it is not our firmware, or is down."""
+        stopwatch = Stopwatch()
+        while stopwatch.read_s() < wait_s:
+            try:
+                return self._greet(not_boot=None)
+            except SilenceError:
+                continue
+            except (CrashError, RigFaultError) as error:
+                if error.cause in _NO_APP:
+                    break
+                self.link.clear()  # it may come back, and hold a run
+        return None
+
+    def handshake(self, *, not_boot: str | None = None) -> Identity:
+        """Wait for the app after a reset. A crash on the way is a verdict."""
+        stopwatch = Stopwatch()
+        while stopwatch.read_s() < BOOT_S:
+            with contextlib.suppress(SilenceError):
+                return self._greet(not_boot)
+        if _APP_STARTED.search(self.link.log.recent()):
+            raise FirmwareError(
+                f"hang: the app started, and did not answer in {BOOT_S:.0f} s. Check that it is "
+                "this project's firmware, and read the serial log for where it stopped.",
+                cause="hang",
+            )
+        raise BenchError(
+            "the port is there, but the chip is silent after a reset. Press its RESET button or "
+            "plug it in again; a power_cycle command in the bench file would do that for you.",
+            cause="silent",
+        )
+
+    def _greet(self, not_boot: str | None) -> Identity:
+        try:
+            identity = self.client.hello(_ASK_S)
+        except PortLostError as error:
+            self._find_again(error)
+            raise SilenceError("the port has just come back") from None
+        if identity.boot == not_boot:
+            self.client.exchange.wait(lambda: False, 0.02)
+            raise SilenceError("the old boot still answers")
+        confirm_mac(identity.mac, self.slot.mac)
+        self.link.expect_boot(identity.boot)
+        return identity
+
+    def _find_again(self, loss: PortLostError) -> None:
+        try:
+            self.open()
+        except BenchError as error:
+            raise PortLostError(f"the port vanished. {error}", cause="unplug") from loss
+        self.replugs += 1

@@ -1,0 +1,72 @@
+"""Opening a board's port without resetting it, and its reset line."""
+
+import errno
+import termios
+import time
+
+import serial
+
+from hil.bench.access import explain_open_error
+from hil.bench.slot import Slot
+from hil.errors import BenchError, UnavailableError
+
+BAUD = 115200
+PORT_ERRORS = (OSError, termios.error)
+
+_NO_LINES = (errno.ENOTTY, errno.EINVAL)
+_LOOK_AGAIN_S = 0.05
+_PERMISSION_GRACE_S = 1.0  # udev grants access a moment after a port appears
+
+
+def open_port(slot: Slot, wait_s: float) -> serial.SerialBase:
+    """Find the board by its identity and open it, waiting for a port that is on its way back."""
+    started = time.monotonic()
+    while True:
+        try:
+            return _open(slot.locate())
+        except BenchError as error:
+            patience_s = _PERMISSION_GRACE_S if isinstance(error, UnavailableError) else wait_s
+            if time.monotonic() - started >= patience_s:
+                raise
+        time.sleep(_LOOK_AGAIN_S)
+
+
+def _open(url: str) -> serial.SerialBase:
+    """RTS alone resets the chip. So: open with both lines asserted, release RTS, then DTR."""
+    port = _unopened(url)
+    port.baudrate = BAUD
+    try:
+        port.open()
+        _set_lines(port, rts=False, dtr=False)
+    except PORT_ERRORS as error:
+        port.close()
+        raise explain_open_error(url, error) from error
+    return port
+
+
+def _unopened(url: str) -> serial.SerialBase:
+    if url.lower().startswith("rfc2217://"):
+        from hil.bench.netserial import open_url
+
+        return open_url(url)
+    return serial.serial_for_url(url, do_not_open=True, exclusive=True)
+
+
+def _set_lines(port: serial.SerialBase, *, rts: bool, dtr: bool) -> bool:
+    """False if the port has no such lines, as a pty has none."""
+    try:
+        port.rts = rts
+        port.dtr = dtr
+    except OSError as error:
+        if error.errno not in _NO_LINES:
+            raise
+        return False
+    return True
+
+
+def pulse_reset(port: serial.SerialBase) -> bool:
+    """Reset the chip into its app. False if the port has no reset line."""
+    if not _set_lines(port, rts=True, dtr=False):
+        return False
+    time.sleep(0.1)
+    return _set_lines(port, rts=False, dtr=False)

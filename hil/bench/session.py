@@ -1,0 +1,248 @@
+"""A claimed board, from its lock to a confirmed build, and back from bench trouble."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from hil.bench.connection import BOOT_S, Connection
+from hil.bench.flashing import Manner, flash
+from hil.bench.guard import refuse_if_guarded
+from hil.bench.ports import PORT_ERRORS, pulse_reset
+from hil.bench.slot import Slot, Target, Tell
+from hil.build.model import Build
+from hil.errors import BenchError, FirmwareError, HilError, UnavailableError
+from hil.paths import state_dir
+from hil.protocol.client import Client
+from hil.protocol.exchange import SilenceError
+from hil.protocol.link import PortLostError
+from hil.protocol.log import SerialLog
+from hil.protocol.replies import Identity
+from hil.protocol.trouble import unexpected_reboot
+
+DEFAULT_WAIT_S = 120.0
+_PROBE_S = 3.0  # longer than a flash erase, during which a running job cannot answer
+
+
+@contextlib.contextmanager
+def connect(
+    target: Target, tell: Tell, *, log: Path | None = None, wait_s: float = DEFAULT_WAIT_S
+) -> Iterator["Session"]:
+    """Lock the board. Nothing is opened or reset until the session is asked to."""
+    with target.claim(wait_s, tell) as slot:
+        path = log or state_dir() / "logs" / f"{target.name}.log"
+        with contextlib.closing(Session(target.name, slot, SerialLog(path), tell)) as session:
+            yield session
+
+
+class Session:
+    def __init__(self, name: str, slot: Slot, log: SerialLog, tell: Tell) -> None:
+        self.name = name
+        self.log = log
+        self.connection = Connection(slot, log)
+        self.build: Build | None = None
+        self._retries: list[str] = []
+        self._slot = slot
+        self._tell = tell
+        self._identity: Identity | None = None
+        self._flash_log: SerialLog | None = None
+        self._verified = False
+        self._ladder: list[tuple[str, Callable[[BenchError], None]]] = [
+            ("reopened the port", self._reopen),
+            ("reset the chip", self._reset),
+            ("flashed it again", lambda _: self._flash(Manner(rewrite=True))),
+            ("cycled its power", self._power_cycle),
+        ]
+
+    @property
+    def client(self) -> Client:
+        return self.connection.client
+
+    @property
+    def identity(self) -> Identity:
+        assert self._identity is not None, "the board has not answered yet"
+        return self._identity
+
+    @property
+    def retries(self) -> tuple[str, ...]:
+        count = self.connection.replugs
+        replugs = [f"replug: the port vanished at {count} reset(s); found it again by identity"]
+        return (*self._retries, *(replugs if count else ()))
+
+    def close(self) -> None:
+        self.connection.close()
+        self.log.close()
+        if self._flash_log:
+            self._flash_log.close()
+
+    def probe(self, wait_s: float = _PROBE_S) -> Identity | None:
+        """Ask the firmware who it is, with no reset. None if nothing answers."""
+        self.connection.ensure_open()
+        self.connection.link.clear()
+        self._identity = self.connection.probe(wait_s)
+        return self._identity
+
+    def attach(self) -> Identity:
+        """Talk to the firmware that is running, and disturb nothing."""
+        if identity := self.probe(BOOT_S):
+            return identity
+        raise BenchError(
+            f"this project's firmware does not answer. `hil train` flashes it; "
+            f"`hil explain {self.log.path}` reads what the board said.",
+            cause="silent",
+        )
+
+    def provision(self, build: Build, *, force: bool = False, keep_run: bool = False) -> Identity:
+        """Flash `build`, boot it afresh and confirm it. A stored run stops this, unless it is to be
+        kept, or destroyed by force. Its outcome is for the caller to `record`."""
+        self.build = build
+        self.client.exchange.elf = build.elf
+        try:
+            if self._answers():
+                self._guard(force, keep_run)
+            self._flash(Manner())
+            self._confirm()
+        except BenchError as trouble:
+            self._climb(trouble)
+        # Flashing leaves the data partition alone, so this still saves a run that was not heard.
+        if self._guard(force, keep_run):
+            self.reboot()
+        return self.identity
+
+    def _answers(self) -> bool:
+        """Firmware that is broken, or of another protocol version, is no reason not to flash."""
+        try:
+            return self.probe() is not None and bool(self.client.status())
+        except FirmwareError:
+            return False
+
+    def _guard(self, force: bool, keep_run: bool) -> bool:
+        """True if a run was destroyed."""
+        status = self.client.status()
+        if keep_run or not status.guarded:
+            return False
+        if not force:
+            refuse_if_guarded(status)
+        self._tell("destroying the stored run, as --force asks")
+        self.client.discard()
+        return True
+
+    def reboot(self) -> None:
+        """Restart the firmware by its own command, which needs no reset line."""
+        self.client.exchange.check()
+        self.connection.link.clear()
+        boot = self.identity.boot
+        # The reply may be lost in the restart. The handshake shows whether there was one.
+        with contextlib.suppress(PortLostError, SilenceError):
+            boot = self.client.request("reboot").text("boot")
+        self._confirm(not_boot=boot)
+
+    def recover(self, trouble: BenchError) -> None:
+        """Bring the board back, freshly booted, after trouble in mid-run; or raise."""
+        self._climb(trouble)
+        try:
+            self.reboot()
+        except BenchError as again:
+            self.recover(again)
+
+    def record(self, outcome: HilError | None) -> None:
+        """Count the run for or against quarantine. A refusal says nothing about the board."""
+        if not isinstance(outcome, UnavailableError):
+            self._slot.record(str(outcome) if isinstance(outcome, BenchError) else None)
+
+    def _climb(self, trouble: BenchError) -> None:
+        """Each remedy is tried once in a session, the gentlest first."""
+        first, absent = trouble, False
+        while self._ladder and _worth_retrying(trouble):
+            what, remedy = self._ladder.pop(0)
+            if absent and remedy != self._power_cycle:
+                continue
+            note = f"{trouble.cause or 'trouble'}: {what}, after: {trouble}"
+            self._tell(f"retrying. {note}")
+            try:
+                remedy(trouble)
+                self._confirm()
+            except _NoSwitchError:
+                break
+            except BenchError as error:
+                self._retries.append(note)
+                trouble, absent = error, not self._present()
+            else:
+                self._retries.append(note)
+                return
+        if absent and first.cause == "unplug":
+            raise PortLostError(f"the port vanished, and did not return. {trouble}", cause="unplug")
+        raise trouble
+
+    def _present(self) -> bool:
+        try:
+            self._slot.locate()
+        except BenchError:
+            return False
+        return True
+
+    def _reopen(self, _: BenchError) -> None:
+        self.connection.open()
+        if not self._verified:
+            self._flash(Manner(enter=False))
+            return
+        before = self._identity
+        after = self.probe(BOOT_S)
+        if after is None:
+            raise BenchError("the board is silent on the reopened port.", cause="silent")
+        if before and after.boot != before.boot:  # a crash may be why the port went away
+            reason = unexpected_reboot(after.reset)
+            if reason.cause != "reset":
+                raise reason
+
+    def _reset(self, trouble: BenchError) -> None:
+        stuck_in_loader = trouble.cause == "download-mode"
+        if self._verified and not stuck_in_loader:
+            with self.connection.resetting() as port, contextlib.suppress(*PORT_ERRORS):
+                if pulse_reset(port):
+                    return
+        self._flash(Manner(watchdog_reset=stuck_in_loader))
+
+    def _power_cycle(self, _: BenchError) -> None:
+        self.connection.close()
+        if not self._slot.power_cycle():
+            raise _NoSwitchError
+        self._flash(Manner())
+
+    def _flash(self, manner: Manner) -> None:
+        assert self.build is not None
+        self._tell("flashing")
+        self._verified, self._identity = False, None
+        with self.connection.resetting() as port:
+            if self._flash_log is None:  # the serial log is to hold only the build under test
+                self._flash_log = SerialLog(self.log.path.with_suffix(".flash.log"))
+                self.log.move_to(self._flash_log)
+            flashed = flash(port, self._slot, self.build, self._flash_log, manner)
+        self._verified = True
+        if flashed.written_bytes:
+            self._tell(f"flashed {flashed.written_bytes:,} bytes")
+        else:
+            self._tell("the board already holds this build")
+
+    def _confirm(self, not_boot: str | None = None) -> None:
+        self._identity = identity = self.connection.handshake(not_boot=not_boot)
+        if self.build and identity.build != self.build.build_id:
+            raise BenchError(
+                f"flashed build {self.build.build_id[:12]}, but build {identity.build[:12]} "
+                "booted. Erase the chip with `esptool erase-flash`, and try again.",
+                cause="stale-flash",
+            )
+        if not identity.psram_bytes:
+            raise FirmwareError(
+                "psram: the firmware booted without PSRAM. Use an N16R8 module, and a build with "
+                "CONFIG_SPIRAM_MODE_OCT.",
+                cause="psram",
+            )
+
+
+class _NoSwitchError(Exception):
+    """The board has no power switch."""
+
+
+def _worth_retrying(trouble: BenchError) -> bool:
+    """A weak supply does not mend, and a brownout loop can end in a hang that only power clears."""
+    return not isinstance(trouble, UnavailableError) and trouble.cause != "brownout"

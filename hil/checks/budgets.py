@@ -1,0 +1,147 @@
+"""Budget files, and judging a measurement against its limit."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from hil.checks.quantities import CUSTOM, QUANTITIES, LossName, MemoryName, TimingName
+from hil.errors import UsageError
+from hil.job import Job
+from hil.paths import packaged
+from hil.report.model import Measurement
+from hil.tomlfile import load_toml
+
+_DEFAULT_VOCAB = 31
+_SHIPPED = "fixtures/budgets.toml"
+
+
+class _Bounds(BaseModel):
+    min: float | None = Field(None, allow_inf_nan=False)
+    max: float | None = Field(None, allow_inf_nan=False)
+    provisional: bool = False
+
+    @model_validator(mode="after")
+    def _can_pass_and_can_fail(self) -> Self:
+        if self.min is None and self.max is None:
+            raise ValueError("give it a min, a max, or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("its min is above its max: swap them")
+        return self
+
+
+class Effort(BaseModel):
+    """How much work the suite asks of a board."""
+
+    steps: int = Field(20, ge=4)  # of the short run, unless --steps says otherwise
+    eval_windows: int = Field(32, ge=1, le=1024)
+    side_width: int | None = Field(None, ge=2, le=4096)  # caps the width of the other runs
+
+
+class _Kind(BaseModel):
+    effort: Effort = Effort()
+    memory: dict[MemoryName, _Bounds] = {}
+    timing: dict[TimingName, _Bounds] = {}
+    loss: dict[LossName, _Bounds] = {}
+    custom: dict[str, _Bounds] = {}
+
+
+class _File(BaseModel):
+    version: Literal[1] = 1
+    all: _Kind = _Kind()
+    esp32s3: _Kind = _Kind()
+    virtual: _Kind = _Kind()
+    xtensa: _Kind = _Kind()
+
+
+@dataclass(frozen=True)
+class Limit:
+    minimum: float | None
+    maximum: float | None
+    source: str
+    provisional: bool = False
+
+
+@dataclass(frozen=True)
+class Budgets:
+    limits: Mapping[str, Limit]
+    effort: Effort
+
+    def for_job(self, job: Job, vocab: int) -> "Budgets":
+        """Limits are written for the default job. Some grow in proportion for a larger one."""
+        growth = {
+            "work": job.step_mac(vocab) / Job().step_mac(_DEFAULT_VOCAB),
+            "params": job.params(vocab) / Job().params(_DEFAULT_VOCAB),
+        }
+        limits = dict(self.limits)
+        for name, limit in self.limits.items():
+            factor = growth.get(QUANTITIES.get(name, CUSTOM).grows_with, 1.0)
+            if factor > 1 and limit.maximum is not None:
+                source = f"{limit.source}, times {factor:.3g} for this job's size"
+                limits[name] = replace(limit, maximum=round(limit.maximum * factor), source=source)
+        return replace(self, limits=limits)
+
+    def measure(self, name: str, value: float | None, test: str = "") -> Measurement:
+        """A value that is missing or not finite fails, whatever the limit."""
+        limit, quantity = self.limits[name], QUANTITIES.get(name, CUSTOM)
+        passed = (
+            value is not None
+            and math.isfinite(value)
+            and (limit.minimum is None or value >= limit.minimum)
+            and (limit.maximum is None or value <= limit.maximum)
+        )
+        return Measurement(
+            name=name, value=value, unit=quantity.unit, nature=quantity.nature, passed=passed,
+            minimum=limit.minimum, maximum=limit.maximum, source=limit.source,
+            provisional=limit.provisional, test=test,
+        )  # fmt: skip
+
+
+def load_budgets(chosen: Path | None, kind: str) -> Budgets:
+    """The user's file (`chosen`, else ./fixtures/budgets.toml) laid over the shipped one, so that
+    no measurement is ever left without a limit."""
+    files = [(packaged("fixtures") / "budgets.toml", _SHIPPED)]
+    if chosen is not None or Path(_SHIPPED).is_file():
+        files.append((chosen or Path(_SHIPPED), str(chosen or _SHIPPED)))
+    limits: dict[str, Limit] = {}
+    effort: dict[str, int] = {}
+    for path, label in files:
+        file = load_toml(path, _File)
+        for table in ("all", kind):
+            limits |= _limits(getattr(file, table), f"{label}, {table}")
+            effort |= getattr(file, table).effort.model_dump(exclude_unset=True)
+    return Budgets(limits, Effort(**effort))
+
+
+def _limits(table: _Kind, place: str) -> dict[str, Limit]:
+    if taken := sorted(table.custom.keys() & QUANTITIES.keys()):
+        raise UsageError(f"{place}.custom.{taken[0]} is one of the suite's own names. Rename it.")
+    return {
+        name: Limit(bounds.min, bounds.max, f"{place}.{group}.{name}", bounds.provisional)
+        for group in ("memory", "timing", "loss", "custom")
+        for name, bounds in getattr(table, group).items()
+    }
+
+
+def complaint(measurement: Measurement) -> str:
+    """The thing, the number and where its limit is set."""
+    m = measurement
+    what = QUANTITIES[m.name].meaning if m.name in QUANTITIES else m.name
+    if m.value is None:
+        return f"{what} has a budget, but was never measured ({m.source})"
+    if m.minimum is not None and (m.maximum is None or m.value < m.minimum):
+        budget = f"at least {_amount(m.minimum, m.unit)}"
+    else:
+        budget = f"at most {_amount(m.maximum or 0, m.unit)}"
+    hint = QUANTITIES.get(m.name, CUSTOM).hint
+    return f"{what} is {_amount(m.value, m.unit)}; the budget is {budget} ({m.source}){hint}"
+
+
+def _amount(value: float, unit: str) -> str:
+    """Every digit, since a value may miss its limit by one."""
+    whole = math.isfinite(value) and value == int(value)
+    number = str(int(value)) if whole else f"{value:.6g}"
+    return number + {"us": " µs", "percent": "%", "count": ""}.get(unit, f" {unit}")
