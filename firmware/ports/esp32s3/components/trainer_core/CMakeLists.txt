@@ -1,0 +1,20 @@
+# firmware/core, as a library of its own so that linker.lf can measure its static data.
+get_filename_component(core "${CMAKE_CURRENT_LIST_DIR}/../../../../core" ABSOLUTE)
+
+# ESP-IDF first reads this file in script mode, where CONFIGURE_DEPENDS is an error.
+if(NOT CMAKE_BUILD_EARLY_EXPANSION)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${core}/*.c" "${core}/*.S")
+endif()
+
+idf_component_register(SRCS ${sources} INCLUDE_DIRS "${core}" LDFRAGMENTS linker.lf)
+
+# The source decides where a multiply and an add are fused, so that a run's bits do not depend on
+# what the optimizer inlines. The hosted builds hold the core to -Werror; here a warning that is new
+# in Espressif's compiler should not cost anyone a build.
+target_compile_options(${COMPONENT_LIB} PRIVATE
+    -ffp-contract=off -fno-math-errno -Wno-error -Wno-error=all)
+
+if(NOT CONFIG_TRAINER_C_KERNELS)
+    message(STATUS "Using the Xtensa kernels. If they fail, set CONFIG_TRAINER_C_KERNELS=y.")
+    target_compile_definitions(${COMPONENT_LIB} PRIVATE XTENSA_KERNELS XTENSA_S3)
+endif()

@@ -1,0 +1,43 @@
+#include "line_buffer.h"
+
+#include <string.h>
+
+static void consume(line_buffer *buffer, size_t count) {
+    buffer->held -= count;
+    memmove(buffer->bytes, buffer->bytes + count, buffer->held);
+    buffer->scanned = 0;
+}
+
+/* The length of the line at the front, with its end; 0 when there is none yet. */
+static size_t next_line(line_buffer *buffer, line_source *source) {
+    buffer->held += source(buffer->bytes + buffer->held, LINE_BUFFER_BYTES - buffer->held);
+    while (buffer->scanned < buffer->held) {
+        uint8_t byte = buffer->bytes[buffer->scanned++];
+        if (byte != '\n' && byte != '\r') continue;
+        if (!buffer->skipping) return buffer->scanned;
+        buffer->skipping = false;
+        consume(buffer, buffer->scanned);
+    }
+    if (buffer->held == LINE_BUFFER_BYTES) {
+        buffer->skipping = true;
+        consume(buffer, buffer->held);
+    }
+    return 0;
+}
+
+size_t line_merger_read(line_merger *merger, line_source *const sources[LINE_SOURCES],
+                        uint8_t *bytes, size_t capacity) {
+    /* The other source goes first, so that a flood on one cannot shut it out. */
+    for (unsigned turn = 1; turn <= LINE_SOURCES && merger->owed == 0; turn++) {
+        unsigned source = (merger->latest + turn) % LINE_SOURCES;
+        merger->owed = next_line(&merger->buffers[source], sources[source]);
+        if (merger->owed > 0) merger->latest = source;
+    }
+    size_t count = merger->owed < capacity ? merger->owed : capacity;
+    if (count == 0) return 0;
+    line_buffer *buffer = &merger->buffers[merger->latest];
+    memcpy(bytes, buffer->bytes, count);
+    consume(buffer, count);
+    merger->owed -= count;
+    return count;
+}

@@ -1,0 +1,64 @@
+/* The protocol on both of a board's connectors: UART0 and USB-Serial/JTAG. */
+#include "board.h"
+#include "line_buffer.h"
+#include "port.h"
+
+#include "driver/uart.h"
+#include "driver/usb_serial_jtag.h"
+#include "esp_intr_alloc.h"
+#include "freertos/FreeRTOS.h"
+#include "freertos/task.h"
+
+/* The longest reply, and as much again of events. */
+#define TX_RING_BYTES (2 * LINE_BUFFER_BYTES)
+
+enum { SOURCE_UART, SOURCE_USB };
+
+static line_merger merger;
+
+static size_t read_uart(uint8_t *bytes, size_t capacity) {
+    int count = uart_read_bytes(UART_NUM_0, bytes, capacity, 0);
+    return count > 0 ? (size_t)count : 0;
+}
+
+static size_t read_usb(uint8_t *bytes, size_t capacity) {
+    int count = usb_serial_jtag_read_bytes(bytes, capacity, 0);
+    return count > 0 ? (size_t)count : 0;
+}
+
+void board_start_serial(void) {
+    /* As the console, UART0 already has its pins and 115200 baud. */
+    ESP_ERROR_CHECK(
+        uart_driver_install(UART_NUM_0, PORT_RX_BYTES, TX_RING_BYTES, 0, NULL, ESP_INTR_FLAG_IRAM));
+    usb_serial_jtag_driver_config_t usb = {
+        .tx_buffer_size = TX_RING_BYTES,
+        .rx_buffer_size = PORT_RX_BYTES,
+    };
+    ESP_ERROR_CHECK(usb_serial_jtag_driver_install(&usb));
+}
+
+size_t port_serial_read(uint8_t *bytes, size_t capacity, uint32_t wait_ms) {
+    static line_source *const sources[] = {[SOURCE_UART] = read_uart, [SOURCE_USB] = read_usb};
+    TickType_t started = xTaskGetTickCount();
+    for (;;) {
+        port_breathe();
+        size_t count = line_merger_read(&merger, sources, bytes, capacity);
+        if (count > 0 || xTaskGetTickCount() - started >= pdMS_TO_TICKS(wait_ms)) return count;
+        vTaskDelay(1);
+    }
+}
+
+void port_serial_write(const char *bytes, size_t length) {
+    if (length == 0) return;
+    /* All or nothing, at once. When no host reads, the ring stays full and lines are dropped. */
+    usb_serial_jtag_write_bytes(bytes, length, 0);
+    /* The UART drains whether or not anyone listens, and faster than events come. But it cannot
+     * keep up with a host on USB, so then it gets only the lines that find it idle. */
+    if (merger.latest == SOURCE_UART || uart_wait_tx_done(UART_NUM_0, 0) == ESP_OK)
+        uart_write_bytes(UART_NUM_0, bytes, length);
+}
+
+void board_drain_serial(void) {
+    uart_wait_tx_done(UART_NUM_0, pdMS_TO_TICKS(250));
+    usb_serial_jtag_wait_tx_done(pdMS_TO_TICKS(50));
+}

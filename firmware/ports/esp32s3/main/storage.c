@@ -1,0 +1,33 @@
+#include "board.h"
+#include "port.h"
+
+#include "esp_log.h"
+#include "esp_partition.h"
+
+#define STORE_TYPE ((esp_partition_type_t)0x40)
+
+static const esp_partition_t *store;
+
+void board_start_storage(void) {
+    store = esp_partition_find_first(STORE_TYPE, ESP_PARTITION_SUBTYPE_ANY, "store");
+    if (!store) ESP_LOGE(BOARD_LOG_TAG, "no `store` partition: flash the partition table too");
+}
+
+uint32_t port_flash_bytes(void) { return store ? store->size : 0; }
+
+/* ESP-IDF refuses a range that leaves the partition, and an erase that is not of whole sectors. */
+
+bool port_flash_read(uint32_t offset, void *bytes, uint32_t length) {
+    port_breathe();
+    return store && esp_partition_read(store, offset, bytes, length) == ESP_OK;
+}
+
+bool port_flash_write(uint32_t offset, const void *bytes, uint32_t length) {
+    port_breathe();
+    return store && esp_partition_write(store, offset, bytes, length) == ESP_OK;
+}
+
+bool port_flash_erase(uint32_t offset, uint32_t length) {
+    port_breathe();
+    return store && esp_partition_erase_range(store, offset, length) == ESP_OK;
+}
