@@ -44,6 +44,11 @@ def row(measurement: Measurement) -> Row:
     )
 
 
+def typeset(limit: str) -> str:
+    """For pages, where the terminal's ASCII is not needed."""
+    return limit.replace(">=", "≥").replace("<=", "≤")
+
+
 def status(measurement: Measurement) -> str:
     if not measurement.passed:
         return "missing" if measurement.value is None else "failed"

@@ -78,7 +78,7 @@ def _plain(number: float | None) -> str | None:
 
 
 def _case(case: Case, board: BoardResult) -> TestCase:
-    # GitLab tells cases apart by class and name alone, so the class carries the board.
+    # Viewers group cases by class, and some drop the suite, so the class carries the board.
     element = TestCase(line(case.name), line(f"{board.kind}.{board.name}"))
     element.time = round(case.duration_s, 3) if 0 < case.duration_s < 1e9 else 0.0
     if case.outcome == "passed":

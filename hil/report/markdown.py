@@ -72,7 +72,7 @@ def _measurements(board: BoardResult) -> str:
     ]
     for each in board.measurements:
         row = figures.row(each)
-        limit = row.limit.replace(">=", "≥").replace("<=", "≤") + " †" * each.provisional
+        limit = figures.typeset(row.limit) + " †" * each.provisional
         cells = (_code(each.name), row.value, limit, row.headroom, row.change, _STATUS[row.status])
         rows.append(f"| {' | '.join(cells)} |")
     return "\n".join(rows)

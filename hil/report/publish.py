@@ -8,6 +8,7 @@ from hil.report.github import tell_github
 from hil.report.junit import junit_xml
 from hil.report.markdown import summary_markdown
 from hil.report.model import Results
+from hil.report.page import report_html
 from hil.report.store import RESULTS_NAME, results_json
 
 
@@ -19,6 +20,7 @@ def publish(results: Results, out: Path) -> None:
     summary = summary_markdown(results)
     write_atomically(out / "summary.md", summary)
     tell_github(results, summary)
+    write_atomically(out / "report.html", report_html(results, out))
 
 
 def make_folder(folder: Path) -> None:

@@ -1,0 +1,168 @@
+"""The geometry of report.html's figures. Positions are percentages, so they fit any width."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from hil.report import figures
+from hil.report.model import Measurement, TensorError
+
+_MAX_POINTS = 600
+_MAX_MARKERS = 40
+_LARGEST = 1e30  # past this a value counts as not finite, so that no span overflows
+_DECADES = (-4, 2)  # of error over tolerance, at the two ends of a tensor's row
+QUANTITIES = ("activation", "gradient", "momentum", "change")
+
+
+@dataclass(frozen=True)
+class Mark:
+    at: float
+    label: str
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    path: str  # broken where a value is not finite
+    markers: list[tuple[float, float]]
+
+
+@dataclass(frozen=True)
+class LineChart:
+    lines: list[Line]
+    x_ticks: list[Mark]
+    y_ticks: list[Mark]
+
+
+@dataclass(frozen=True)
+class Gauge:
+    value: float
+    minimum: float | None
+    maximum: float | None
+
+
+@dataclass(frozen=True)
+class TensorRow:
+    tensor: str
+    dots: list[Mark]  # the worst comparison of each quantity
+    worst: TensorError
+    failed: bool
+
+
+def by_step(series: Mapping[str, Sequence[float]], unit: str) -> LineChart | None:
+    """Each series starts at step 1. Times are drawn from zero, so that jitter is not magnified."""
+    values = [value for each in series.values() for value in each if _drawable(value)]
+    if not values:
+        return None
+    low, high = 0.0 if unit == "us" else min(values), max(values)
+    gap = _round_gap(max(high - low, abs(high) / 100, 1e-6) / 4)
+    first, last = math.floor(low / gap), math.floor(high / gap) + 1
+    y_range = (last * gap, first * gap)
+    steps = max(map(len, series.values()))
+    stride = max(1, round(_round_gap(steps / 5)))
+    return LineChart(
+        lines=[_line(name, each, steps, y_range) for name, each in series.items() if each],
+        x_ticks=[
+            Mark(_percent(step, 1, steps), f"{step:,}")
+            for step in sorted({1, *range(stride, steps + 1, stride)})
+        ],
+        y_ticks=[
+            Mark(_percent(n * gap, *y_range), figures.quantity(n * gap, unit))
+            for n in range(first, last + 1)
+        ],
+    )
+
+
+def trend(measurement: Measurement) -> Line | None:
+    """Earlier runs, then this one. The scale spans 4% at least, so that a trifle looks like one."""
+    if not measurement.trend or measurement.value is None:
+        return None
+    values = [*(point.value for point in measurement.trend), measurement.value]
+    if not all(map(_drawable, values)):
+        return None
+    middle = (min(values) + max(values)) / 2
+    reach = max(max(values) - middle, abs(middle) / 50)
+    y_range = (middle + reach, middle - reach)
+    path = _line("", values, len(values), y_range).path
+    return Line(measurement.name, path, [(100.0, _percent(values[-1], *y_range))])
+
+
+def gauge(measurement: Measurement) -> Gauge | None:
+    value, low, high = measurement.value, measurement.minimum, measurement.maximum
+    numbers = [each for each in (value, low, high) if each is not None]
+    if value is None or len(numbers) == 1 or not all(map(_drawable, numbers)):
+        return None
+    end = 1.08 * max(numbers) if max(numbers) > 0 else 1.0
+    return Gauge(
+        _percent(value, 0, end),
+        None if low is None else _percent(low, 0, end),
+        None if high is None else _percent(high, 0, end),
+    )
+
+
+def tensor_rows(errors: Sequence[TensorError]) -> list[TensorRow]:
+    worst: dict[str, dict[str, TensorError]] = {}
+    for each in errors:
+        found = worst.setdefault(each.tensor, {})
+        found[each.quantity] = max(found.get(each.quantity, each), each, key=_share)
+    return [
+        TensorRow(
+            tensor,
+            dots=[Mark(_on_log_scale(_share(each)), each.quantity) for each in found.values()],
+            worst=max(found.values(), key=_share),
+            failed=any(_share(each) > 1 for each in found.values()),
+        )
+        for tensor, found in worst.items()
+    ]
+
+
+def tolerance_ticks() -> list[Mark]:
+    labels = {1e-4: "≤ 0.01%", 1e-2: "1%", 1.0: "100%"}
+    return [Mark(_on_log_scale(share), label) for share, label in labels.items()]
+
+
+def _share(comparison: TensorError) -> float:
+    """Of the tolerance. NaN is the worst of all."""
+    error, tolerance = comparison.error, comparison.tolerance
+    if not (math.isfinite(error) and tolerance > 0):
+        return 0.0 if error == 0 else math.inf
+    return error / tolerance
+
+
+def _on_log_scale(share: float) -> float:
+    return _percent(math.log10(share), *_DECADES) if share > 0 else 0.0
+
+
+def _line(name: str, values: Sequence[float], steps: int, y_range: tuple[float, float]) -> Line:
+    path, markers, pen = [], [], "M"
+    for index in _telling_indices(values):
+        if _drawable(values[index]):
+            x, y = _percent(index + 1, 1, steps), _percent(values[index], *y_range)
+            path.append(f"{pen}{x} {y}")
+            markers.append((x, y))
+        pen = "L" if _drawable(values[index]) else "M"
+    return Line(name, "".join(path), markers if len(markers) <= _MAX_MARKERS else [])
+
+
+def _telling_indices(values: Sequence[float]) -> list[int]:
+    """A long series keeps the lowest and highest of each stretch, so no spike is lost."""
+    size = math.ceil(2 * len(values) / _MAX_POINTS)
+    kept = set()
+    for start in range(0, len(values), size):
+        stretch = range(start, min(start + size, len(values)))
+        kept |= {min(stretch, key=values.__getitem__), max(stretch, key=values.__getitem__)}
+    return sorted(kept)
+
+
+def _drawable(value: float) -> bool:
+    return abs(value) < _LARGEST
+
+
+def _percent(value: float, start: float, end: float) -> float:
+    share = (value - start) / (end - start) if end != start else 0.5
+    return round(100 * min(1.0, max(0.0, share)), 2)
+
+
+def _round_gap(least: float) -> float:
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(power * factor for factor in (1, 2, 5, 10, 20) if power * factor >= least)

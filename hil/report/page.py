@@ -1,0 +1,58 @@
+"""report.html: one file, with no scripts, that loads nothing."""
+
+import os
+import re
+from functools import cache
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from hil.report import charts, figures, untrusted, wording
+from hil.report.model import Results
+from hil.report.store import log_file
+
+LOG_TAIL_BYTES = 48 * 1024
+LOG_TAIL_LINES = 300
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def report_html(results: Results, folder: Path) -> str:
+    """`folder` is the one that holds results.json, and so the logs."""
+    logs = [_log_tail(log_file(folder, board.log)) for board in results.boards]
+    return _template().render(results=results, logs=logs)
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("hil.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_bounded,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(charts=charts, figures=figures, wording=wording)
+    environment.filters.update(line=untrusted.line, whole=Markup.escape)
+    return environment.get_template("report.html")
+
+
+def _bounded(value: object) -> object:
+    """Applied to all that a template prints, unless the `whole` filter has escaped it already."""
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return untrusted.block(str(value)) if is_text else value
+
+
+def _log_tail(path: Path | None) -> str | None:
+    if path is None:
+        return None
+    try:
+        with path.open("rb") as file:
+            start = file.seek(max(0, file.seek(0, os.SEEK_END) - LOG_TAIL_BYTES))
+            text = file.read(LOG_TAIL_BYTES).decode(errors="backslashreplace")
+    except OSError:
+        return None
+    lines = re.split(r"\r*\n", _COLOUR.sub("", text).rstrip())
+    shown = [untrusted.block(line, 400) for line in lines[-LOG_TAIL_LINES:]]
+    return "\n".join(["[...]"] * (start > 0 or len(lines) > LOG_TAIL_LINES) + shown)
