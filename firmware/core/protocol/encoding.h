@@ -1,0 +1,20 @@
+/* Integers and bytes as text. Each decoder takes a whole NUL-ended value, or refuses it. */
+#ifndef ENCODING_H
+#define ENCODING_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define BASE64_LENGTH(bytes) (((bytes) + 2) / 3 * 4)
+
+bool decimal_decode(const char *text, uint32_t *value);
+
+/* Exactly `length` bytes, in lower case. */
+bool hex_decode(const char *text, uint8_t *bytes, uint32_t length);
+
+bool base64_decode(const char *text, uint8_t *bytes, uint32_t capacity, uint32_t *length);
+
+/* Writes BASE64_LENGTH(length) characters, and no NUL. */
+void base64_encode(const uint8_t *bytes, uint32_t length, char *text);
+
+#endif

@@ -1,0 +1,63 @@
+#include "digest/crc32.h"
+#include "protocol/encoding.h"
+#include "protocol/request.h"
+
+#define CRC_TRAILER 9u /* a star and eight hex digits */
+
+static uint32_t next_word(const request *r, uint32_t at) {
+    while (at < r->end && !r->text[at]) at++;
+    return at;
+}
+
+static void split_words(request *r, uint32_t end) {
+    for (uint32_t i = 0; i < end; i++)
+        if (r->text[i] == ' ') r->text[i] = '\0';
+    r->text[end] = '\0';
+    r->end = end;
+    r->taken = 0;
+    r->bad_key = NULL;
+}
+
+static bool accept_typed(request *r, uint32_t length) {
+    split_words(r, length);
+    r->id = r->crc = 0;
+    r->verb_at = next_word(r, 0);
+    return r->verb_at < r->end;
+}
+
+static bool accept_frame(request *r, uint32_t length) {
+    uint32_t body = length - CRC_TRAILER, claimed;
+    r->text[length] = '\0';
+    if (r->text[1] != '>' || !hex_decode(r->text + body + 1, (uint8_t *)&claimed, 4)) return false;
+    r->crc = crc32_extend(0, r->text, body);
+    if (r->crc != __builtin_bswap32(claimed)) return false;
+    split_words(r, body);
+    if (!decimal_decode(r->text + 2, &r->id) || r->id == 0) return false;
+    uint32_t id_end = 2;
+    while (r->text[id_end]) id_end++;
+    r->verb_at = next_word(r, id_end);
+    return true;
+}
+
+/* Every @ starts afresh, so no amount of junk hides the frame after it, or costs more than a look
+ * at each byte. */
+bool request_scan(request_scanner *s, uint8_t byte) {
+    if (byte == '\n' || byte == '\r') {
+        bool found = s->state == SCAN_TYPED && accept_typed(&s->found, s->length);
+        s->state = SCAN_TYPED;
+        s->length = 0;
+        return found;
+    }
+    if (byte == '@') {
+        s->state = SCAN_FRAME;
+        s->length = 0;
+    }
+    if (byte < ' ' || byte > '~' || s->length == FRAME_BYTES - 1 ||
+        (byte == '*' && s->state == SCAN_TYPED))
+        s->state = SCAN_JUNK;
+    if (s->state == SCAN_JUNK) return false;
+    s->found.text[s->length++] = (char)byte;
+    if (s->length <= CRC_TRAILER || s->found.text[s->length - CRC_TRAILER] != '*') return false;
+    s->state = SCAN_JUNK;
+    return accept_frame(&s->found, s->length);
+}
