@@ -1,0 +1,24 @@
+/* What the files of the host port share. Include it first: it chooses the C library's features. */
+#ifndef HOST_H
+#define HOST_H
+
+#define _GNU_SOURCE
+#define _DARWIN_C_SOURCE
+
+#include "../virtual/machine.h"
+
+#include <time.h>
+
+uint64_t host_time_ns(clockid_t clock);
+
+/* Runs `body` on a new thread with a painted stack of MACHINE_STACK_BYTES. */
+void stacks_start_worker(unsigned worker, void (*body)(void));
+unsigned stacks_current_worker(void);
+bool stacks_overflowed_into(const void *address);
+
+void workers_start(void);
+
+/* Call on each thread, to report its crashes from a stack of their own. */
+void panic_watch(unsigned worker);
+
+#endif

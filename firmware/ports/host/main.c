@@ -1,0 +1,54 @@
+/* The core as a process, which the virtual chip starts at each boot. */
+#include "host.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+const machine_description machine = {.kind = "virtual", .clock = "host-cpu"};
+
+static uint64_t boot_ns;
+
+uint64_t host_time_ns(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
+}
+
+uint32_t port_uptime_ms(void) {
+    return (uint32_t)((host_time_ns(CLOCK_MONOTONIC) - boot_ns) / 1000000u);
+}
+
+long machine_read(int fd, void *bytes, size_t capacity) { return read(fd, bytes, capacity); }
+
+long machine_write(int fd, const void *bytes, size_t length) { return write(fd, bytes, length); }
+
+bool machine_read_at(int fd, uint32_t offset, void *bytes, size_t length) {
+    return pread(fd, bytes, length, offset) == (ssize_t)length;
+}
+
+bool machine_write_at(int fd, uint32_t offset, const void *bytes, size_t length) {
+    return pwrite(fd, bytes, length, offset) == (ssize_t)length;
+}
+
+bool machine_readable(int fd, uint32_t wait_ms) {
+    struct pollfd wanted = {.fd = fd, .events = POLLIN};
+    return poll(&wanted, 1, wait_ms > INT32_MAX ? INT32_MAX : (int)wait_ms) > 0;
+}
+
+void machine_sleep_us(uint32_t us) {
+    struct timespec left = {.tv_sec = us / 1000000, .tv_nsec = us % 1000000 * 1000};
+    while (nanosleep(&left, &left) != 0 && errno == EINTR) continue;
+}
+
+void machine_abort(void) { abort(); }
+
+void machine_exit(enum board_exit why) { _exit((int)why); }
+
+int main(void) {
+    boot_ns = host_time_ns(CLOCK_MONOTONIC);
+    board_start();
+    workers_start();
+    for (;;) pause();
+}

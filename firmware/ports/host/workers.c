@@ -1,0 +1,98 @@
+/* Two threads for the two cores, and a clock of their CPU time that leaves out their waiting. */
+#include "host.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#define SPIN_MAX_NS 200000u
+#define SPIN_MIN_NS 1000u
+#define SPIN_RETRY_EVERY 256u
+
+/* One thread rings, and the other waits. */
+typedef struct {
+    _Alignas(128) atomic_bool rung;
+    atomic_bool asleep;
+    uint32_t spin_ns, waits;
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+} bell;
+
+static bell started = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+static bell finished = {.lock = PTHREAD_MUTEX_INITIALIZER, .wake = PTHREAD_COND_INITIALIZER};
+
+static struct {
+    void (*work)(void *context, unsigned worker);
+    void *context;
+    uint64_t start_ns, end_ns; /* worker 1's, on the board's clock */
+} job;
+
+static _Thread_local uint64_t offset_ns; /* from this thread's CPU time to the board's clock */
+
+static uint64_t clock_ns(void) { return host_time_ns(CLOCK_THREAD_CPUTIME_ID) + offset_ns; }
+
+static void set_clock_ns(uint64_t ns) { offset_ns = ns - host_time_ns(CLOCK_THREAD_CPUTIME_ID); }
+
+static void ring(bell *b) {
+    b->rung = true;
+    if (!b->asleep) return;
+    pthread_mutex_lock(&b->lock); /* once this is had, the sleeper is inside its wait */
+    pthread_mutex_unlock(&b->lock);
+    pthread_cond_signal(&b->wake);
+}
+
+/* Spinning is far quicker than sleeping while each thread has a core, and pure waste while they
+ * share one. So it shrinks each time that it fails, and is only now and then tried in full again. */
+static bool spin_for(bell *b) {
+    if (b->waits++ % SPIN_RETRY_EVERY == 0) b->spin_ns = SPIN_MAX_NS;
+    if (b->rung) return true;
+    uint64_t deadline_ns = host_time_ns(CLOCK_MONOTONIC) + b->spin_ns;
+    while (!b->rung)
+        if (host_time_ns(CLOCK_MONOTONIC) > deadline_ns) {
+            if (b->spin_ns > SPIN_MIN_NS) b->spin_ns /= 4;
+            return false;
+        }
+    b->spin_ns = SPIN_MAX_NS;
+    return true;
+}
+
+static void wait_for(bell *b) {
+    if (!spin_for(b)) {
+        pthread_mutex_lock(&b->lock);
+        b->asleep = true;
+        while (!b->rung) pthread_cond_wait(&b->wake, &b->lock);
+        b->asleep = false;
+        pthread_mutex_unlock(&b->lock);
+    }
+    b->rung = false;
+}
+
+static void serve_jobs(void) {
+    for (;;) {
+        wait_for(&started);
+        set_clock_ns(job.start_ns);
+        job.work(job.context, 1);
+        job.end_ns = clock_ns();
+        ring(&finished);
+    }
+}
+
+void port_parallel(void (*work)(void *context, unsigned worker), void *context) {
+    job.work = work;
+    job.context = context;
+    job.start_ns = clock_ns();
+    ring(&started);
+    set_clock_ns(job.start_ns);
+    work(context, 0);
+    uint64_t end_ns = clock_ns();
+    wait_for(&finished);
+    set_clock_ns(end_ns > job.end_ns ? end_ns : job.end_ns);
+}
+
+void workers_start(void) {
+    stacks_start_worker(1, serve_jobs);
+    stacks_start_worker(0, firmware_main);
+}
+
+uint64_t machine_work_us(void) { return clock_ns() / 1000u; }
+
+uint32_t port_counter(void) { return (uint32_t)clock_ns(); }

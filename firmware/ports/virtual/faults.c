@@ -1,0 +1,48 @@
+/* Faults that strike in mid-training. They are timed here, by the work done, because a small model
+ * would finish before a signal from outside arrived. */
+#include "machine.h"
+
+#define BREATHS_TO_STRIKE 4u
+
+static uint32_t breaths_left; /* 0 until training starts */
+
+static bool contains(const char *line, size_t length, const char *word, size_t word_length) {
+    for (size_t at = 0; at + word_length <= length; at++)
+        if (__builtin_memcmp(line + at, word, word_length) == 0) return true;
+    return false;
+}
+
+/* Training shows as the reply to `train` or, for a stored job that starts alone, a step event. */
+void faults_watch_output(const char *line, size_t length) {
+    static const char reply[] = " until=", event[] = " step boot=";
+    if (breaths_left) return;
+    if (contains(line, length, reply, sizeof reply - 1) ||
+        contains(line, length, event, sizeof event - 1))
+        breaths_left = BREATHS_TO_STRIKE;
+}
+
+static void strike(void) {
+    static uint32_t *volatile nowhere;
+    board_send(WIRE_FAULT_STRUCK, NULL, 0);
+    switch (board.fault) {
+    case FAULT_PANIC:
+        *nowhere = 0;
+        break;
+    case FAULT_HANG:
+        for (;;) machine_sleep_us(1000000);
+    case FAULT_BROWNOUT:
+        report_text("E BOD: Brownout detector was triggered\r\n\r\n");
+        machine_exit(EXIT_BROWNOUT);
+    case FAULT_UNPLUG:
+        machine_exit(EXIT_UNPLUG);
+    }
+}
+
+void faults_during_work(void) {
+    if (breaths_left && --breaths_left == 0) strike();
+    if (faults_cut_due(CUT_IN_WORK)) machine_exit(EXIT_CUT);
+}
+
+bool faults_cut_due(enum board_cut place) {
+    return board.cut_in == (uint32_t)place && board.cut_after-- == 0;
+}

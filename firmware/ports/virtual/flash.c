@@ -1,0 +1,114 @@
+/* NOR flash in the chip's file, with a W25Q128's delays, and tearing when the power is cut. */
+#include "machine.h"
+
+#define PAGE_BYTES 256u
+#define SECTOR_ERASE_US 45000u
+#define BLOCK_ERASE_US 150000u
+/* With the driver's overhead: this gives the 129 KB/s of block erase plus write that
+ * adafruit/tinyuf2 (pull request 86) measured on an ESP32-S2. */
+#define PAGE_WRITE_US 1400u
+#define READ_BYTES_PER_US 10u
+
+static uint8_t cells[PORT_FLASH_SECTOR];
+
+static bool inside(uint32_t offset, uint32_t length) {
+    return offset <= board.store_bytes && length <= board.store_bytes - offset;
+}
+
+static bool load(uint32_t offset, void *bytes, uint32_t length) {
+    return machine_read_at((int)board.flash_fd, board.store_offset + offset, bytes, length);
+}
+
+static bool save(uint32_t offset, uint32_t length) {
+    return machine_write_at((int)board.flash_fd, board.store_offset + offset, cells, length);
+}
+
+static uint32_t draw(void) {
+    uint32_t x = board.cut_seed += 0x9e3779b9u;
+    x = (x ^ (x >> 16)) * 0x85ebca6bu;
+    x = (x ^ (x >> 13)) * 0xc2b2ae35u;
+    return x ^ (x >> 16);
+}
+
+/* How far an operation got, as each bit's chance in 2^32 of having changed. The ends are the hard
+ * cases, in which the cells look untouched or finished but for a few bits, so they are favoured. */
+static uint32_t draw_progress(void) {
+    uint32_t chance = draw();
+    chance >>= draw() % 14;
+    return draw() & 1 ? chance : ~chance;
+}
+
+static uint8_t draw_changed_bits(uint32_t progress) {
+    uint8_t bits = 0;
+    for (int bit = 0; bit < 8; bit++) bits = (uint8_t)(bits << 1 | (draw() < progress));
+    return bits;
+}
+
+/* Pages before the torn one are whole, and those after it untouched. */
+static _Noreturn void tear_write(uint32_t offset, const uint8_t *bytes, uint32_t length) {
+    uint32_t torn_page = (offset + draw() % length) / PAGE_BYTES, progress = draw_progress();
+    for (uint32_t i = 0; i < length; i++) {
+        uint32_t page = (offset + i) / PAGE_BYTES;
+        if (page < torn_page) cells[i] &= bytes[i];
+        if (page == torn_page) cells[i] &= (uint8_t)(bytes[i] | ~draw_changed_bits(progress));
+    }
+    save(offset, length);
+    machine_exit(EXIT_CUT);
+}
+
+/* All the cells of a sector or block rise together, so all are left part of the way. */
+static _Noreturn void tear_erase(uint32_t offset, uint32_t length) {
+    uint32_t progress = draw_progress();
+    for (uint32_t at = offset; at < offset + length; at += sizeof cells) {
+        load(at, cells, sizeof cells);
+        for (uint32_t i = 0; i < sizeof cells; i++)
+            if (cells[i] != 0xff) cells[i] |= draw_changed_bits(progress);
+        save(at, sizeof cells);
+    }
+    machine_exit(EXIT_CUT);
+}
+
+static bool write_in_sector(uint32_t offset, const uint8_t *bytes, uint32_t length) {
+    if (!load(offset, cells, length)) return false;
+    if (faults_cut_due(CUT_IN_WRITE)) tear_write(offset, bytes, length);
+    for (uint32_t i = 0; i < length; i++) cells[i] &= bytes[i];
+    board_delay(((offset + length - 1) / PAGE_BYTES - offset / PAGE_BYTES + 1) * PAGE_WRITE_US);
+    return save(offset, length);
+}
+
+static bool erase_unit(uint32_t offset, uint32_t length) {
+    if (faults_cut_due(CUT_IN_ERASE)) tear_erase(offset, length);
+    board_delay(length == PORT_FLASH_BLOCK ? BLOCK_ERASE_US : SECTOR_ERASE_US);
+    __builtin_memset(cells, 0xff, sizeof cells);
+    for (uint32_t at = offset; at < offset + length; at += sizeof cells)
+        if (!save(at, sizeof cells)) return false;
+    return true;
+}
+
+uint32_t port_flash_bytes(void) { return board.store_bytes; }
+
+bool port_flash_read(uint32_t offset, void *bytes, uint32_t length) {
+    if (!inside(offset, length)) return false;
+    board_delay(length / READ_BYTES_PER_US);
+    return load(offset, bytes, length);
+}
+
+bool port_flash_write(uint32_t offset, const void *bytes, uint32_t length) {
+    if (!inside(offset, length)) return false;
+    for (uint32_t done = 0, piece; done < length; done += piece) {
+        piece = PORT_FLASH_SECTOR - (offset + done) % PORT_FLASH_SECTOR;
+        if (piece > length - done) piece = length - done;
+        if (!write_in_sector(offset + done, (const uint8_t *)bytes + done, piece)) return false;
+    }
+    return true;
+}
+
+bool port_flash_erase(uint32_t offset, uint32_t length) {
+    if (!inside(offset, length) || (offset | length) % PORT_FLASH_SECTOR) return false;
+    for (uint32_t end = offset + length, unit; offset < end; offset += unit) {
+        bool aligned = (board.store_offset + offset) % PORT_FLASH_BLOCK == 0;
+        unit = aligned && end - offset >= PORT_FLASH_BLOCK ? PORT_FLASH_BLOCK : PORT_FLASH_SECTOR;
+        if (!erase_unit(offset, unit)) return false;
+    }
+    return true;
+}

@@ -1,0 +1,155 @@
+/* The N16R8's two heaps. Every block has a sealed header before it and a fence after it, so that a
+ * write just outside it is found. */
+#include "machine.h"
+
+#define ALIGNMENT 16u
+#define FENCE_BYTES 16u
+#define FENCE 0xba
+#define UNWRITTEN 0xce /* as floats, -1.7e9: a read before the first write does not go unseen */
+#define MAIN_RAM_BYTES (250u * 1024)
+#define SPARE_RAM_BYTES (50u * 1024)
+#define PSRAM_BYTES (8u << 20)
+#define PSRAM_OVERHEAD_BYTES 2464u /* ESP-IDF's boot logs show about this much less as free */
+
+typedef struct {
+    uint32_t span;  /* from this header to the next */
+    uint32_t asked; /* the caller's bytes */
+    uint32_t used;
+    uint32_t seal;
+} header;
+
+#define OVERHEAD ((uint32_t)sizeof(header) + FENCE_BYTES)
+
+typedef struct {
+    port_heap heap;
+    uint8_t *start, *end;
+} region;
+
+enum { REGIONS = 3 };
+static region regions[REGIONS];
+static uint32_t free_min_bytes[HEAP_COUNT];
+
+static uint32_t seal_of(const header *h) {
+    return 0xabba1234u ^ h->span ^ (h->asked * 0x9e3779b1u) ^ (h->used << 31);
+}
+
+static void set_header(header *h, uint32_t span, uint32_t asked, bool used) {
+    *h = (header){.span = span, .asked = asked, .used = used};
+    h->seal = seal_of(h);
+}
+
+static uint8_t *payload(header *h) { return (uint8_t *)(h + 1); }
+
+static bool complain(const char *what, const void *address) {
+    report_hex(what, (uintptr_t)address);
+    report_text("\r\n");
+    return false;
+}
+
+static bool head_intact(header *h) {
+    if (h->seal == seal_of(h) && h->used <= 1) return true;
+    return complain("CORRUPT HEAP: Bad head at ", h);
+}
+
+static bool tail_intact(header *h) {
+    for (uint8_t *at = payload(h) + h->asked; h->used && at < (uint8_t *)h + h->span; at++)
+        if (*at != FENCE) return complain("CORRUPT HEAP: Bad tail at ", at);
+    return true;
+}
+
+/* The first block when `h` is NULL; NULL after the last. */
+static header *next_unchecked(const region *r, header *h) {
+    uint8_t *at = h ? (uint8_t *)h + h->span : r->start;
+    return at < r->end ? (header *)at : NULL;
+}
+
+static header *next(const region *r, header *h) {
+    h = next_unchecked(r, h);
+    if (h && !head_intact(h)) machine_abort();
+    return h;
+}
+
+static region make_region(port_heap heap, uint8_t *start, uint32_t bytes, uint32_t taken) {
+    uint32_t span = bytes > taken + OVERHEAD ? (bytes - taken) & ~(ALIGNMENT - 1) : 0;
+    if (span) set_header((header *)start, span, 0, false);
+    return (region){heap, start, start + span};
+}
+
+void heaps_start(void) {
+    static _Alignas(ALIGNMENT) uint8_t main_ram[MAIN_RAM_BYTES], spare_ram[SPARE_RAM_BYTES];
+    static _Alignas(ALIGNMENT) uint8_t psram[PSRAM_BYTES];
+    uint32_t excess = core_static_bytes > SPARE_RAM_BYTES ? core_static_bytes - SPARE_RAM_BYTES : 0;
+    regions[0] = make_region(HEAP_INTERNAL, main_ram, MAIN_RAM_BYTES, excess);
+    regions[1] = make_region(HEAP_INTERNAL, spare_ram, SPARE_RAM_BYTES, core_static_bytes);
+    regions[2] = make_region(HEAP_PSRAM, psram, board.psram_bytes, PSRAM_OVERHEAD_BYTES);
+    for (int heap = 0; heap < HEAP_COUNT; heap++)
+        free_min_bytes[heap] = port_heap_measure((port_heap)heap).free_bytes;
+}
+
+port_heap_stats port_heap_measure(port_heap heap) {
+    port_heap_stats stats = {.free_min_bytes = free_min_bytes[heap]};
+    for (const region *r = regions; r < regions + REGIONS; r++)
+        for (header *h = NULL; r->heap == heap && (h = next(r, h));) {
+            if (h->used) continue;
+            stats.free_bytes += h->span;
+            if (h->span - OVERHEAD > stats.largest_block_bytes)
+                stats.largest_block_bytes = h->span - OVERHEAD;
+        }
+    return stats;
+}
+
+static header *best_fit(port_heap heap, uint32_t span) {
+    header *best = NULL;
+    for (const region *r = regions; r < regions + REGIONS; r++)
+        for (header *h = NULL; r->heap == heap && (h = next(r, h));)
+            if (!h->used && h->span >= span && (!best || h->span < best->span)) best = h;
+    return best;
+}
+
+void *port_alloc(port_heap heap, size_t bytes) {
+    if (bytes == 0 || bytes > PSRAM_BYTES) return NULL;
+    uint32_t span = ((uint32_t)bytes + OVERHEAD + ALIGNMENT - 1) & ~(ALIGNMENT - 1);
+    header *h = best_fit(heap, span);
+    if (!h) return NULL;
+
+    if (h->span - span > OVERHEAD)
+        set_header((header *)((uint8_t *)h + span), h->span - span, 0, false);
+    else
+        span = h->span;
+    set_header(h, span, (uint32_t)bytes, true);
+    __builtin_memset(payload(h), UNWRITTEN, bytes);
+    __builtin_memset(payload(h) + bytes, FENCE, span - sizeof *h - bytes);
+
+    uint32_t free_bytes = port_heap_measure(heap).free_bytes;
+    if (free_bytes < free_min_bytes[heap]) free_min_bytes[heap] = free_bytes;
+    return payload(h);
+}
+
+static void release(const region *r, header *before, header *h) {
+    if (!tail_intact(h)) machine_abort();
+    header *after = next(r, h);
+    uint32_t span = h->span + (after && !after->used ? after->span : 0);
+    if (before && !before->used)
+        set_header(before, before->span + span, 0, false);
+    else
+        set_header(h, span, 0, false);
+}
+
+void port_free(void *block) {
+    if (!block) return;
+    for (const region *r = regions; r < regions + REGIONS; r++)
+        for (header *before = NULL, *h; (h = next(r, before)); before = h)
+            if (h->used && payload(h) == block) {
+                release(r, before, h);
+                return;
+            }
+    complain("CORRUPT HEAP: free() of a block that is not allocated, at ", block);
+    machine_abort();
+}
+
+bool port_heaps_intact(void) {
+    for (const region *r = regions; r < regions + REGIONS; r++)
+        for (header *h = NULL; (h = next_unchecked(r, h));)
+            if (!head_intact(h) || !tail_intact(h)) return false;
+    return true;
+}

@@ -1,0 +1,79 @@
+/* What the two virtual ports share. This folder implements most of port.h on a few calls that
+ * ports/host makes to the operating system and ports/qemu makes through semihosting. */
+#ifndef MACHINE_H
+#define MACHINE_H
+
+#include "port.h"
+
+/* ---- The chip (hil/virtual/app.py), which starts the app and is the other end of these ---- */
+
+#define BOARD_VERSION 1u
+#define WIRES_FD 0 /* brings the board_settings, then carries the wire_messages */
+
+enum board_fault { FAULT_NONE, FAULT_PANIC, FAULT_HANG, FAULT_BROWNOUT, FAULT_UNPLUG };
+enum board_display { DISPLAY_ABSENT, DISPLAY_PRESENT, DISPLAY_STUCK };
+enum board_cut { CUT_NEVER, CUT_IN_WORK, CUT_IN_WRITE, CUT_IN_ERASE };
+enum wire_message { WIRE_DISPLAY = 'D', WIRE_FAULT_STRUCK = 'F', WIRE_ASK_TIME = 'T' };
+enum board_exit { EXIT_REBOOT = 64, EXIT_PANIC, EXIT_BROWNOUT, EXIT_UNPLUG, EXIT_CUT, EXIT_OFF };
+
+typedef struct {
+    uint32_t version, serial_fd, flash_fd;
+    uint32_t store_offset, store_bytes, psram_bytes;
+    uint32_t boot_id, paced, clock_scale, fault, display;
+    uint32_t cut_in, cut_after, cut_seed;
+    uint8_t build_id[32];
+    uint8_t mac[8];
+    char reset_reason[24];
+} board_settings;
+
+/* ---- Implemented by each port ---- */
+
+#define MACHINE_STACK_BYTES 16384u
+
+typedef struct {
+    const char *kind, *clock;
+    bool models_delays; /* its clock counts flash and I2C time even when the board is not paced */
+} machine_description;
+
+extern const machine_description machine;
+
+long machine_read(int fd, void *bytes, size_t capacity);
+long machine_write(int fd, const void *bytes, size_t length);
+bool machine_read_at(int fd, uint32_t offset, void *bytes, size_t length);
+bool machine_write_at(int fd, uint32_t offset, const void *bytes, size_t length);
+bool machine_readable(int fd, uint32_t wait_ms);
+void machine_sleep_us(uint32_t us);
+uint64_t machine_work_us(void);
+void machine_check_stacks(void);
+_Noreturn void machine_abort(void);
+_Noreturn void machine_exit(enum board_exit why);
+
+/* ---- Implemented here ---- */
+
+extern board_settings board;
+extern const uint32_t core_static_bytes; /* counted by the build */
+
+void board_start(void);
+void board_send(enum wire_message kind, const uint8_t *bytes, uint8_t length);
+void board_receive(void *bytes, size_t length);
+void board_delay(uint32_t us); /* time that hardware would take, and a host does not */
+
+void heaps_start(void);
+
+void faults_watch_output(const char *line, size_t length);
+void faults_during_work(void);
+bool faults_cut_due(enum board_cut place);
+
+void stack_paint(uint8_t *low, size_t bytes);
+uint32_t stack_untouched_bytes(const uint8_t *low, size_t bytes);
+
+/* Crash reports in ESP-IDF's words. They are safe in a signal handler. */
+void report_text(const char *text);
+void report_hex(const char *before, uintptr_t value);
+void report_exception(unsigned worker, const char *name, uintptr_t pc, uintptr_t address);
+void report_abort(unsigned worker, uintptr_t pc);
+void report_stack_overflow(unsigned worker);
+void report_frame(uintptr_t pc, uintptr_t sp);
+_Noreturn void report_end(void);
+
+#endif

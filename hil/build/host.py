@@ -1,0 +1,81 @@
+"""Building the firmware for the `virtual` board, with this machine's C compiler."""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hil.bench.slot import Tell
+from hil.build.objects import build_cached, run_tool
+from hil.errors import BenchError
+
+_INSTALL = (
+    "Install one (Debian and Ubuntu: `sudo apt-get install gcc`; Fedora: `sudo dnf install gcc`; "
+    "macOS: `xcode-select --install`), or name yours in CC."
+)
+_FLAGS = (
+    "-std=c11", "-O3", "-g", "-Icore", "-pthread", "-fno-math-errno", "-fno-common",
+    "-ffp-contract=off", "-Werror=implicit-function-declaration",
+    *(("-march=native",) if platform.machine() == "x86_64" else ()),
+)  # fmt: skip
+# Fixed addresses let a backtrace be looked up in the ELF. Binding at load keeps the dynamic
+# linker's large frames off the workers' small stacks.
+_LINK_FLAGS = ("-pthread", "-lm", *(() if sys.platform == "darwin" else ("-no-pie", "-Wl,-z,now")))
+
+
+def build_host(firmware: Path, tell: Tell) -> Path:
+    """A cached folder in idf.py's layout, whose app is the core as a host program."""
+    compiler = _find_compiler()
+    identity = f"{compiler} {_FLAGS} {_LINK_FLAGS} {_predefined_macros(compiler)}"
+    return build_cached(firmware, _HostToolchain(compiler, identity), tell)
+
+
+@dataclass(frozen=True)
+class _HostToolchain:
+    compiler: tuple[str, ...]
+    identity: str
+    kind = "virtual"
+    port = "host"
+    suffixes = (".c",)
+
+    def compile(self, tree: Path, source: str, output: Path) -> None:
+        flags = [*_FLAGS, f"-fdebug-prefix-map={tree}=firmware"]
+        command = [*self.compiler, *flags, "-c", source, "-o", str(output)]
+        run_tool(command, tree, f"{source} does not compile")
+
+    def link(self, tree: Path, objects: Sequence[Path], elf: Path, payload: Path) -> None:
+        command = [*self.compiler, *map(str, objects), *_LINK_FLAGS]
+        run_tool([*command, "-o", elf], tree, "the firmware does not link")
+        run_tool([*command, "-Wl,-S", "-o", payload], tree, "the firmware does not link")
+
+
+def _find_compiler() -> tuple[str, ...]:
+    try:
+        chosen = tuple(shlex.split(os.environ.get("CC", "")))
+    except ValueError as error:
+        raise BenchError(f"CC is not a command: {error}. Correct it, or unset it.") from error
+    if chosen and not shutil.which(chosen[0]):
+        raise BenchError(f"CC names {chosen[0]}, which is not there. Correct it, or unset it.")
+    for candidate in (chosen, ("cc",), ("gcc",), ("clang",)):
+        if candidate and (found := shutil.which(candidate[0])):
+            return (str(Path(found).absolute()), *candidate[1:])
+    raise BenchError(f"the virtual board needs a C compiler, and none was found. {_INSTALL}")
+
+
+def _predefined_macros(compiler: tuple[str, ...]) -> str:
+    """They give the compiler's version and this CPU's features, and prove that libc is there."""
+    done = subprocess.run(
+        [*compiler, *_FLAGS, "-dM", "-E", "-x", "c", "-"],
+        input="#include <errno.h>\n",
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        raise BenchError(f"{compiler[0]} cannot compile C. {_INSTALL}\n{done.stderr}".strip())
+    return "\n".join(sorted(done.stdout.splitlines()))

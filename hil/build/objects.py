@@ -1,0 +1,178 @@
+"""Compiling the firmware for a virtual board, cached by content: each object, and each build."""
+
+import hashlib
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path, PurePosixPath
+from typing import Protocol
+
+from hil.bench.slot import Tell
+from hil.build import pack
+from hil.build.static_data import static_bytes
+from hil.errors import BenchError, FirmwareError, UsageError
+from hil.paths import cache_dir
+from hil.virtual.payloads import payload_path
+
+_SOURCE_SUFFIXES = {".c", ".h", ".S", ".inc", ".def", ".ld"}
+_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n]+)[">])?', re.MULTILINE)
+_FACTS = "static_bytes.c"
+_MAX_OUTPUT_LINES = 60
+
+
+class Toolchain(Protocol):
+    @property
+    def kind(self) -> str:
+        """The kind of board that runs its programs."""
+
+    @property
+    def port(self) -> str:
+        """Its folder in firmware/ports."""
+
+    @property
+    def suffixes(self) -> tuple[str, ...]:
+        """Of the files that it compiles."""
+
+    @property
+    def identity(self) -> str:
+        """All that decides its output, but for the sources."""
+
+    def compile(self, tree: Path, source: str, output: Path) -> None: ...
+
+    def link(self, tree: Path, objects: Sequence[Path], elf: Path, payload: Path) -> None:
+        """Write the program with its debug information, and without."""
+
+
+def build_cached(firmware: Path, toolchain: Toolchain, tell: Tell) -> Path:
+    """The folder of this firmware's build, made now unless the cache has it."""
+    sources = _read_sources(firmware, toolchain.port)
+    key = _digest(toolchain.identity + Path(pack.__file__).read_text(), sources, sources)
+    folder = cache_dir() / "builds" / f"{toolchain.kind}-{key}"
+    try:
+        if not folder.is_dir():
+            tell(f"Compiling {firmware} for the {toolchain.kind} board")
+            _build(sources, toolchain, folder)
+        _admit((folder / pack.PAYLOAD_FILE).read_bytes())
+    except OSError as error:
+        raise BenchError(
+            f"cannot build in {folder}: {error.strerror}. Delete that folder, make room, or set "
+            "HIL_CACHE_DIR to a folder that you can write."
+        ) from error
+    return folder
+
+
+def run_tool(command: Sequence[str | Path], tree: Path, failure: str, advice: str = "") -> str:
+    """A compiler's or linker's stdout. Its refusal is a verdict on the firmware."""
+    done = subprocess.run(
+        command,
+        cwd=tree,
+        env={**os.environ, "PWD": str(tree)},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode < 0:
+        raise BenchError(f"{command[0]} was ended by signal {-done.returncode}. Try again.")
+    if done.returncode:
+        output = done.stderr.splitlines()[:_MAX_OUTPUT_LINES]
+        raise FirmwareError("\n".join([f"{failure}:", *output, advice]).strip(), cause="build")
+    return done.stdout
+
+
+def _read_sources(firmware: Path, port: str) -> dict[str, bytes]:
+    sources = {}
+    for part in ("core", "ports/virtual", f"ports/{port}"):
+        if not (firmware / part).is_dir():
+            raise UsageError(
+                f"{firmware} has no {part} folder. Give --firmware a whole copy of firmware/."
+            )
+        for path in sorted((firmware / part).rglob("[!.]*")):
+            if path.suffix not in _SOURCE_SUFFIXES:
+                continue
+            try:
+                sources[path.relative_to(firmware).as_posix()] = path.read_bytes()
+            except OSError as error:
+                raise UsageError(f"cannot read {path}: {error.strerror}.") from error
+    return sources
+
+
+def _digest(identity: str, names: Iterable[str], sources: Mapping[str, bytes]) -> str:
+    digest = hashlib.sha256(identity.encode())
+    for name in sorted(names):
+        digest.update(os.fsencode(name) + b"\0" + hashlib.sha256(sources[name]).digest())
+    return digest.hexdigest()[:24]
+
+
+def _inputs(source: str, sources: Mapping[str, bytes]) -> set[str]:
+    """The files that `source` may read. Includes match by base name, which errs towards more."""
+    found, unread = {source}, [source]
+    while unread:
+        for included in _INCLUDE.findall(sources[unread.pop()].removeprefix(b"\xef\xbb\xbf")):
+            if not included:  # a macro names the file
+                return set(sources)
+            base = PurePosixPath(os.fsdecode(included)).name.lower()
+            new = {name for name in sources if name.lower().endswith(f"/{base}")} - found
+            found |= new
+            unread += new
+    return found
+
+
+def _build(sources: dict[str, bytes], toolchain: Toolchain, folder: Path) -> None:
+    """Work on a private copy of the bytes that were hashed, and publish by renaming.
+
+    So neither an edit during the build, nor another builder, nor a kill can spoil the cache.
+    """
+    folder.parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".draft-") as scratch:
+        tree, draft = Path(scratch).resolve() / "firmware", Path(scratch).resolve() / "build"
+        for name, content in sources.items():
+            (tree / name).parent.mkdir(parents=True, exist_ok=True)
+            (tree / name).write_bytes(content)
+        objects = _compile_all(tree, sources, toolchain)
+        draft.mkdir()
+        elf = draft / f"{pack.project_name(toolchain.kind)}.elf"
+        toolchain.link(tree, objects, elf, draft / pack.PAYLOAD_FILE)
+        pack.write_layout(draft, toolchain.kind, elf)
+        try:
+            draft.rename(folder)
+        except OSError:
+            if not folder.is_dir():  # otherwise another builder was first
+                raise
+
+
+def _compile_all(tree: Path, sources: dict[str, bytes], toolchain: Toolchain) -> list[Path]:
+    names = [name for name in sources if name.endswith(toolchain.suffixes)]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        objects = list(pool.map(lambda name: _object(tree, name, sources, toolchain), names))
+    core = [path for name, path in zip(names, objects, strict=True) if name.startswith("core/")]
+    total = sum(map(static_bytes, core))
+    facts = f"#include <stdint.h>\nconst uint32_t core_static_bytes = {total};\n".encode()
+    (tree / _FACTS).write_bytes(facts)
+    return [*objects, _object(tree, _FACTS, {_FACTS: facts}, toolchain)]
+
+
+def _object(tree: Path, name: str, sources: Mapping[str, bytes], toolchain: Toolchain) -> Path:
+    key = _digest(toolchain.identity + name, _inputs(name, sources), sources)
+    cached = cache_dir() / "objects" / f"{PurePosixPath(name).stem}-{key}.o"
+    if not cached.exists():
+        draft = tree / f"{name}.o"
+        toolchain.compile(tree, name, draft)
+        cached.parent.mkdir(exist_ok=True)
+        draft.replace(cached)
+    return cached
+
+
+def _admit(payload: bytes) -> None:
+    """Record the program as one that this user built."""
+    path = payload_path(cache_dir(), payload)
+    if not os.access(path, os.X_OK):
+        path.parent.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as scratch:
+            draft = Path(scratch) / path.name
+            draft.write_bytes(payload)
+            draft.chmod(0o700)
+            draft.replace(path)

@@ -1,0 +1,182 @@
+"""One boot of the app: a host program, or QEMU. firmware/ports/virtual/machine.h is its side."""
+
+import asyncio
+import contextlib
+import os
+import socket
+import struct
+import subprocess
+import tempfile
+import time
+from enum import IntEnum
+from pathlib import Path
+from typing import Protocol
+
+from hil.virtual.boot import AppImage
+from hil.virtual.payloads import payload_path
+from hil.virtual.settings import ChipSettings, Cut
+
+QEMU = "qemu-system-xtensa"
+# Each instruction takes 32 ns of QEMU's time, more than a tick of CCOUNT, so counts are exact.
+_QEMU_OPTIONS = (
+    "-M", "kc705", "-cpu", "de233_fpu", "-m", "64M", "-nodefaults", "-display", "none",
+    "-semihosting", "-icount", "shift=5,sleep=off", "-accel", "tcg,tb-size=32", "-kernel",
+)  # fmt: skip
+_BOARD_VERSION = 1
+_PSRAM_BYTES = 8 << 20
+_FAULT_CODES = {"panic": 1, "hang": 2, "brownout": 3, "unplug": 4}
+_CUT_CODES = {"work": 1, "write": 2, "erase": 3}
+# Large enough that the smallest model's step takes seconds; small enough for the default model's
+# to fit the protocol's 32 bits of microseconds.
+_SLOW_CLOCK_SCALE = {"virtual": 10_000, "xtensa": 200}
+_PACED_TX_BYTES = 2048
+_MAX_UNREAD_BYTES = 16 << 20
+
+
+class Exit(IntEnum):
+    REBOOT = 64
+    PANIC = 65
+    BROWNOUT = 66
+    UNPLUG = 67
+    CUT = 68
+    OFF = 69
+
+
+class Wiring(Protocol):
+    """What the app is connected to."""
+
+    def app_printed(self, output: bytes) -> None: ...
+    def app_drew(self, transaction: bytes) -> None: ...
+    def app_struck(self) -> None: ...
+    def app_ended(self, status: int) -> None: ...
+
+
+def board_settings(
+    settings: ChipSettings, image: AppImage, reset: str, fault: str | None, cut: Cut | None
+) -> bytes:
+    """The C struct of that name, from `store_offset` on."""
+    return struct.pack(
+        "<11I32s8s24s",
+        image.store_offset,
+        image.store_bytes,
+        0 if fault == "no-psram" else _PSRAM_BYTES,
+        int.from_bytes(os.urandom(4)),
+        settings.paced,
+        _SLOW_CLOCK_SCALE[image.kind] if fault == "slow" else 1,
+        _FAULT_CODES.get(fault or "", 0),
+        2 if settings.stuck_display else settings.display is not None,
+        *((_CUT_CODES[cut.during], cut.after, cut.seed % 2**32) if cut else (0, 0, 0)),
+        image.build_id,
+        bytes.fromhex(settings.mac),
+        reset.encode(),
+    )
+
+
+class App:
+    def __init__(
+        self, settings: ChipSettings, image: AppImage, board: bytes, flash_fd: int, wiring: Wiring
+    ) -> None:
+        self._loop, self._wiring = asyncio.get_running_loop(), wiring
+        self._cleanup = contextlib.ExitStack()
+        self._unread = bytearray()  # by the app
+        self._messages = b""
+        self._started = time.monotonic()
+        self._read_bytes = 256 if settings.paced else 1 << 16
+        self._serial, serial = socket.socketpair()
+        self._wires, wires = socket.socketpair()
+        with serial, wires:
+            if settings.paced:
+                serial.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _PACED_TX_BYTES)
+            self._wires.sendall(struct.pack("<3I", _BOARD_VERSION, serial.fileno(), flash_fd) + board)
+            program = self._program(Path(settings.cache), image.payload)
+            self._process = subprocess.Popen(
+                [QEMU, *_QEMU_OPTIONS, program] if image.kind == "xtensa" else [program],
+                stdin=wires,
+                stdout=subprocess.DEVNULL,
+                pass_fds=(serial.fileno(), flash_fd),
+            )
+        self._serial.setblocking(False)
+        self._loop.add_reader(self._wires, self._read_wires)
+        self.listen(True)
+
+    def _program(self, cache: Path, payload: bytes) -> str:
+        path = payload_path(cache, payload)
+        if not path.exists():  # in the cache all the same, since /tmp may forbid execution
+            scratch = tempfile.TemporaryDirectory(dir=cache, prefix=".boot-")
+            path = Path(self._cleanup.enter_context(scratch)) / "app"
+            path.write_bytes(payload)
+            path.chmod(0o700)
+        return str(path)
+
+    def listen(self, on: bool) -> None:
+        """While off, the app's writes back up and then block."""
+        if on:
+            self._loop.add_reader(self._serial, self._read_serial)
+        else:
+            self._loop.remove_reader(self._serial)
+
+    def send(self, received: bytes) -> None:
+        backlog = len(self._unread)
+        if backlog < _MAX_UNREAD_BYTES:
+            self._unread += received
+        if not backlog and not self._write_serial():
+            self._loop.add_writer(self._serial, self._write_backlog)
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._loop.remove_writer(self._serial)
+        for end in (self._serial, self._wires):
+            self._loop.remove_reader(end)
+            end.close()
+        self._cleanup.close()
+
+    def _write_serial(self) -> bool:
+        try:
+            del self._unread[: self._serial.send(self._unread)]
+        except BlockingIOError:
+            pass
+        except OSError:  # it has ended, which the reader will find
+            self._unread.clear()
+        return not self._unread
+
+    def _write_backlog(self) -> None:
+        if self._write_serial():
+            self._loop.remove_writer(self._serial)
+
+    def _read_serial(self) -> None:
+        if output := _receive(self._serial, self._read_bytes):
+            self._wiring.app_printed(output)
+            return
+        status = self._process.wait()
+        while self._read_wires():
+            pass
+        self._wiring.app_ended(status)
+
+    def _read_wires(self) -> bool:
+        received = _receive(self._wires, 1 << 16)
+        if not received:
+            self._loop.remove_reader(self._wires)
+        rest = self._messages + received
+        while len(rest) >= 2 and len(rest) >= (end := 2 + rest[1]):
+            self._obey(rest[:1], rest[2:end])
+            rest = rest[end:]
+        self._messages = rest
+        return bool(received)
+
+    def _obey(self, kind: bytes, content: bytes) -> None:
+        if kind == b"D":
+            self._wiring.app_drew(content)
+        elif kind == b"F":
+            self._wiring.app_struck()
+        elif kind == b"T":
+            uptime_ms = int((time.monotonic() - self._started) * 1000)
+            with contextlib.suppress(OSError):
+                self._wires.send(struct.pack("<I", uptime_ms % 2**32))
+
+
+def _receive(end: socket.socket, capacity: int) -> bytes:
+    try:
+        return end.recv(capacity)
+    except ConnectionError:  # it ended with input unread
+        return b""

@@ -1,0 +1,234 @@
+"""The virtual ESP32-S3: held in reset, in its loader, or running the app that is in its flash."""
+
+import asyncio
+import dataclasses
+import hashlib
+from collections import deque
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from hil.virtual import boot
+from hil.virtual.app import App, Exit, board_settings
+from hil.virtual.flash import Flash
+from hil.virtual.line import Noise, Pacer
+from hil.virtual.loader import SYNC_FRAME, Leave, Loader
+from hil.virtual.payloads import Admission
+from hil.virtual.port import Port
+from hil.virtual.pty_port import PtyPort
+from hil.virtual.reset_lines import BridgeLines, UsbJtagLines
+from hil.virtual.settings import ChipSettings, ChipStatus, Cut
+
+_BAUD = 115200
+_BOOT_LOOP_S = 0.5
+_CRASH_REBOOT_S = 0.05  # keeps an app that crashes at once from taking a whole core
+_REPLUG_S = 0.2
+_HOST_POLL_S, _HOST_POLLS = 0.005, 100
+_HIGH_WATER_BYTES, _PACED_HIGH_WATER_BYTES = 1 << 16, 256
+_RESETS: dict[int, str] = {Exit.REBOOT: "software", Exit.BROWNOUT: "brownout", Exit.CUT: "poweron"}
+_STRIKE_ONCE = ("panic", "hang")
+_LEAVE_RESETS = {
+    Leave.BY_RESET_LINE: "poweron",
+    Leave.BY_WATCHDOG: "watchdog",
+    Leave.BY_COMMAND: "software",
+}
+
+
+class Chip:
+    def __init__(self, settings: ChipSettings, draw: Callable[[bytes], None]) -> None:
+        self._loop, self._settings, self._draw = asyncio.get_running_loop(), settings, draw
+        self._has_lines = settings.transport != "pty"
+        self._flash = Flash(Path(settings.flash))
+        self._admission = Admission(Path(settings.cache), Path(settings.flash), self._has_lines)
+        self._app: App | None = None
+        self._loader: Loader | None = None
+        self._next: asyncio.TimerHandle | None = None
+        self._recent = b""  # the end of the input, in which a SYNC may have begun
+        self._fault = settings.fault
+        self._cuts: deque[Cut] = deque()
+        self._boots = self._cuts_fallen = 0
+        self._gone = self._throttled = False
+        self._noise_in = Noise(f"in {settings.seed}", stray_logs=False)
+        self._noise_out = Noise(f"out {settings.seed}", stray_logs=True)
+        self._inward = Pacer(self._received, _BAUD if settings.paced else None)
+        self._outward = Pacer(self._transmit, _BAUD if settings.paced else None)
+        self._port = self._open_port()
+        self._boot("poweron")
+
+    def _open_port(self) -> Port:
+        if not self._has_lines:
+            return PtyPort(self._inward.send, self._throttle)
+        from hil.virtual.rfc2217_port import Rfc2217Port
+
+        lines = BridgeLines(self) if self._settings.transport == "bridge" else UsbJtagLines(self)
+        return Rfc2217Port(self._settings.tcp_port, self._inward.send, self._throttle, lines.change)
+
+    def status(self) -> ChipStatus:
+        settings, counts = self._settings, (self._boots, self._cuts_fallen)
+        return ChipStatus(self._port.name, settings.mac, settings.fault, settings.paced, *counts)
+
+    # ---- Power and resets ----
+
+    def power_cycle(self, cuts: Iterable[Cut] = ()) -> None:
+        self._cuts = deque(cuts)
+        self._inward.clear()
+        self._outward.clear()
+        self.start("poweron")
+
+    def hold_in_reset(self) -> None:
+        if self._next:
+            self._next.cancel()
+        if self._app:
+            self._app.stop()
+        self._app = self._loader = self._next = None
+        self._set_baud(_BAUD)
+
+    def start(self, reset: str, *, download: bool = False) -> None:
+        self.hold_in_reset()
+        if self._gone:
+            return
+        if download:
+            self._print(boot.rom_banner(reset, download=True))
+            self._enter_loader()
+        elif self._fault == "replug":
+            self._once_host_has_read(lambda: self._replug(reset))
+        else:
+            self._boot(reset)
+
+    def _replug(self, reset: str) -> None:
+        def come_back() -> None:
+            self._port.plug_in()
+            self._boot(reset)
+
+        if self._port.name:
+            self._port.unplug()
+        self.hold_in_reset()
+        self._next = self._loop.call_later(_REPLUG_S, come_back)
+
+    def _once_host_has_read(self, action: Callable[[], None], polls: int = _HOST_POLLS) -> None:
+        """Let a last reply arrive by itself, as it does while a real chip takes time to reset."""
+
+        def poll() -> None:
+            if polls and (self._outward.backlog_bytes or not self._port.all_read()):
+                self._once_host_has_read(action, polls - 1)
+            else:
+                action()
+
+        self._next = self._loop.call_later(_HOST_POLL_S, poll)
+
+    def _enter_loader(self) -> None:
+        self._fault = self._settings.fault  # one that has struck is armed again for the next run
+        send, mac = self._outward.send, self._settings.mac
+        self._loader = Loader(self._flash, mac, send, sync_resets=not self._has_lines)
+
+    def _boot(self, reset: str) -> None:
+        self._print(boot.rom_banner(reset))
+        try:
+            self._run(boot.find_app(self._flash), reset)
+        except boot.BootError as error:
+            self._boot_again(error)
+
+    def _boot_again(self, error: boot.BootError) -> None:
+        self._print(error.lines)
+        self._next = self._loop.call_later(_BOOT_LOOP_S, self._boot, error.reset)
+
+    def _run(self, image: boot.AppImage, reset: str) -> None:
+        if not self._admission.admits(image.payload):
+            raise boot.refusal("this flash was open to the network, and its app was not built here")
+        if self._fault == "stale-flash":
+            image = dataclasses.replace(image, build_id=hashlib.sha256(image.build_id).digest())
+        cut = self._cuts[0] if self._cuts else None
+        board = board_settings(self._settings, image, reset, self._fault, cut)
+        try:
+            self._app = App(self._settings, image, board, self._flash.fd, self)
+        except OSError as error:
+            raise boot.refusal(f"this machine cannot start the app: {error}") from error
+        self._boots += 1
+        self._throttled = False
+        self._print(boot.startup_log(image, psram=self._fault != "no-psram"))
+
+    # ---- The serial line ----
+
+    def _set_baud(self, baud: int) -> None:
+        if self._settings.paced:
+            self._inward.baud = self._outward.baud = baud
+
+    def _print(self, lines: list[str]) -> None:
+        self._outward.send("".join(f"{line}\r\n" for line in lines).encode())
+
+    def _transmit(self, content: bytes) -> None:
+        self._port.send(content)
+        self._throttle()
+
+    def _throttle(self) -> None:
+        full = (
+            self._port.outlet.backlog_bytes > _HIGH_WATER_BYTES
+            or self._outward.backlog_bytes > _PACED_HIGH_WATER_BYTES
+        )
+        if self._app and full != self._throttled:
+            self._throttled = full
+            self._app.listen(not full)
+
+    def _received(self, received: bytes) -> None:
+        if not self._has_lines and not self._loader:
+            received = self._watch_for_sync(received)
+        if self._loader:
+            self._serve_loader(self._loader, received)
+        elif self._app:
+            noisy = self._fault == "noisy-line"
+            self._app.send(self._noise_in.spoil(received) if noisy else received)
+
+    def _watch_for_sync(self, received: bytes) -> bytes:
+        """A pty has no reset lines, so there esptool's first frame enters the loader."""
+        _, sync, after = (recent := self._recent + received).partition(SYNC_FRAME)
+        self._recent = b"" if sync else recent[-len(SYNC_FRAME) :]
+        if not sync:
+            return received
+        self.hold_in_reset()
+        self._outward.clear()
+        self._port.outlet.clear()
+        self._enter_loader()
+        return sync + after
+
+    def _serve_loader(self, loader: Loader, received: bytes) -> None:
+        loader.receive(received)
+        self._set_baud(loader.baud)
+        if loader.leave and not (self._has_lines and loader.leave is Leave.BY_RESET_LINE):
+            reset = _LEAVE_RESETS[loader.leave]
+            self.hold_in_reset()
+            self._once_host_has_read(lambda: self.start(reset))
+
+    # ---- What the app does ----
+
+    def app_printed(self, output: bytes) -> None:
+        noisy = self._fault == "noisy-line"
+        self._outward.send(self._noise_out.spoil(output) if noisy else output)
+        self._throttle()
+
+    def app_drew(self, transaction: bytes) -> None:
+        self._draw(transaction)
+
+    def app_struck(self) -> None:
+        if self._fault in _STRIKE_ONCE:
+            self._fault = None
+
+    def app_ended(self, status: int) -> None:
+        self.hold_in_reset()
+        if status == Exit.CUT and self._cuts:
+            self._cuts.popleft()
+            self._cuts_fallen += 1
+        if status == Exit.UNPLUG:
+            self._gone = True
+            self._once_host_has_read(self._port.unplug)
+        elif status == Exit.OFF:
+            self._boot_again(boot.refusal("this app was built for another version of the chip"))
+        elif status in _RESETS:
+            self.start(_RESETS[status])
+        else:
+            if status != Exit.PANIC:
+                self._print([_UNREPORTED_CRASH.format(status), "Rebooting..."])
+            self._next = self._loop.call_later(_CRASH_REBOOT_S, self.start, "panic")
+
+
+_UNREPORTED_CRASH = (
+    "Guru Meditation Error: Core  0 panic'ed (Unknown). The app's process ended with status {}."
+)

@@ -1,0 +1,50 @@
+"""16 MiB of NOR flash in a file, byte for byte as `esptool read-flash` would give it."""
+
+import fcntl
+import os
+import time
+from pathlib import Path
+
+from hil.errors import BenchError
+
+FLASH_BYTES = 16 << 20
+SECTOR_BYTES = 4096
+_ERASE_PIECE_BYTES = 1 << 18
+_PREVIOUS_CHIP_WAIT_S = 5.0
+
+
+class Flash:
+    def __init__(self, path: Path) -> None:
+        self.fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        self._wait_for_previous_chip(path)
+        size = os.fstat(self.fd).st_size
+        if size > FLASH_BYTES:
+            raise BenchError(
+                f"{path} has {size:,} bytes, but the flash holds {FLASH_BYTES:,}. "
+                "Move it away, and the board starts blank."
+            )
+        self.erase(size, FLASH_BYTES - size)
+
+    def _wait_for_previous_chip(self, path: Path) -> None:
+        """A killed command frees the board's lock a moment before its chip stops writing."""
+        deadline = time.monotonic() + _PREVIOUS_CHIP_WAIT_S
+        while True:
+            try:
+                return fcntl.flock(self.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise BenchError(f"another virtual chip uses {path}. Stop it first.") from None
+                time.sleep(0.01)
+
+    def read(self, offset: int, length: int) -> bytes:
+        return os.pread(self.fd, min(length, FLASH_BYTES), offset)
+
+    def program(self, offset: int, content: bytes) -> None:
+        """Clear bits; only an erase sets them."""
+        cells = int.from_bytes(self.read(offset, len(content))) & int.from_bytes(content)
+        os.pwrite(self.fd, cells.to_bytes(len(content)), offset)
+
+    def erase(self, offset: int, length: int) -> None:
+        end = offset + length
+        while offset < end:
+            offset += os.pwrite(self.fd, b"\xff" * min(_ERASE_PIECE_BYTES, end - offset), offset)

@@ -1,0 +1,146 @@
+"""Powering a virtual chip in a process of its own, or reaching one that is already served."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from hil.errors import BenchError, UsageError
+from hil.paths import cache_dir
+from hil.virtual.settings import FAULTS, ChipSettings, ChipStatus, Cut, Transport, mac_for
+
+_ANSWER_WAIT_S = 60.0
+_EXIT_WAIT_S = 5.0
+# By its path, so that the chip is this very copy of the package, however that was found.
+_START = (
+    "import sys; sys.path.insert(0, sys.argv[1]); from hil.virtual.process import main; main()"
+)
+
+
+class ServedChip:
+    """A powered chip. It is a `Slot`."""
+
+    def __init__(self, control: socket.socket, name: str) -> None:
+        control.settimeout(_ANSWER_WAIT_S)
+        self._control, self._name = control, name
+        self._one_at_a_time = threading.Lock()
+        self.mac = self.status().mac
+
+    def status(self) -> ChipStatus:
+        return self._ask({"do": "status"})
+
+    def locate(self) -> str:
+        port = self.status().port
+        if port is None:
+            raise BenchError(f"{self._name}: its port has vanished.", cause="unplugged")
+        return port
+
+    def power_cycle(self, cuts: Iterable[Cut] = ()) -> bool:
+        """Restart it. Each boot from now on ends in the next of `cuts`, and the power returns."""
+        self._ask({"do": "power-cycle", "cuts": [dataclasses.asdict(cut) for cut in cuts]})
+        return True
+
+    def record(self, trouble: str | None) -> None:
+        """A virtual board is never quarantined."""
+
+    def wait(self) -> None:
+        """Block until the chip has ended."""
+        self._control.settimeout(None)
+        with contextlib.suppress(ConnectionError):
+            self._control.recv(1)
+
+    def _ask(self, request: dict[str, object]) -> ChipStatus:
+        with self._one_at_a_time:
+            with contextlib.suppress(OSError):  # a chip that could not start has left its reason
+                _send(self._control, request)
+            try:
+                with self._control.makefile("rb") as answers:
+                    answer = json.loads(answers.readline())
+            except (OSError, ValueError) as error:
+                raise BenchError(
+                    f"{self._name}: the virtual chip has stopped. Run the command again.",
+                    cause="unplugged",
+                ) from error
+        if "error" in answer:
+            failure = UsageError if answer["exit_code"] == UsageError.exit_code else BenchError
+            raise failure(f"{self._name}: {answer['error']}")
+        return ChipStatus(**answer)
+
+
+@contextlib.contextmanager
+def serve_chip(
+    flash: Path,
+    *,
+    mac: str | None = None,
+    transport: Transport = "pty",
+    tcp_port: int = 0,
+    fault: str | None = None,
+    paced: bool = False,
+    display: Path | None = None,
+    stuck_display: bool = False,
+    seed: int = 1,
+    link: Path | None = None,
+) -> Iterator[ServedChip]:
+    """Power a chip for as long as the block, or this process, lasts. A new flash starts blank."""
+    if fault is not None and fault not in FAULTS:
+        raise UsageError(f"there is no fault {fault!r}. Choose from {', '.join(FAULTS)}.")
+    settings = ChipSettings(
+        flash=str(flash.absolute()),
+        cache=str(cache_dir()),
+        mac=(mac or mac_for(flash.stem)).replace(":", "").lower(),
+        transport=transport,
+        tcp_port=tcp_port,
+        fault=fault,
+        paced=paced,
+        display=str(display.absolute()) if display else None,
+        stuck_display=stuck_display,
+        seed=seed,
+        link=str(link.absolute()) if link else None,
+    )
+    ours, theirs = socket.socketpair()
+    with ours:
+        with theirs:
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-c", _START, Path(__file__).resolve().parents[2]],
+                stdin=theirs,
+                stdout=subprocess.DEVNULL,
+                cwd="/",
+                process_group=0,  # Ctrl-C is for the owner, who may still have things to tell it
+            )
+        try:
+            _send(ours, dataclasses.asdict(settings))
+            yield ServedChip(ours, flash.stem)
+        finally:
+            _power_off(ours, process)
+
+
+@contextlib.contextmanager
+def attach_chip(link: Path) -> Iterator[ServedChip | None]:
+    """The chip that is served with this `link`, or None if none is."""
+    with socket.socket(socket.AF_UNIX) as control:
+        chip = None
+        with contextlib.suppress(OSError, BenchError):
+            if link.stat().st_uid == os.geteuid():
+                control.connect(str(link.readlink()))
+                chip = ServedChip(control, link.stem)
+        yield chip
+
+
+def _send(control: socket.socket, message: dict[str, object]) -> None:
+    control.sendall(json.dumps(message).encode() + b"\n")
+
+
+def _power_off(control: socket.socket, process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(OSError):
+        control.shutdown(socket.SHUT_WR)
+    try:
+        process.wait(_EXIT_WAIT_S)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()

@@ -1,0 +1,55 @@
+"""What a virtual chip is asked to be."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Literal
+
+FAULTS = (
+    "noisy-line", "replug", "panic", "hang", "slow", "no-psram", "brownout", "unplug", "stale-flash",
+)  # fmt: skip
+
+# A pty, or RFC 2217 on loopback with the reset lines of a USB bridge or of USB-Serial/JTAG.
+Transport = Literal["pty", "bridge", "usb-jtag"]
+
+
+@dataclass(frozen=True)
+class ChipSettings:
+    flash: str
+    cache: str
+    mac: str  # 12 lower-case hex digits
+    transport: Transport
+    tcp_port: int  # 0 takes any that is free
+    fault: str | None
+    paced: bool
+    display: str | None  # the PNG to keep up to date
+    stuck_display: bool
+    seed: int  # of the noisy line
+    link: str | None  # made a symbolic link to a socket on which others can control the chip
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A power cut, which lets `after` such operations of one boot finish and falls in the next.
+
+    An operation is a call of port_breathe(), a write within one sector, or the erase of one sector
+    or block. The seed decides which bits a torn write or erase has changed.
+    """
+
+    during: Literal["work", "write", "erase"]
+    after: int
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class ChipStatus:
+    port: str | None  # None while it is unplugged
+    mac: str
+    fault: str | None
+    paced: bool
+    boots: int  # starts of the app
+    cuts: int  # scheduled power cuts that have fallen
+
+
+def mac_for(name: str) -> str:
+    """A stable, locally administered address, which no real chip has."""
+    return "02" + hashlib.sha256(name.encode()).hexdigest()[:10]

@@ -1,0 +1,59 @@
+"""A virtual board on the bench: its flash and its lock are in the state folder."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from hil.bench.locks import hold
+from hil.bench.slot import Tell
+from hil.errors import UsageError
+from hil.paths import state_dir
+from hil.virtual.serve import ServedChip, attach_chip, serve_chip
+from hil.virtual.settings import FAULTS
+
+__all__ = ["FAULTS", "VirtualTarget"]
+
+
+@dataclass(frozen=True)
+class VirtualTarget:
+    name: str
+    kind: str
+    fault: str | None = None
+    paced: bool = False
+
+    @property
+    def flash(self) -> Path:
+        return state_dir() / f"{self.name}.flash"
+
+    @property
+    def link(self) -> Path:
+        """Leads to the chip while `hil virtual` serves it."""
+        return state_dir() / f"{self.name}.served"
+
+    def lock(self, wait_s: float, tell: Tell) -> contextlib.AbstractContextManager[None]:
+        return hold(state_dir(), self.name, label=self.name, wait_s=wait_s, tell=tell)
+
+    @contextlib.contextmanager
+    def claim(self, wait_s: float, tell: Tell) -> Iterator[ServedChip]:
+        """The chip that `hil virtual` serves, or else one that has power only while claimed."""
+        with self.lock(wait_s, tell), attach_chip(self.link) as served:
+            if served:
+                self._check_served_as_asked(served)
+                yield served
+            else:
+                with serve_chip(self.flash, fault=self.fault, paced=self.paced) as chip:
+                    yield chip
+
+    def _check_served_as_asked(self, chip: ServedChip) -> None:
+        status = chip.status()
+        if self.fault and self.fault != status.fault:
+            option = f"--fault {self.fault}"
+        elif self.paced and not status.paced:
+            option = "--paced"
+        else:
+            return
+        raise UsageError(
+            f"{self.name}: `hil virtual` is serving this board without {option}. "
+            "Stop it, or start it again with that option."
+        )
