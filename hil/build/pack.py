@@ -22,7 +22,9 @@ def project_name(kind: str) -> str:
 
 def write_layout(folder: Path, kind: str, elf: Path) -> None:
     """Add the images and their descriptions to a folder that holds the ELF and the payload."""
-    app = _app(kind, hashlib.sha256(elf.read_bytes()).digest(), (folder / PAYLOAD_FILE).read_bytes())
+    app = _app(
+        kind, hashlib.sha256(elf.read_bytes()).digest(), (folder / PAYLOAD_FILE).read_bytes()
+    )
     images = {
         "bootloader": (0, "bootloader/bootloader.bin", _bootloader()),
         "partition-table": (0x8000, "partition_table/partition-table.bin", _partition_table()),
@@ -30,7 +32,9 @@ def write_layout(folder: Path, kind: str, elf: Path) -> None:
     }
     flasher_args = {
         "write_flash_args": [
-            word for key, value in _SETTINGS.items() for word in (f"--{key.replace('_', '-')}", value)
+            word
+            for key, value in _SETTINGS.items()
+            for word in (f"--{key.replace('_', '-')}", value)
         ],
         "flash_settings": _SETTINGS,
         "flash_files": {hex(offset): name for offset, name, _ in images.values()},

@@ -87,7 +87,9 @@ class App:
         with serial, wires:
             if settings.paced:
                 serial.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _PACED_TX_BYTES)
-            self._wires.sendall(struct.pack("<3I", _BOARD_VERSION, serial.fileno(), flash_fd) + board)
+            self._wires.sendall(
+                struct.pack("<3I", _BOARD_VERSION, serial.fileno(), flash_fd) + board
+            )
             program = self._program(Path(settings.cache), image.payload)
             self._process = subprocess.Popen(
                 [QEMU, *_QEMU_OPTIONS, program] if image.kind == "xtensa" else [program],

@@ -18,9 +18,7 @@ from hil.virtual.settings import FAULTS, ChipSettings, ChipStatus, Cut, Transpor
 _ANSWER_WAIT_S = 60.0
 _EXIT_WAIT_S = 5.0
 # By its path, so that the chip is this very copy of the package, however that was found.
-_START = (
-    "import sys; sys.path.insert(0, sys.argv[1]); from hil.virtual.process import main; main()"
-)
+_START = "import sys; sys.path.insert(0, sys.argv[1]); from hil.virtual.process import main; main()"
 
 
 class ServedChip:

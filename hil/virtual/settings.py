@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 FAULTS = (
-    "noisy-line", "replug", "panic", "hang", "slow", "no-psram", "brownout", "unplug", "stale-flash",
+    "noisy-line", "replug", "panic", "hang", "slow", "no-psram",
+    "brownout", "unplug", "stale-flash",
 )  # fmt: skip
 
 # A pty, or RFC 2217 on loopback with the reset lines of a USB bridge or of USB-Serial/JTAG.

@@ -20,6 +20,8 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argu
     uintptr_t pc = _Unwind_GetIPInfo(context, &interrupted);
     if (interrupted) trace->count = 0; /* the frames so far were the handler's own */
     if (pc == 0 || trace->count == MAX_FRAMES) return _URC_END_OF_STACK;
+    if ((uint64_t)pc >> 32 != (uint64_t)(uintptr_t)add_frame >> 32)
+        return _URC_NO_REASON;                           /* libc */
     trace->pc[trace->count] = interrupted ? pc : pc - 1; /* inside the call, not after it */
     trace->sp[trace->count++] = _Unwind_GetCFA(context);
     return _URC_NO_REASON;

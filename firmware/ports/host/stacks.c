@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define GUARD_BYTES (16u << 20)   /* so that no huge frame steps over it */
+#define GUARD_BYTES (16u << 20)    /* so that no huge frame steps over it */
 #define LIBRARY_BYTES (256u << 10) /* for the thread library's own data, and for alignment */
 
 typedef struct {

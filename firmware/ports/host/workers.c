@@ -41,7 +41,8 @@ static void ring(bell *b) {
 }
 
 /* Spinning is far quicker than sleeping while each thread has a core, and pure waste while they
- * share one. So it shrinks each time that it fails, and is only now and then tried in full again. */
+ * share one. So it shrinks each time that it fails, and is only now and then tried in full again.
+ */
 static bool spin_for(bell *b) {
     if (b->waits++ % SPIN_RETRY_EVERY == 0) b->spin_ns = SPIN_MAX_NS;
     if (b->rung) return true;

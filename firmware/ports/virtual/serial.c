@@ -16,7 +16,8 @@ static size_t receive(uint8_t *bytes, size_t capacity, uint32_t wait_ms) {
 static size_t read_through_ring(uint8_t *bytes, size_t capacity, uint32_t wait_ms) {
     static uint8_t lost[PORT_RX_BYTES];
     if (ring_bytes < sizeof ring)
-        ring_bytes += receive(ring + ring_bytes, sizeof ring - ring_bytes, ring_bytes ? 0 : wait_ms);
+        ring_bytes +=
+            receive(ring + ring_bytes, sizeof ring - ring_bytes, ring_bytes ? 0 : wait_ms);
     while (ring_bytes == sizeof ring && receive(lost, sizeof lost, 0)) continue;
 
     size_t taken = ring_bytes < capacity ? ring_bytes : capacity;
