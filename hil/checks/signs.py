@@ -1,0 +1,240 @@
+"""What ESP-IDF, the ROM and our firmware print when something goes wrong.
+
+The wordings are those of ESP-IDF 5.1, 5.4, 5.5 and 6.1. A pattern is never anchored, since one
+core's line lands inside the other's, and each starts with a literal, which keeps a search for all
+of them quick.
+"""
+
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+
+
+class Rank(IntEnum):
+    """How near a sign is to the root cause: the lowest explains those after it."""
+
+    ROOT = 0
+    FATAL = 1  # it stopped the chip, but a root cause may have led to it
+    WARNING = 2  # the app may carry on
+    RESET = 3  # only the reason for a reset is known
+    NO_BOOT = 4
+    VAGUE = 5  # something went wrong, and the log does not say what
+
+
+@dataclass(frozen=True)
+class Sign:
+    cause: str
+    rank: Rank
+    summary: str
+    patterns: tuple[str, ...]
+    alarm: bool = True  # False for what reports the past, or is harmless in some logs
+    fix: str = ""  # in place of the cause's usual one
+
+
+FIXES = {
+    "clean": "",
+    "panic": "Start from the backtrace's first frame.",
+    "abort": "Find the failed check in the backtrace, just below the abort's own frames.",
+    "stack-overflow": "Move large arrays off the stack, or give the task a larger one.",
+    "heap-corruption": (
+        "Look for a write past the end of a buffer, or a double free, before this point. "
+        "CONFIG_HEAP_POISONING_COMPREHENSIVE catches it sooner."
+    ),
+    "task-watchdog": "Call port_breathe() between pieces of work, or end the loop that is stuck.",
+    "interrupt-watchdog": (
+        "Shorten the critical section or interrupt handler, and never wait inside one. "
+        "Comprehensive heap poisoning can also cause this."
+    ),
+    "brownout": "Use a shorter USB cable, a powered hub or a stronger supply.",
+    "psram": (
+        "Check that the module has PSRAM and that the build's mode matches it: "
+        "CONFIG_SPIRAM_MODE_OCT for the N16R8, CONFIG_SPIRAM_MODE_QUAD for an R2."
+    ),
+    "download-mode": "Release BOOT and whatever else holds GPIO0 low, then press RESET (EN).",
+    "boot-loop": (
+        "Flash the whole set again: bootloader at 0x0, partition table and app, "
+        "all built for this chip and its flash mode."
+    ),
+    "flash-size": (
+        "Make CONFIG_ESPTOOLPY_FLASHSIZE (in PlatformIO, board_upload.flash_size) and the "
+        "partition table fit the chip. `esptool flash-id` prints its size."
+    ),
+    "unknown": "Capture the log at 115200 baud, from a reset until after the failure.",
+}
+
+_PANIC = "The CPU hit an exception."
+_BROWNOUT = "The supply voltage dipped, and the chip reset."
+_PSRAM = "PSRAM was not found, or does not work."
+
+BOOT_FAILED = Sign(
+    "boot-loop",
+    Rank.NO_BOOT,
+    "The chip finds nothing that it can boot.",
+    (
+        r"invalid header: 0x",
+        r"flash read err, \d",
+        r"ets_loader\.c \d",
+        r"No bootable app partitions",
+        r"Failed to verify partition table",
+        r"load partition table error",
+        r"failed to load bootloader image header",
+    ),
+)
+BARE_ABORT = Sign(
+    "abort", Rank.FATAL, "The firmware called abort().", (r"abort\(\) was called at",)
+)
+TASK_STARVED = Sign(
+    "task-watchdog",
+    Rank.WARNING,
+    "The task watchdog was not fed in time.",
+    (r"Task watchdog got triggered", r"did not reset the watchdog in time"),
+)
+
+SIGNS = (
+    Sign(
+        "flash-size",
+        Rank.ROOT,
+        "The build expects more flash than there is.",
+        (r"\) smaller than the size in the binary", r"exceeds flash chip size"),
+    ),
+    Sign(
+        "psram",
+        Rank.ROOT,
+        _PSRAM,
+        (
+            # From 5.5 a read error is also a mere warning, with a fallback that works.
+            r"E \([\d:.]+\) \w*psram: PSRAM ID read error",
+            r"PSRAM (?:chip (?:not found or|is not connected)|init failed!)",
+            r"RAM enabled but initialization failed",
+            r"Failed to init external RAM",
+            r"External RAM (?:failed memory test|could not be added)",
+            r"SPI SRAM memory test fail",
+        ),
+    ),
+    Sign(
+        "heap-corruption",
+        Rank.ROOT,
+        "The heap is corrupt.",
+        (
+            r"CORRUPT HEAP:",
+            r"assert failed: \S{1,80} (?:\S{0,200}/)?(?:heap_)?(?:tlsf|multi_heap)\w{0,40}\.[ch]:",
+            r"pointer is outside heap areas",
+        ),
+    ),
+    Sign(
+        "stack-overflow",
+        Rank.ROOT,
+        "A task overflowed its stack.",
+        (
+            r"A stack overflow in task",
+            r"Stack (?:canary watchpoint triggered|protection fault)",
+        ),
+    ),
+    Sign(
+        "stack-overflow",
+        Rank.ROOT,
+        "A function wrote past the end of an array on its stack.",
+        (r"Stack smashing protect failure",),
+        fix="Check the bounds of the local arrays of the functions in the backtrace.",
+    ),
+    Sign(
+        "interrupt-watchdog",
+        Rank.ROOT,
+        "Interrupts were blocked for too long.",
+        (r"Interrupt wdt timeout on",),
+    ),
+    Sign("task-watchdog", Rank.ROOT, TASK_STARVED.summary, (r"task_wdt: Aborting",)),
+    Sign(
+        "brownout",
+        Rank.ROOT,
+        _BROWNOUT,
+        (r"Brownout detector was triggered", r"rst:0xf \(", r"BROWN_?OUT_RE?SE?T\)"),
+    ),
+    Sign(
+        "panic",
+        Rank.FATAL,
+        "Code or data behind the cache was used while the cache was off, or is not mapped.",
+        (r"Cache (?:disabled but cached memory|error\))",),
+        fix="Keep what runs during a flash call in internal RAM, and check pointers into PSRAM.",
+    ),
+    Sign(
+        "panic",
+        Rank.FATAL,
+        _PANIC,
+        (
+            r"Guru Meditation Error: ?C",
+            r"panic'ed \(",
+            r"Exception was unhandled",
+            r"EXCCAUSE: 0x0000001[cd]",
+            r"Panic handler entered multiple times",
+        ),
+    ),
+    Sign(
+        "abort",
+        Rank.FATAL,
+        "An assertion failed.",
+        (r"assert(?: failed: (?:[A-Za-z_<]|0x)|ion \"[^\n]{1,200}\" failed: file)",),
+    ),
+    Sign(
+        "abort",
+        Rank.FATAL,
+        "A checked call failed.",
+        (r"ESP_ERROR_CHECK failed:", r"Mem alloc fail\. size", r"Undefined behavior of type"),
+    ),
+    BARE_ABORT,
+    TASK_STARVED,
+    *(
+        Sign(cause, rank, summary, (pattern,), alarm=False)
+        for cause, rank, summary, pattern in (
+            ("psram", Rank.ROOT, _PSRAM, r"psram_bytes=0 store_bytes="),
+            ("brownout", Rank.ROOT, _BROWNOUT, r"reset=brownout\b"),
+            ("panic", Rank.RESET, "The firmware restarted after a crash.", r"reset=panic\b"),
+            ("task-watchdog", Rank.RESET, TASK_STARVED.summary, r"reset=task-watchdog\b"),
+            (
+                "interrupt-watchdog",
+                Rank.RESET,
+                "The interrupt watchdog reset the chip.",
+                r"reset=interrupt-watchdog\b",
+            ),
+            ("unknown", Rank.VAGUE, "Training failed, with no crash.", r"state=failed error="),
+        )
+    ),
+    BOOT_FAILED,
+    Sign(
+        "unknown",
+        Rank.VAGUE,
+        "The log has part of a crash report, but not the line that names the cause.",
+        (r"Backtrace: ?0x[0-9a-fA-F]{8}:", r"Core +\d register dump:"),
+    ),
+)
+
+# What the lines at and after a sign add to its summary.
+DETAILS = {
+    "panic": (
+        (r"Core +(\d) panic'ed \(([^)\n]{1,60})\)", r"Core \1 reports \2."),
+        (r"(?s)Prohibited.*?EXCVADDR: (0x00000\w{3})", r"It used \1, through a null pointer."),
+        (r"(?s)Prohibited.*?EXCVADDR: (0x(?!00000)\w{8})", r"It used the address \1."),
+    ),
+    "abort": (
+        (r"assert failed: (\S+) (\S+:\d+) (\(.{1,200}\))", r"In \1, at \2: \3."),
+        (r"esp_err_t \w+ \((\w+)\)", r"The error is \1."),
+        (r'file: "([^"\n]+)" line (\d+)', r"It is at \1:\2."),
+    ),
+    "stack-overflow": (
+        (r"(?:in task (.{1,32}?) has been|triggered \((.{1,32}?)\))", r"The task is \1\2."),
+    ),
+    "task-watchdog": (
+        (r"task_wdt: +- (.{1,32}?) ?\(CPU", r"\1 was starved."),
+        (r"task_wdt: CPU (\d): (?!IDLE)(\S+)", r"CPU \1 was running \2."),
+    ),
+    "flash-size": (
+        (r"size\((\d+)k\).*header\((\d+)k\)", r"The chip has \1 KiB, and the image says \2 KiB."),
+        (r"partition (\d+) invalid.*chip size (0x\w+)", r"Partition \1 ends past \2."),
+    ),
+    "psram": ((r"(quad|octal)_psram", r"The build is for \1 PSRAM."),),
+    "unknown": ((r"state=failed error=([\w-]+)", r"The firmware's error is \1."),),
+}
+
+
+def any_of(*signs: Sign) -> re.Pattern[bytes]:
+    return re.compile("|".join(pattern for sign in signs for pattern in sign.patterns).encode())
