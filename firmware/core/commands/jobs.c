@@ -64,6 +64,7 @@ outcome command_job(request *r) {
     put_uint("checkpoint_every", m->options.checkpoint_every);
     put_uint("eval_every", m->options.eval_every);
     put_uint("eval_windows", m->options.eval_windows);
+    put_uint("exported", job.exported);
     return OUTCOME_OK;
 }
 

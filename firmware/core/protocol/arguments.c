@@ -38,7 +38,7 @@ uint32_t arg_uint(request *r, const char *key, uint32_t min, uint32_t max, uint3
     const char *text = take(r, key);
     uint32_t value = 0;
     if (!text) return otherwise;
-    bool sound = decimal_decode(text, &value) && value >= min && value <= max;
+    bool sound = uint_from_decimal(text, &value) && value >= min && value <= max;
     return arg_check(r, key, sound) ? value : otherwise;
 }
 
@@ -57,13 +57,13 @@ uint32_t arg_needed_uint(request *r, const char *key, uint32_t min, uint32_t max
 
 void arg_hex(request *r, const char *key, uint8_t *bytes, uint32_t length) {
     const char *text = take(r, key);
-    arg_check(r, key, text && hex_decode(text, bytes, length));
+    arg_check(r, key, text && bytes_from_hex(text, bytes, length));
 }
 
 uint32_t arg_base64(request *r, const char *key, uint8_t *bytes, uint32_t capacity) {
     const char *text = take(r, key);
     uint32_t length = 0;
-    bool sound = text && base64_decode(text, bytes, capacity, &length) && length > 0;
+    bool sound = text && bytes_from_base64(text, bytes, capacity, &length) && length > 0;
     return arg_check(r, key, sound) ? length : 0;
 }
 

@@ -2,7 +2,7 @@
 
 #include "scalar.h"
 
-bool decimal_decode(const char *text, uint32_t *value) {
+bool uint_from_decimal(const char *text, uint32_t *value) {
     uint32_t total = 0;
     do {
         uint32_t digit = (uint32_t)(*text - '0');
@@ -18,7 +18,7 @@ static int hex_value(char c) {
     return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
 }
 
-bool hex_decode(const char *text, uint8_t *bytes, uint32_t length) {
+bool bytes_from_hex(const char *text, uint8_t *bytes, uint32_t length) {
     for (uint32_t i = 0; i < length; i++, text += 2) {
         if (hex_value(text[0]) < 0 || hex_value(text[1]) < 0) return false;
         bytes[i] = (uint8_t)(hex_value(text[0]) << 4 | hex_value(text[1]));
@@ -33,7 +33,7 @@ static int base64_value(char c) {
     return c == '+' ? 62 : c == '/' ? 63 : -1;
 }
 
-bool base64_decode(const char *text, uint8_t *bytes, uint32_t capacity, uint32_t *length) {
+bool bytes_from_base64(const char *text, uint8_t *bytes, uint32_t capacity, uint32_t *length) {
     uint32_t bits = 0, held = 0;
     *length = 0;
     for (int value; (value = base64_value(*text)) >= 0; text++) {
@@ -47,7 +47,7 @@ bool base64_decode(const char *text, uint8_t *bytes, uint32_t capacity, uint32_t
     return held < 6 && same_text(text, held == 4 ? "==" : held == 2 ? "=" : "");
 }
 
-void base64_encode(const uint8_t *bytes, uint32_t length, char *text) {
+void bytes_to_base64(const uint8_t *bytes, uint32_t length, char *text) {
     static const char alphabet[] =
         "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     for (uint32_t at = 0; at < length; at += 3) {

@@ -7,14 +7,14 @@
 
 #define BASE64_LENGTH(bytes) (((bytes) + 2) / 3 * 4)
 
-bool decimal_decode(const char *text, uint32_t *value);
+bool uint_from_decimal(const char *text, uint32_t *value);
 
 /* Exactly `length` bytes, in lower case. */
-bool hex_decode(const char *text, uint8_t *bytes, uint32_t length);
+bool bytes_from_hex(const char *text, uint8_t *bytes, uint32_t length);
 
-bool base64_decode(const char *text, uint8_t *bytes, uint32_t capacity, uint32_t *length);
+bool bytes_from_base64(const char *text, uint8_t *bytes, uint32_t capacity, uint32_t *length);
 
 /* Writes BASE64_LENGTH(length) characters, and no NUL. */
-void base64_encode(const uint8_t *bytes, uint32_t length, char *text);
+void bytes_to_base64(const uint8_t *bytes, uint32_t length, char *text);
 
 #endif

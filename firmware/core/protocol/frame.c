@@ -73,7 +73,7 @@ void put_hex32(const char *key, uint32_t value) {
 void put_base64(const char *key, const void *bytes, uint32_t length) {
     add_key(key);
     if (BASE64_LENGTH(length) > fields.capacity - fields.length) return;
-    base64_encode(bytes, length, fields.text + fields.length);
+    bytes_to_base64(bytes, length, fields.text + fields.length);
     fields.length += BASE64_LENGTH(length);
 }
 

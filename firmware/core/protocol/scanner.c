@@ -28,11 +28,12 @@ static bool accept_typed(request *r, uint32_t length) {
 static bool accept_frame(request *r, uint32_t length) {
     uint32_t body = length - CRC_TRAILER, claimed;
     r->text[length] = '\0';
-    if (r->text[1] != '>' || !hex_decode(r->text + body + 1, (uint8_t *)&claimed, 4)) return false;
+    if (r->text[1] != '>' || !bytes_from_hex(r->text + body + 1, (uint8_t *)&claimed, 4))
+        return false;
     r->crc = crc32_extend(0, r->text, body);
     if (r->crc != __builtin_bswap32(claimed)) return false;
     split_words(r, body);
-    if (!decimal_decode(r->text + 2, &r->id) || r->id == 0) return false;
+    if (!uint_from_decimal(r->text + 2, &r->id) || r->id == 0) return false;
     uint32_t id_end = 2;
     while (r->text[id_end]) id_end++;
     r->verb_at = next_word(r, id_end);
