@@ -1,0 +1,128 @@
+/* The check at boot, and the self-tests that compare two runs bit for bit. */
+#include "selftest.h"
+
+#include "arrays.h"
+#include "draws.h"
+#include "passes.h"
+
+#define VOCAB 13u
+#define CONTEXT 11u
+
+/* Odd in every size, and more than one tile of hidden units. */
+static const engine_config odd = {.vocab = VOCAB, .context = CONTEXT, .width = 27, .ffn = 53};
+
+static bool fell_back;
+
+const kernel_set *trusted_kernels(void) { return fell_back ? &plain_kernels : &fast_kernels; }
+
+const char *engine_boot(engine_pause pause) {
+    passes_set_pause(pause);
+    fell_back = !selftest_kernels(1).passed;
+    if (fell_back) return "fallback";
+#ifdef XTENSA_KERNELS
+    return "xtensa";
+#else
+    return "c";
+#endif
+}
+
+static void draw_tokens(uint8_t *tokens, uint32_t count, uint32_t seed, selftest_kind kind) {
+    uint32_t key = draw_key(seed, STREAM_SELFTESTS, kind);
+    for (uint32_t i = 0; i < count; i++) tokens[i] = (uint8_t)(draw(key, i) % VOCAB);
+}
+
+static bool differ(real a, real b) { return bits_of((float)a) != bits_of((float)b) || a != a; }
+
+static uint32_t logits_changed(const engine *e, real before[][VOCAB], span positions) {
+    uint32_t count = 0;
+    for (uint32_t t = positions.first; t < end_of(positions); t++)
+        for (uint32_t i = 0; i < VOCAB; i++) count += differ(row_of(e->logits, t)[i], before[t][i]);
+    return count;
+}
+
+/* Changes each token in turn. No earlier logit may change; and some of each later position's must,
+ * or a model that saw nothing would pass. */
+static selftest_result selftest_causality(uint32_t seed) {
+    engine *e = engine_create(&odd);
+    if (!e) return selftest_no_memory();
+    uint8_t tokens[CONTEXT];
+    real before[CONTEXT][VOCAB];
+    draw_tokens(tokens, CONTEXT, seed, SELFTEST_CAUSALITY);
+    e->tokens = tokens;
+    engine_seed(e, seed, ENGINE_FRESH); /* attention is nearly flat, so no weight rounds to 0 */
+    pass_forward(e, PASS_INFERENCE);
+    for (uint32_t t = 0; t < CONTEXT; t++)
+        __builtin_memcpy(before[t], row_of(e->logits, t), sizeof before[t]);
+
+    selftest_result result = selftest_begin(0);
+    for (uint32_t changed = 0; changed < CONTEXT; changed++) {
+        uint8_t original = tokens[changed];
+        tokens[changed] = (uint8_t)((original + 1u) % VOCAB);
+        pass_forward(e, PASS_INFERENCE);
+        tokens[changed] = original;
+        selftest_note(&result, (real)logits_changed(e, before, (span){0, changed}), "earlier");
+        for (uint32_t t = changed; t < CONTEXT; t++)
+            selftest_note(&result, logits_changed(e, before, (span){t, 1}) == 0, "later");
+    }
+    engine_destroy(e);
+    return selftest_end(result);
+}
+
+static void compare_states(selftest_result *result, const engine *a, const engine *b) {
+    for (tensor_id id = 0; id < ENGINE_TENSORS; id++) {
+        uint32_t count = 0;
+        for (engine_array array = ENGINE_WEIGHTS; array <= ENGINE_MOMENTUM; array++)
+            for (uint32_t i = 0; i < tensor_size(a, id); i++)
+                count += differ(element_get(a, array, id, i), element_get(b, array, id, i));
+        selftest_note(result, (real)count, tensor_names[id]);
+    }
+    selftest_note(result, !engine_guards_intact(a) || !engine_guards_intact(b), "guards");
+}
+
+static bool compare_workers(selftest_result *result, uint32_t seed, bool compact) {
+    uint8_t tokens[10 * (CONTEXT + 1)];
+    draw_tokens(tokens, sizeof tokens, seed, SELFTEST_WORKERS);
+    engine_corpus corpus = {tokens, sizeof tokens};
+    engine_recipe recipe = {.seed = seed, .batch = 2, .steps = 4, .lr = 0.05f};
+    engine_config config = odd;
+    config.compact = compact;
+    engine *two = engine_create(&config);
+    config.one_worker = true;
+    engine *one = engine_create(&config);
+    bool fitted = one && two;
+    if (fitted) {
+        engine_seed(one, seed, ENGINE_STRESSED);
+        engine_seed(two, seed, ENGINE_STRESSED);
+        for (uint32_t step = 0; step < 2; step++) {
+            /* Whether the workers overlap is luck. Taking their shares in the other order is not.
+             */
+            one->second_share_first = step % 2 == 0;
+            float alone = engine_step(one, &recipe, &corpus, step);
+            selftest_note(result, differ(alone, engine_step(two, &recipe, &corpus, step)), "loss");
+        }
+        compare_states(result, one, two);
+    }
+    engine_destroy(one);
+    engine_destroy(two);
+    return fitted;
+}
+
+static selftest_result selftest_workers(uint32_t seed) {
+    selftest_result result = selftest_begin(0);
+    bool fitted = compare_workers(&result, seed, false) && compare_workers(&result, seed, true);
+    return fitted ? selftest_end(result) : selftest_no_memory();
+}
+
+selftest_result engine_selftest(selftest_kind kind, uint32_t seed) {
+    switch (kind) {
+    case SELFTEST_GRADCHECK:
+        return selftest_gradients(seed);
+    case SELFTEST_KERNELS:
+        return selftest_kernels(seed);
+    case SELFTEST_CAUSALITY:
+        return selftest_causality(seed);
+    case SELFTEST_WORKERS:
+        return selftest_workers(seed);
+    }
+    return selftest_begin(0);
+}

@@ -1,0 +1,92 @@
+/* Each tensor's gradient against centred finite differences, in float32, along random directions.
+ * An error is relative to the gradient's length, which is what such a slope typically measures. */
+#include "arrays.h"
+#include "draws.h"
+#include "passes.h"
+#include "selftest.h"
+
+#define CONTEXT 7u
+#define DIRECTIONS 3u
+#define NUDGE REAL(0x1p-9)
+#define LIMIT 0.05f
+
+static const engine_config small = {.vocab = 11, .context = CONTEXT, .width = 14, .ffn = 21};
+
+static real loss_of(engine *e) {
+    pass_forward(e, PASS_INFERENCE);
+    return pass_loss(e, PASS_INFERENCE);
+}
+
+/* The middle of the widest gap between neighbouring values. */
+static real widest_gap(const real *values) {
+    real widest = 0, middle = 0;
+    for (uint32_t i = 0; i < CONTEXT; i++) {
+        real above = values[i];
+        for (uint32_t j = 0; j < CONTEXT; j++)
+            if (values[j] > values[i] && (above == values[i] || values[j] < above))
+                above = values[j];
+        if (above - values[i] <= widest) continue;
+        widest = above - values[i];
+        middle = (above + values[i]) / 2;
+    }
+    return middle;
+}
+
+/* A difference across a ReLU's kink says nothing. So each unit's bias is chosen to put the kink as
+ * far from its inputs as can be, while it stays on for some tokens and off for others. */
+static void clear_the_kinks(engine *e) {
+    const real all_on = 32;
+    for (uint32_t unit = 0; unit < small.ffn; unit++)
+        element_set(e, ENGINE_WEIGHTS, B1, unit, all_on);
+    pass_forward(e, PASS_INFERENCE);
+    for (uint32_t unit = 0; unit < small.ffn; unit++)
+        element_set(e, ENGINE_WEIGHTS, B1, unit, all_on - widest_gap(row_of(e->hidden, unit)));
+}
+
+static real direction(uint32_t key, uint32_t index) { return draw(key, index) & 1 ? 1 : -1; }
+
+static void move(engine *e, tensor_id id, uint32_t key, real distance) {
+    for (uint32_t i = 0; i < tensor_size(e, id); i++)
+        element_set(e, ENGINE_WEIGHTS, id, i,
+                    element_get(e, ENGINE_WEIGHTS, id, i) + distance * direction(key, i));
+}
+
+static real slope_error(engine *e, tensor_id id, uint32_t key) {
+    /* Below this length, the loss's own rounding would decide the result. */
+    real slope = 0, squares = REAL(0.02) * REAL(0.02);
+    for (uint32_t i = 0; i < tensor_size(e, id); i++) {
+        real gradient = element_get(e, ENGINE_MOMENTUM, id, i);
+        slope += gradient * direction(key, i);
+        squares += gradient * gradient;
+    }
+    move(e, id, key, NUDGE);
+    real ahead = loss_of(e);
+    move(e, id, key, -2 * NUDGE);
+    real behind = loss_of(e);
+    move(e, id, key, NUDGE);
+    return magnitude((ahead - behind) / (2 * NUDGE) - slope) * real_rsqrt(squares);
+}
+
+selftest_result selftest_gradients(uint32_t seed) {
+    engine *e = engine_create(&small);
+    if (!e) return selftest_no_memory();
+    uint32_t key = draw_key(seed, STREAM_SELFTESTS, SELFTEST_GRADCHECK), next = 0;
+    uint8_t tokens[CONTEXT + 1];
+    for (uint32_t t = 0; t <= CONTEXT; t++) tokens[t] = (uint8_t)(draw(key, next++) % small.vocab);
+    e->tokens = tokens;
+    engine_seed(e, seed, ENGINE_STRESSED);
+    clear_the_kinks(e);
+
+    /* With nothing kept of it, the momentum becomes the gradient. */
+    e->optimizer = (optimizer){.loss_scale = REAL(1.0) / CONTEXT, .keep = 0};
+    loss_of(e);
+    pass_backward(e);
+
+    selftest_result result = selftest_begin(LIMIT);
+    for (tensor_id id = 0; id < ENGINE_TENSORS; id++)
+        for (uint32_t i = 0; i < DIRECTIONS; i++)
+            selftest_note(&result, slope_error(e, id, draw(key, next++)), tensor_names[id]);
+    if (!engine_guards_intact(e)) selftest_note(&result, 1, "guards");
+    engine_destroy(e);
+    return selftest_end(result);
+}

@@ -1,0 +1,140 @@
+/* Each fast kernel against the plain one. Both run on the same random memory, and all that either
+ * could write is compared, so a write past an edge shows as well as a wrong value.
+ *
+ * The inputs are multiples of 1/64 up to 2, so every sum is exact in any order, fused or not, and
+ * the two must agree exactly. */
+#include "draws.h"
+#include "selftest.h"
+
+#define ROWS 44u   /* more than a tile has */
+#define STRIDE 44u /* two of the largest blocks, then two of the smallest, and an edge */
+
+typedef struct {
+    real out[3 * STRIDE];
+    bfloat16 compact_out[2 * STRIDE];
+    term terms[ROWS + 1];
+} outputs;
+
+typedef struct {
+    real in[ROWS * STRIDE], factors[2 * ROWS];
+    bfloat16 compact_in[2 * STRIDE];
+    _Alignas(16) outputs start;
+    _Alignas(16) outputs plain;
+    _Alignas(16) outputs fast;
+    uint32_t noise;
+} bench;
+
+/* Calls one kernel with k rows (or terms) and n columns. */
+typedef void (*trial)(const kernel_set *set, const bench *b, outputs *o, uint32_t k, uint32_t n);
+
+static void try_multiply(const kernel_set *set, const bench *b, outputs *o, uint32_t k,
+                         uint32_t n) {
+    set->multiply(&(pair_product){o->out, b->factors, b->in, STRIDE, STRIDE, k, n, 0});
+    set->multiply(&(pair_product){o->out + STRIDE, b->factors, b->in, STRIDE, STRIDE, k, n, 1});
+}
+
+static void try_combine(const kernel_set *set, const bench *b, outputs *o, uint32_t k, uint32_t n) {
+    (void)b;
+    set->combine(o->out, o->terms, k - 1, n, false);
+    set->combine(o->out + STRIDE, o->terms, k - 1, n, true);
+}
+
+static void try_dots(const kernel_set *set, const bench *b, outputs *o, uint32_t k, uint32_t n) {
+    set->dots(o->terms, k - 1, b->factors, n);
+}
+
+static void try_nonzero(const kernel_set *set, const bench *b, outputs *o, uint32_t k, uint32_t n) {
+    uint32_t count = set->nonzero(o->terms, b->in + k, k, b->in, STRIDE, n);
+    o->out[0] = (real)count;
+    if (count < n) o->terms[count] = b->start.terms[count]; /* may be used as scratch */
+}
+
+static void try_interleave(const kernel_set *set, const bench *b, outputs *o, uint32_t k,
+                           uint32_t n) {
+    set->interleave(o->out, b->in + 1, b->in + k + 2, k, n);
+}
+
+static void try_interleave_compact(const kernel_set *set, const bench *b, outputs *o, uint32_t k,
+                                   uint32_t n) {
+    (void)k;
+    set->interleave_compact(o->out, b->compact_in, b->compact_in + STRIDE, n);
+}
+
+static void try_copy(const kernel_set *set, const bench *b, outputs *o, uint32_t k, uint32_t n) {
+    set->copy(o->out, b->in + k * STRIDE, n);
+    set->copy_compact(o->out + STRIDE, b->compact_in, n);
+}
+
+static void try_accumulate(const kernel_set *set, const bench *b, outputs *o, uint32_t k,
+                           uint32_t n) {
+    set->accumulate(o->out, b->in + k * STRIDE, n, REAL(0.875));
+    set->accumulate_compact(o->compact_out, b->in + k * STRIDE, n, REAL(0.875), b->noise * k,
+                            GOLDEN * k);
+}
+
+static const struct {
+    const char *name;
+    trial run;
+} trials[] = {
+    {"multiply", try_multiply},
+    {"combine", try_combine},
+    {"dots", try_dots},
+    {"nonzero", try_nonzero},
+    {"interleave", try_interleave},
+    {"interleave_compact", try_interleave_compact},
+    {"copy", try_copy},
+    {"accumulate", try_accumulate},
+};
+
+/* Every count of terms up to two groups of eight, the vocabulary's 31, and a whole tile; every
+ * remainder of the columns, on both sides of each block size. */
+static const uint8_t shapes[][2] = {
+    {1, 1},   {1, 20},  {2, 3},   {2, 4},   {3, 5},  {4, 8},   {5, 7},   {6, 15},
+    {7, 16},  {8, 17},  {9, 6},   {10, 9},  {11, 2}, {12, 12}, {13, 31}, {14, 4},
+    {15, 33}, {16, 10}, {17, 32}, {18, 43}, {31, 8}, {32, 5},  {40, 23}, {41, 40},
+};
+
+static real coarse(uint32_t key, uint32_t i) {
+    return (real)((int32_t)(draw(key, i) & 255) - 128) / 64;
+}
+
+static void fill_bench(bench *b, uint32_t seed) {
+    uint32_t key = draw_key(seed, STREAM_SELFTESTS, SELFTEST_KERNELS), next = 0;
+    for (uint32_t i = 0; i < ROWS * STRIDE; i++)
+        b->in[i] = draw(key, next++) % 4 == 0 ? 0 : coarse(key, next++);
+    for (uint32_t i = 0; i < 2 * ROWS; i++) b->factors[i] = coarse(key, next++);
+    for (uint32_t i = 0; i < 3 * STRIDE; i++) b->start.out[i] = coarse(key, next++);
+    for (uint32_t i = 0; i < 2 * STRIDE; i++) {
+        b->compact_in[i] = rounded(coarse(key, next++), 0);
+        b->start.compact_out[i] = rounded(coarse(key, next++), 0);
+    }
+    for (uint32_t i = 0; i <= ROWS; i++)
+        b->start.terms[i] = (term){coarse(key, next++), b->in + i * 7 % ROWS * STRIDE};
+    b->noise = draw(key, next);
+}
+
+static uint32_t count_differences(const outputs *a, const outputs *b) {
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < 3 * STRIDE; i++) count += a->out[i] != b->out[i];
+    for (uint32_t i = 0; i < 2 * STRIDE; i++) count += a->compact_out[i] != b->compact_out[i];
+    for (uint32_t i = 0; i <= ROWS; i++)
+        count += a->terms[i].factor != b->terms[i].factor || a->terms[i].row != b->terms[i].row;
+    return count;
+}
+
+selftest_result selftest_kernels(uint32_t seed) {
+    bench *b = port_alloc(HEAP_INTERNAL, sizeof *b);
+    if (!b) return selftest_no_memory();
+    fill_bench(b, seed);
+    selftest_result result = selftest_begin(0);
+    for (size_t i = 0; i < sizeof trials / sizeof *trials; i++) {
+        for (size_t j = 0; j < sizeof shapes / sizeof *shapes; j++) {
+            b->plain = b->fast = b->start;
+            trials[i].run(&plain_kernels, b, &b->plain, shapes[j][0], shapes[j][1]);
+            trials[i].run(&fast_kernels, b, &b->fast, shapes[j][0], shapes[j][1]);
+            selftest_note(&result, (real)count_differences(&b->plain, &b->fast), trials[i].name);
+        }
+    }
+    port_free(b);
+    return selftest_end(result);
+}

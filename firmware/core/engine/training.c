@@ -1,0 +1,102 @@
+/* A step, an evaluation and a sample: which tokens go through the passes, and with what settings.
+ */
+#include "draws.h"
+#include "fingerprints.h"
+#include "meter.h"
+#include "passes.h"
+
+#define MOMENTUM_DECAY REAL(0.9)
+
+static uint32_t heldout_length(const engine_corpus *corpus) { return corpus->length / 10; }
+
+static uint32_t training_length(const engine_corpus *corpus) {
+    return corpus->length - heldout_length(corpus);
+}
+
+/* (1 + cos a) / 2 is taken as cos^2 (a / 2), which keeps its precision as the rate nears zero. */
+static real scheduled_rate(const engine_recipe *recipe, uint32_t step) {
+    real left = (real)(recipe->steps - smaller(step, recipe->steps)) / (real)recipe->steps;
+    real cosine = real_sin_pi(left / 2);
+    return recipe->lr * cosine * cosine;
+}
+
+/* `round` is the sequence's number, or the batch's size for the update. */
+static void key_rounding(engine *e, uint32_t seed, uint32_t step, uint32_t round) {
+    uint32_t key = draw_key(seed, STREAM_ROUNDING, step);
+    for (uint32_t id = 0; id < ENGINE_TENSORS; id++)
+        e->optimizer.noise[id] = draw(key, ENGINE_TENSORS * round + id);
+}
+
+float engine_step(engine *e, const engine_recipe *recipe, const engine_corpus *corpus,
+                  uint32_t step) {
+    if (e->meter.on) meter_begin_step(e);
+    if (e->probe) probe_begin(e);
+    uint32_t key = draw_key(recipe->seed, STREAM_BATCHES, step);
+    uint32_t starts = training_length(corpus) - e->config.context;
+    e->optimizer.loss_scale = 1 / (real)(e->config.context * recipe->batch);
+
+    real loss = 0;
+    for (uint32_t sequence = 0; sequence < recipe->batch; sequence++) {
+        e->tokens = corpus->tokens + draw(key, sequence) % starts;
+        e->optimizer.keep = sequence == 0 ? MOMENTUM_DECAY : 1;
+        key_rounding(e, recipe->seed, step, sequence);
+        pass_forward(e, PASS_TRAINING);
+        loss += pass_loss(e, PASS_TRAINING);
+        pass_backward(e);
+    }
+
+    e->optimizer.rate = scheduled_rate(recipe, step);
+    key_rounding(e, recipe->seed, step, recipe->batch);
+    loss += pass_update(e);
+    if (e->probe) probe_end(e);
+    if (e->meter.on) meter_end_step(e);
+    return (float)(loss / (real)recipe->batch);
+}
+
+float engine_evaluate(engine *e, const engine_corpus *corpus, uint32_t max_windows,
+                      uint32_t *windows) {
+    uint32_t context = e->config.context;
+    uint32_t whole = (heldout_length(corpus) - 1) / context, used = smaller(max_windows, whole);
+    real sum = 0, lost = 0; /* Kahan's sum: there can be 200,000 windows */
+    for (uint32_t j = 0; j < used; j++) {
+        uint32_t window = (uint32_t)((uint64_t)j * whole / used);
+        e->tokens = corpus->tokens + training_length(corpus) + context * window;
+        pass_forward(e, PASS_INFERENCE);
+        real loss = pass_loss(e, PASS_INFERENCE) - lost, next = sum + loss;
+        lost = (next - sum) - loss;
+        sum = next;
+    }
+    *windows = used;
+    return (float)(sum / (real)used);
+}
+
+static uint32_t likeliest(const real *logits, uint32_t vocab) {
+    uint32_t best = 0;
+    for (uint32_t i = 1; i < vocab; i++)
+        if (logits[i] > logits[best]) best = i;
+    return best;
+}
+
+uint8_t engine_sample(engine *e, const uint8_t *tokens, uint32_t count, float temperature,
+                      uint32_t seed, uint32_t position) {
+    /* A short prompt is padded at its end, which no earlier position can see. */
+    uint8_t window[ENGINE_MAX_CONTEXT] = {0};
+    uint32_t seen = smaller(count, e->config.context), vocab = e->config.vocab;
+    __builtin_memcpy(window, tokens + count - seen, seen);
+    e->tokens = window;
+    pass_forward(e, PASS_INFERENCE);
+    e->tokens = NULL;
+
+    real *logits = row_of(e->logits, seen - 1);
+    uint32_t best = likeliest(logits, vocab);
+    if (!(temperature > 0)) return (uint8_t)best;
+    real top = logits[best], cumulative = 0;
+    for (uint32_t i = 0; i < vocab; i++) logits[i] = (logits[i] - top) / temperature;
+    softmax_in_place(logits, vocab);
+    real u = draw_uniform(draw_key(seed, STREAM_SAMPLING, 0), position);
+    for (uint32_t i = 0; i < vocab; i++) {
+        cumulative += logits[i];
+        if (cumulative > u) return (uint8_t)i;
+    }
+    return (uint8_t)best; /* the sum fell short of 1 by rounding, or is NaN */
+}
