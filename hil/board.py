@@ -69,6 +69,10 @@ class Board:
         """The next method that needs a model will seed a new one."""
         self._configured = None
 
+    def forget_run(self) -> None:
+        """The board was restarted to run every test again."""
+        self._configured = self._before_reboot = None
+
     def _corpus_in_use(self) -> Corpus:
         if self._configured is None:
             self.configure()

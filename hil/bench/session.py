@@ -10,6 +10,7 @@ from hil.bench.guard import refuse_if_guarded
 from hil.bench.ports import PORT_ERRORS, pulse_reset
 from hil.bench.slot import Slot, Target, Tell
 from hil.build.model import Build
+from hil.choices import DEFAULT_WAIT_S
 from hil.errors import BenchError, FirmwareError, HilError, UnavailableError
 from hil.paths import state_dir
 from hil.protocol.client import Client
@@ -19,7 +20,6 @@ from hil.protocol.log import SerialLog
 from hil.protocol.replies import Identity
 from hil.protocol.trouble import unexpected_reboot
 
-DEFAULT_WAIT_S = 120.0
 _PROBE_S = 3.0  # longer than a flash erase, during which a running job cannot answer
 
 

@@ -17,4 +17,6 @@ def learning(losses: Sequence[float], vocab: int) -> Learning:
     if not all(map(math.isfinite, losses)):
         return Learning(math.nan, math.nan, math.nan)
     first, late = losses[0], losses[-max(1, len(losses) // 4) :]
-    return Learning(abs(first - math.log(vocab)), max(losses) - first, first - statistics.mean(late))
+    return Learning(
+        abs(first - math.log(vocab)), max(losses) - first, first - statistics.mean(late)
+    )

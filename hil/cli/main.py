@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import signal
 import sys
 from typing import Any
 
@@ -30,6 +31,7 @@ class _Commands(click.RichGroup):
 
     def invoke(self, ctx: click.Context) -> Any:
         as_json = "--json" in ctx.args
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that boards are freed
         try:
             return super().invoke(ctx)
         except HilError as error:

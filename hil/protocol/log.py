@@ -16,7 +16,7 @@ class SerialLog:
         self.path = path
         self.size_bytes = 0
         self._recent = bytearray()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = path.open("wb", buffering=0)

@@ -194,7 +194,9 @@ class StoredJob:
 
     @property
     def job(self) -> Job:
-        return Job(self.width, self.context, self.batch, self.steps, self.lr, self.seed, self.compact)
+        return Job(
+            self.width, self.context, self.batch, self.steps, self.lr, self.seed, self.compact
+        )
 
 
 @dataclass(frozen=True)

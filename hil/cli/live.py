@@ -1,0 +1,67 @@
+"""Live progress on stderr. A terminal gets a line that moves; a log gets plain lines."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+
+from rich.progress import BarColumn, Progress, SpinnerColumn, TaskID, TextColumn
+
+from hil.cli.output import console, tell
+from hil.runner import messages
+from hil.text import printable
+
+_LOG_EVERY_S = 10.0
+
+
+@contextlib.contextmanager
+def board_lines() -> Iterator[Callable[[str, messages.Told | messages.Progress], None]]:
+    """One line for each board, saying what it is doing."""
+    stderr = console(stderr=True)
+    if not stderr.is_terminal:
+        yield _log
+        return
+    text = TextColumn("{task.description}", markup=False)
+    tasks: dict[str, TaskID] = {}
+    with Progress(SpinnerColumn(), text, console=stderr, transient=True) as live:
+
+        def show(name: str, said: messages.Told | messages.Progress) -> None:
+            line = printable(f"{name}: {said.text}")
+            if name not in tasks:
+                tasks[name] = live.add_task(line)
+            live.update(tasks[name], description=line.partition("\n")[0])
+            if isinstance(said, messages.Told):
+                live.console.print(line, style="dim")
+
+        yield show
+
+
+def _log(name: str, said: messages.Told | messages.Progress) -> None:
+    if isinstance(said, messages.Told):
+        tell(f"{name}: {said.text}")
+
+
+@contextlib.contextmanager
+def bar() -> Iterator[Callable[[int, int, str], None]]:
+    """A progress bar, moved by (done, total, text)."""
+    stderr = console(stderr=True)
+    if not stderr.is_terminal:
+        yield _now_and_then()
+        return
+    text = TextColumn("{task.description}", markup=False)
+    with Progress(BarColumn(20), text, console=stderr, transient=True) as live:
+        task = live.add_task("")
+        yield lambda done, total, text: live.update(
+            task, completed=done, total=total, description=printable(text)
+        )
+
+
+def _now_and_then() -> Callable[[int, int, str], None]:
+    due = time.monotonic() + 1
+
+    def show(done: int, total: int, text: str) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _LOG_EVERY_S
+            tell(f"{100 * done // max(total, 1):3d}% {text}")
+
+    return show

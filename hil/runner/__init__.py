@@ -1,0 +1,1 @@
+"""Running tests against boards: the pytest side, and one process a board around it."""

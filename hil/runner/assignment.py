@@ -1,0 +1,79 @@
+"""All that one board's run needs, settled before the board is touched."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from hil.bench.slot import Target, Tell
+from hil.build.model import Build
+from hil.checks.budgets import Budgets, load_budgets
+from hil.choices import BoardChoice, BuildChoice, JobChoice
+from hil.corpus import Corpus
+from hil.errors import UsageError
+from hil.job import Job
+from hil.report.model import BoardResult
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+TESTS = {"run": _PACKAGE / "suite", "smoke": _PACKAGE / "smoke"}
+_FEWEST_STEPS = 4  # two of warm-up, and two to time
+
+
+@dataclass(frozen=True)
+class Order:
+    """What was asked for, of every board."""
+
+    command: str  # a key of TESTS
+    boards: BoardChoice
+    settings: JobChoice
+    builds: BuildChoice
+    out: Path
+    budgets: Path | None = None
+    force: bool = False
+    checkpoint_every: int | None = None
+    pytest_args: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Assignment:
+    order: Order
+    name: str
+    fault: str | None
+    build: Build
+    job: Job
+    corpus: Corpus
+    budgets: Budgets
+
+    @property
+    def log(self) -> Path:
+        return self.order.out / f"{self.name}.serial.log"
+
+    def blank_result(self) -> BoardResult:
+        job, corpus = self.job, self.corpus
+        facts = {
+            "corpus": corpus.name, "corpus_sha256": corpus.sha256, "vocab": corpus.vocab,
+            "params": job.params(corpus.vocab),
+        }  # fmt: skip
+        return BoardResult(
+            name=self.name, kind=self.build.kind, build_id=self.build.build_id, fault=self.fault,
+            firmware=str(self.order.builds.source), job=vars(job) | facts,
+        )  # fmt: skip
+
+
+def assign(order: Order, targets: list[Target], tell: Tell) -> list[Assignment]:
+    """The user's files are checked first, since a build may take minutes."""
+    steps = order.settings.steps
+    if order.command == "run" and steps is not None and steps < _FEWEST_STEPS:
+        raise UsageError(f"--steps {steps}: timing a run takes at least {_FEWEST_STEPS} steps.")
+    corpus = order.settings.load_corpus()
+    kinds = sorted({target.kind for target in targets})
+    for kind in kinds:
+        load_budgets(order.budgets, kind)
+    builds = {kind: order.builds.make(kind, tell) for kind in kinds}
+    assignments = []
+    for target in targets:
+        build = builds[target.kind]
+        budgets = load_budgets(order.budgets, build.kind)
+        job = order.settings.job(budgets.effort.steps if order.command == "run" else Job.steps)
+        fault = getattr(target, "fault", None)
+        budgets = budgets.for_job(job, corpus.vocab)
+        assignments.append(Assignment(order, target.name, fault, build, job, corpus, budgets))
+    return assignments

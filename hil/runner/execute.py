@@ -1,0 +1,78 @@
+"""A whole run: build, test every board, judge against history, and publish."""
+
+import contextlib
+import signal
+import time
+from collections.abc import Iterator
+
+from hil.bench.slot import Tell
+from hil.errors import HilError, UsageError
+from hil.report.history import judge_and_record
+from hil.report.model import BoardResult, Results
+from hil.report.provenance import new_results
+from hil.report.publish import make_folder, publish
+from hil.runner.assignment import Order, assign
+from hil.runner.outcomes import case_for
+from hil.runner.stopping import deadline_error, ignore_interrupts, interruption_error
+from hil.runner.supervisor import Show, supervise
+
+_PUBLISHED = ("junit.xml", "results.json", "summary.md", "report.html")
+
+
+def execute(order: Order, deadline_s: float | None, tell: Tell, show: Show) -> Results:
+    """Publishes on every way out. Bad usage is raised afterwards; all else is in the results."""
+    started = time.monotonic()
+    _clear(order)
+    results = new_results(order.command, order.builds.source)
+    boards = [BoardResult(name="bench", kind="esp32s3")]
+    usage: UsageError | None = None
+    try:
+        with _alarm(deadline_s):
+            targets = order.boards.targets() if order.command == "run" else [order.boards.target()]
+            boards = [BoardResult(name=target.name, kind=target.kind) for target in targets]
+            assignments = assign(order, targets, tell)
+        deadline = None if deadline_s is None else started + deadline_s
+        boards, usage = supervise(assignments, show, deadline)
+    except (HilError, KeyboardInterrupt) as stop:
+        ignore_interrupts()
+        error = stop if isinstance(stop, HilError) else interruption_error()
+        usage = error if isinstance(error, UsageError) else None
+        boards = [b.model_copy(update={"cases": (case_for("set-up", error),)}) for b in boards]
+    update = {
+        "boards": tuple(boards), "pytest_args": order.pytest_args,
+        "duration_s": round(time.monotonic() - started, 2),
+    }  # fmt: skip
+    results = results.model_copy(update=update)
+    if usage is None:
+        results = judge_and_record(results)
+    publish(results, order.out)
+    if usage:
+        raise usage
+    return results
+
+
+def _clear(order: Order) -> None:
+    """If this run is killed outright, the last one's verdict must not pass for its own."""
+    make_folder(order.out)
+    for name in _PUBLISHED:
+        try:
+            (order.out / name).unlink(missing_ok=True)
+        except OSError as error:
+            raise UsageError(
+                f"cannot replace {order.out / name}: {error.strerror}. Give --out another folder."
+            ) from error
+
+
+@contextlib.contextmanager
+def _alarm(after_s: float | None) -> Iterator[None]:
+    """The deadline covers the build too."""
+
+    def ring(*_: object) -> None:
+        raise deadline_error()
+
+    signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, 0 if after_s is None else min(max(after_s, 1e-3), 1e8))
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)

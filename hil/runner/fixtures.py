@@ -1,0 +1,85 @@
+"""The fixtures of a bench test. Loaded after pytest-embedded's own, so as to override them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pytest
+
+from hil.bench.dut import BoardSerial, make_dut, make_serial
+from hil.board import Board
+from hil.build.model import Build
+from hil.checks.budgets import Effort
+from hil.runner.limits import Limits
+from hil.runner.run import Run
+
+RUN = pytest.StashKey[Run]()
+
+
+@pytest.fixture(scope="session")
+def hil_run(pytestconfig: pytest.Config) -> Run:
+    if RUN not in pytestconfig.stash:
+        message = "this test needs a board: add `--bench virtual`, a bench file or --port"
+        pytest.fail(message, pytrace=False)
+    return pytestconfig.stash[RUN]
+
+
+@pytest.fixture(scope="session")
+def session_board(hil_run: Run) -> Board:
+    """The board, for fixtures that several tests share."""
+    return hil_run.board()
+
+
+@pytest.fixture
+def board(session_board: Board) -> Board:
+    """The flashed board. Each test starts from a newly seeded model."""
+    session_board.forget_model()
+    return session_board
+
+
+@pytest.fixture
+def limits(hil_run: Run, request: pytest.FixtureRequest) -> Limits:
+    return Limits(hil_run, request.node.name)
+
+
+@pytest.fixture(scope="session")
+def record(hil_run: Run) -> Callable[..., None]:
+    return hil_run.record
+
+
+@pytest.fixture(scope="session")
+def effort(hil_run: Run) -> Effort:
+    return hil_run.assignment.budgets.effort
+
+
+@pytest.fixture(scope="session")
+def flashed_build(hil_run: Run) -> Build:
+    return hil_run.assignment.build
+
+
+@pytest.fixture(scope="session")
+def serial(hil_run: Run, session_board: Board) -> BoardSerial:
+    assert hil_run.session is not None
+    return make_serial(hil_run.session)
+
+
+@pytest.fixture(scope="session")
+def app(serial: BoardSerial) -> Any:
+    return serial.app
+
+
+@pytest.fixture
+def dut(hil_run: Run, serial: BoardSerial, request: pytest.FixtureRequest) -> Iterator[Any]:
+    """pytest-embedded's IdfDut, on the same connection as `board`."""
+    assert hil_run.session is not None
+    with make_dut(serial, hil_run.session, request.node.name) as made:
+        yield made
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _mp_manager() -> None:
+    """pytest-embedded's forks a child that outlives a kill -9, holding the board's lock."""
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _stdout_lock() -> None:
+    """pytest-embedded's starts a resource tracker, for listeners that are not used here."""

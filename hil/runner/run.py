@@ -1,0 +1,103 @@
+"""One board's run: its session, and the result so far."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from hil.bench.session import Session, connect
+from hil.bench.slot import Tell
+from hil.board import Board
+from hil.errors import BenchError, HilError
+from hil.report.model import BoardResult
+from hil.runner.assignment import Assignment
+from hil.runner.outcomes import case_for
+
+_APPENDED = frozenset({"cases", "measurements", "tensor_errors", "warnings"})
+
+
+@dataclass(frozen=True)
+class Listener:
+    tell: Tell  # a line worth keeping
+    progress: Tell  # a line that the next one replaces
+    result: Callable[[BoardResult], None]
+
+
+class Run(contextlib.ExitStack):
+    """Closing it frees the board."""
+
+    def __init__(self, assignment: Assignment, listener: Listener) -> None:
+        super().__init__()
+        self.assignment = assignment
+        self.listener = listener
+        self.result = assignment.blank_result()
+        self.session: Session | None = None
+        self.fatal: HilError | None = None  # after which no test can be trusted
+        self._board: Board | None = None
+
+    def board(self) -> Board:
+        """The first call locks the board, flashes it and confirms the build."""
+        if self._board is None:
+            session = self._provision()
+            job, corpus = self.assignment.job, self.assignment.corpus
+            self._board = Board(session, job, corpus, self.listener.progress)
+        return self._board
+
+    def _provision(self) -> Session:
+        assignment, order = self.assignment, self.assignment.order
+        target = dataclasses.replace(order.boards, board=assignment.name).target()
+        self.session = session = self.enter_context(
+            connect(target, self.listener.tell, log=assignment.log, wait_s=order.boards.wait)
+        )
+        self.record(log=assignment.log.name)
+        identity = session.provision(assignment.build, force=order.force)
+        self.record(kind=identity.kind, clock=identity.clock, mac=identity.mac)
+        return session
+
+    def record(self, **fields: Any) -> None:
+        """Set fields of the BoardResult. Those that many tests add to are appended."""
+        if unknown := fields.keys() - BoardResult.model_fields.keys():
+            raise TypeError(f"a board's result has no {', '.join(unknown)}")
+        for name in fields.keys() & _APPENDED:
+            fields[name] = (*getattr(self.result, name), *fields[name])
+        if self.session:
+            fields["retries"] = self.session.retries
+        self.result = self.result.model_copy(update=fields)
+        self.listener.result(self.result)
+
+    def stop_for(self, error: HilError) -> None:
+        self.fatal = self.fatal or error
+        if crash := getattr(error, "crash", None):
+            self.record(crash=crash)
+
+    def recover(self) -> bool:
+        """After bench trouble, and never after a verdict: make ready to run every test again."""
+        trouble = self.fatal
+        if not isinstance(trouble, BenchError) or self.result.verdict == "failed":
+            return False
+        if self.session is None or self._board is None:
+            return False  # it never came up, and every remedy has been tried
+        try:
+            self.session.recover(trouble)
+        except HilError as error:
+            if error is not trouble:
+                self.fatal = None
+                self.stop_for(error)
+                self.record(cases=[case_for("recovery", error)])
+            return False
+        kept = {name: getattr(self.result, name) for name in ("kind", "clock", "mac", "log")}
+        self.result, self.fatal = self.assignment.blank_result(), None
+        self.record(**kept)
+        self._board.forget_run()
+        return True
+
+    def finish(self) -> None:
+        """Call this when the tests have run to their end, and were not interrupted."""
+        if self.session is None:
+            return
+        if damaged := self.session.connection.link.damaged_frames:
+            note = f"noisy-line: {damaged} frames arrived damaged, and were asked for again."
+            self.record(warnings=[f"{note} Check the cable."])
+        self.record()
+        self.session.record(self.fatal)

@@ -1,0 +1,116 @@
+"""One process a board, so that one that hangs holds up no other."""
+
+import contextlib
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from multiprocessing.connection import Pipe, wait
+
+from hil.errors import BenchError, HilError, UsageError
+from hil.report.model import BoardResult
+from hil.runner.assignment import Assignment
+from hil.runner.messages import GRACE_S, Finished, Progress, Told
+from hil.runner.outcomes import case_for
+from hil.runner.stopping import deadline_error, ignore_interrupts, interruption_error
+
+Show = Callable[[str, Told | Progress], None]
+
+
+class _Worker:
+    def __init__(self, assignment: Assignment) -> None:
+        self.name = assignment.name
+        self.result = assignment.blank_result()
+        self.finished: Finished | None = None
+        self.output = assignment.order.out / f"{self.name}.pytest.log"
+        self.pipe, theirs = Pipe()
+        with self.output.open("wb") as output, theirs:
+            # -P: a `hil` folder in the working directory must not stand in for this package.
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "hil.runner.worker", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL, stdout=output, stderr=output,
+                pass_fds=[theirs.fileno()], start_new_session=True,
+            )  # fmt: skip
+
+    def send(self, message: object) -> None:
+        with contextlib.suppress(OSError):
+            self.pipe.send(message)
+
+    def receive(self, show: Show) -> None:
+        try:
+            message = self.pipe.recv()
+        except (EOFError, OSError):
+            self.pipe.close()
+            return
+        if isinstance(message, BoardResult):
+            self.result = message
+        elif isinstance(message, Finished):
+            self.finished = message
+        else:
+            show(self.name, message)
+
+    def end(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.pipe.close()
+
+    def problem(self, stopped: HilError | None) -> HilError | None:
+        """Why this board's result is not whole."""
+        if self.finished is None:
+            return stopped or BenchError(
+                f"its process ended with no result. Read {self.output}.", cause="no-result"
+            )
+        if self.finished.usage_problem:
+            lines = self.output.read_text(errors="replace").splitlines()
+            said = [line for line in lines if line.startswith("ERROR:") or ": error:" in line]
+            return UsageError(" ".join([self.finished.usage_problem, *said[-1:]]), cause="usage")
+        return None
+
+
+def supervise(
+    assignments: list[Assignment], show: Show, deadline: float | None
+) -> tuple[list[BoardResult], UsageError | None]:
+    """Every board gets a result, also after Ctrl-C, SIGTERM or `deadline` (time.monotonic)."""
+    workers: list[_Worker] = []
+    stopped: HilError | None = None
+    try:
+        try:
+            workers.extend(map(_Worker, assignments))
+            for worker, assignment in zip(workers, assignments, strict=True):
+                worker.send(assignment)
+            if not _follow(workers, show, deadline):
+                stopped = deadline_error()
+        except KeyboardInterrupt:
+            stopped = interruption_error()
+        if stopped:
+            ignore_interrupts()
+            for worker in workers:
+                worker.send(None)
+            _follow(workers, show, time.monotonic() + GRACE_S)
+    finally:
+        ignore_interrupts()
+        for worker in workers:
+            worker.end()
+    problems = [worker.problem(stopped) for worker in workers]
+    results = [_completed(w.result, problem) for w, problem in zip(workers, problems, strict=True)]
+    results += [_completed(late.blank_result(), stopped) for late in assignments[len(workers) :]]
+    return results, next((p for p in problems if isinstance(p, UsageError)), None)
+
+
+def _follow(workers: list[_Worker], show: Show, deadline: float | None) -> bool:
+    """True when every worker has finished or died; False at the deadline."""
+    while busy := {w.pipe: w for w in workers if not (w.pipe.closed or w.finished)}:
+        left_s = None if deadline is None else deadline - time.monotonic()
+        if left_s is not None and left_s <= 0:
+            return False
+        ready = wait(list(busy), left_s)
+        for pipe, worker in busy.items():
+            if pipe in ready:
+                worker.receive(show)
+    return True
+
+
+def _completed(result: BoardResult, problem: HilError | None) -> BoardResult:
+    if problem is None:
+        return result
+    return result.model_copy(update={"cases": (*result.cases, case_for("run", problem))})

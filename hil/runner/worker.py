@@ -1,0 +1,99 @@
+"""The process that runs one board's tests. It ends with its parent, however that ends."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+import time
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import pytest
+
+from hil.errors import UsageError
+from hil.runner.assignment import TESTS, Assignment
+from hil.runner.hooks import RunHooks
+from hil.runner.messages import GRACE_S, Finished, Progress, Told
+from hil.runner.run import Listener, Run
+
+
+def main() -> None:
+    descriptor = int(sys.argv[1])
+    os.set_inheritable(descriptor, False)
+    parent = Connection(descriptor)
+    assignment: Assignment = parent.recv()
+    _stop_with(parent)
+
+    def send(message: object) -> None:
+        with contextlib.suppress(OSError):
+            parent.send(message)
+
+    listener = Listener(lambda text: send(Told(text)), lambda text: send(Progress(text)), send)
+    with contextlib.suppress(KeyboardInterrupt):
+        with Run(assignment, listener) as run:
+            usage = _test(run)
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # freeing the board must not be cut short
+        send(Finished(usage))
+
+
+def _stop_with(parent: Connection) -> None:
+    """Any word from the parent, or its death, interrupts the tests once."""
+    main_thread = threading.get_ident()
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    def watch() -> None:
+        with contextlib.suppress(EOFError, OSError):
+            parent.recv()
+        signal.pthread_kill(main_thread, signal.SIGTERM)
+        time.sleep(GRACE_S)
+        os._exit(3)
+
+    signal.signal(signal.SIGTERM, interrupt)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _test(run: Run) -> str | None:
+    """Run the tests, again after each recovery. Returns what was wrong with the usage, if so."""
+    while True:
+        hooks = RunHooks(run)
+        code = pytest.main(_arguments(run.assignment), plugins=[hooks])
+        if hooks.interrupted:
+            raise KeyboardInterrupt
+        if usage := _usage_problem(code, hooks):
+            return usage
+        if code not in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED):
+            raise RuntimeError(f"pytest ended with {code!r}")
+        if not run.recover():
+            run.finish()
+            return None
+
+
+def _arguments(assignment: Assignment) -> list[str]:
+    """No ini file, and nothing from the environment, may change which tests run."""
+    os.environ.pop("PYTEST_ADDOPTS", None)
+    here = Path.cwd()
+    return [
+        "-p", "hil.plugin", "-p", "no:labgrid", "-p", "no:cacheprovider", "-c", os.devnull,
+        f"--rootdir={here}", f"--confcutdir={here}", "--color=no", "--tb=short", "-v",
+        str(TESTS[assignment.order.command]), *assignment.order.pytest_args,
+    ]  # fmt: skip
+
+
+def _usage_problem(code: int, hooks: RunHooks) -> str | None:
+    if hooks.collection_errors:
+        return f"pytest could not load the tests:\n{hooks.collection_errors[0][-2000:]}"
+    if isinstance(hooks.run.fatal, UsageError):
+        return str(hooks.run.fatal)
+    if code == pytest.ExitCode.USAGE_ERROR:
+        return "pytest refused the arguments after `--`."
+    if code == pytest.ExitCode.NO_TESTS_COLLECTED or (code == 0 and not hooks.run.result.cases):
+        return "the arguments after `--` run no test."
+    return None
+
+
+if __name__ == "__main__":
+    main()

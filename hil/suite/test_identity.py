@@ -1,0 +1,23 @@
+"""The handshake has confirmed the build. This is what else the board must say of itself."""
+
+from hil.board import Board
+from hil.build.model import Build
+
+
+def test_the_board_is_the_kind_that_the_build_is_for(board: Board, flashed_build: Build) -> None:
+    identity = board.identity
+    assert (identity.chip, identity.kind) == ("esp32s3", flashed_build.kind), (
+        f"a build for {flashed_build.kind} calls itself {identity.kind}, on an {identity.chip}"
+    )
+
+
+def test_the_fast_kernels_passed_their_check_at_boot(board: Board) -> None:
+    assert board.identity.kernels != "fallback", (
+        "the fast kernels disagreed with the plain ones at boot, so the firmware fell back. "
+        "Fix them, or build with --c-kernels."
+    )
+
+
+def test_the_model_has_the_size_that_was_asked_for(board: Board) -> None:
+    params, expected = board.configure().params, board.job.params(board.corpus.vocab)
+    assert params == expected, f"the board counts {params:,} parameters, not {expected:,}"

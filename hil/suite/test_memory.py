@@ -1,0 +1,37 @@
+"""The build fits, with room to spare."""
+
+import pytest
+
+from hil.board import Board
+from hil.build.model import Build
+from hil.runner.limits import Limits
+from hil.suite.conftest import ShortRun
+
+
+@pytest.mark.usefixtures("short_run")
+@pytest.mark.parametrize(
+    "name", ["internal_free_min", "psram_free_min", "stack0_free_min", "stack1_free_min"]
+)
+def test_the_whole_run_left_headroom(board: Board, limits: Limits, name: str) -> None:
+    limits.check(name, getattr(board.memory(), name))
+
+
+@pytest.mark.parametrize("heap", ["internal", "psram"])
+def test_training_leaves_a_large_block(short_run: ShortRun, limits: Limits, heap: str) -> None:
+    limits.check(f"{heap}_largest_block", getattr(short_run.memory, f"{heap}_largest"))
+
+
+def test_training_state(short_run: ShortRun, limits: Limits) -> None:
+    limits.check("state_bytes", short_run.memory.state_bytes)
+
+
+def test_nothing_wrote_past_its_buffer(board: Board, short_run: ShortRun) -> None:
+    assert short_run.memory.intact and board.memory().intact, (  # noqa: PT018
+        "a guard word of the training state, or of a heap, was overwritten. Look for a loop that "
+        "runs past the end of a buffer; `tox -e tests` runs the core under AddressSanitizer."
+    )
+
+
+def test_the_app_leaves_room_in_its_partition(flashed_build: Build, limits: Limits) -> None:
+    share = flashed_build.app_bytes / flashed_build.app_partition_bytes
+    limits.check("app_partition_percent", round(100 * share, 2))
