@@ -1,0 +1,113 @@
+"""Judging a board's fingerprints against the reference's, and finding where an error begins."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from hil.reference.prediction import Expected, Prediction
+from hil.report.model import TensorError
+
+# Relative errors that any state is allowed; docs/checks.md derives them.
+TOLERANCE = 5e-5
+LOSS_TOLERANCE = 2e-5
+
+# A fingerprint's coefficients are uniform in (-1, 1). So a difference of norm 1 moves a sum by this
+# much on average, and by less than twice as much if it lies in a single element.
+_COEFFICIENT_RMS = 1 / math.sqrt(3)
+_SLACK_WEIGHT = 2
+
+Fingerprints = Mapping[str, Mapping[str, Sequence[float]]]  # by quantity, then by tensor
+
+# In the order in which a step computes them, each with the code that runs just before it.
+_LAYERS = {
+    ("activation", "embed"): "the choice of the batch's windows, or the embedding's forward pass",
+    ("activation", "attention"): "the forward pass of LayerNorm 1 or of attention",
+    ("activation", "ffn"): "the forward pass of LayerNorm 2 or of the FFN",
+    ("activation", "logits"): "the forward pass of LayerNorm 3 or of the output layer",
+    ("activation", "loss"): "the cross-entropy, its targets, or its mean over the batch",
+    ("gradient", "ln3_bias"): "the backward pass of the loss, the output layer or LayerNorm 3",
+    ("gradient", "ln3_gain"): "the backward pass of LayerNorm 3",
+    ("gradient", "b2"): "the backward pass of LayerNorm 3, or the FFN's second bias",
+    ("gradient", "w2"): "the backward pass of the FFN's second layer",
+    ("gradient", "b1"): "the backward pass of the FFN's second layer, its ReLU or its first bias",
+    ("gradient", "w1"): "the backward pass of the FFN's first layer",
+    ("gradient", "ln2_bias"): "the backward pass of the FFN's first layer or of LayerNorm 2",
+    ("gradient", "ln2_gain"): "the backward pass of LayerNorm 2",
+    ("gradient", "wo"): "the backward pass of LayerNorm 2, its residual, or attention's output",
+    ("gradient", "wv"): "the backward pass of attention's values",
+    ("gradient", "wq"): "the backward pass of attention's softmax or its queries",
+    ("gradient", "wk"): "the backward pass of attention's keys",
+    ("gradient", "ln1_bias"): "the backward pass of the Q, K and V projections or of LayerNorm 1",
+    ("gradient", "ln1_gain"): "the backward pass of LayerNorm 1",
+    ("gradient", "position"): "the backward pass of LayerNorm 1, its residual, or the positions",
+    ("gradient", "embedding"): "the backward pass of the tied embedding, which has two uses",
+}
+_UPDATE = {
+    "momentum": "the momentum's update or its rounding",
+    "change": "the schedule, the weights' update or its rounding",
+}
+_ORDER = [*_LAYERS, *_UPDATE]
+
+
+def compare(
+    state: str, predicted: Prediction, loss: float, reported: Fingerprints
+) -> list[TensorError]:
+    errors = [compare_loss(state, predicted.loss, loss)]
+    for quantity, tensors in predicted.fingerprints.items():
+        errors += [
+            TensorError(
+                state=state,
+                tensor=name,
+                quantity=quantity,
+                error=_relative_error(expected, reported[quantity][name]),
+                tolerance=TOLERANCE + _SLACK_WEIGHT * expected.slack / _scale(expected),
+            )
+            for name, expected in tensors.items()
+        ]
+    return errors
+
+
+def compare_loss(state: str, expected: float, reported: float) -> TensorError:
+    # Near zero a loss is a difference of logits, so its error stops shrinking with it.
+    error = abs(reported - expected) / max(expected, 1)
+    return TensorError(
+        state=state, tensor="loss", quantity="activation", error=error, tolerance=LOSS_TOLERANCE
+    )
+
+
+def is_wrong(comparison: TensorError) -> bool:
+    return not comparison.error <= comparison.tolerance  # NaN is wrong too
+
+
+def failure(errors: Sequence[TensorError]) -> str | None:
+    """Where the first wrong step first leaves the reference, or None if all agree."""
+    wrong = [error for error in errors if is_wrong(error)]
+    if not wrong:
+        return None
+    in_state = sorted((error for error in wrong if error.state == wrong[0].state), key=_position)
+    first = in_state[0]
+    layer = _UPDATE.get(first.quantity) or _LAYERS[first.quantity, first.tensor]
+    what = "the loss" if first.tensor == "loss" else f"the {first.quantity} of {first.tensor}"
+    size = f"is off by {first.error:.2g} of its size" if first.error < math.inf else "is not finite"
+    also = [error.tensor for error in in_state[1:] if error.quantity == first.quantity]
+    return (
+        f"{what} {size}; the tolerance is {first.tolerance:.2g}. The error begins in {layer}: "
+        f"all that a step computes before it agrees with the reference. State: {first.state}."
+        + (f" Also wrong: {', '.join(also)}." if also else "")
+    )
+
+
+def _position(error: TensorError) -> int:
+    in_update = error.quantity in _UPDATE
+    return _ORDER.index(error.quantity if in_update else (error.quantity, error.tensor))
+
+
+def _relative_error(expected: Expected, sums: Sequence[float]) -> float:
+    """An estimate of |board - reference| / |reference| over the whole array."""
+    difference = np.asarray(sums) - expected.sums
+    return math.sqrt(np.mean(difference**2)) / _COEFFICIENT_RMS / _scale(expected)
+
+
+def _scale(expected: Expected) -> float:
+    return max(expected.norm, 1e-30)  # below this, float32 products underflow

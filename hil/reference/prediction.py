@@ -1,0 +1,136 @@
+"""What a correct board reports for a step, and how far rounding alone can move each figure."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hil.reference import data, network, update
+from hil.reference.fingerprints import fingerprint
+from hil.reference.tensors import (
+    TENSORS,
+    Array,
+    Shape,
+    Start,
+    Tensors,
+    starting_momentum,
+    starting_weights,
+)
+
+# How far an element of a float32 gradient may be from the true one, as a share of its own size
+# plus its tensor's RMS. It decides which stores could round either way.
+_ELEMENT_DOUBT = 4e-6
+# Late in the schedule 1 + cos cancels, so the rate's error is a share of lr, not of the rate.
+_RATE_DOUBT = 3e-7
+# Another order of summing may lose this many times what NumPy's float32 loses.
+_OTHER_ORDER = 8
+
+
+@dataclass(frozen=True)
+class Expected:
+    sums: Array
+    norm: float  # of the array behind the fingerprint
+    slack: float  # the norm of the difference that rounding can explain in this very state
+
+
+@dataclass(frozen=True)
+class Prediction:
+    loss: float
+    fingerprints: dict[str, dict[str, Expected]]  # by quantity, then by tensor
+    weights: Tensors  # after the step
+    settled: bool  # no stored weight could have rounded the other way
+
+
+class Follower:
+    """Follows a board from a seeded state, one step at a time.
+
+    Rounding never reverses an order. So the lowest and the highest gradient that a correct board
+    could hold, put through the same stores, bound each stored value exactly.
+    """
+
+    def __init__(
+        self, shape: Shape, recipe: update.Recipe, tokens: bytes, start: Start, step: int
+    ) -> None:
+        self._shape, self._recipe, self._tokens, self._step = shape, recipe, tokens, step
+        self.weights = starting_weights(shape, recipe.seed, start, compact=recipe.compact)
+        self._start = start
+        self._momentum: dict[str, list[Array]] = {}  # lowest, likeliest, highest
+
+    def relu_clearance(self) -> float:
+        """How near the next step's nearest ReLU input is to zero, as a share of their RMS."""
+        inputs = network.forward(self.weights, self._windows()[:, :-1]).relu_input
+        return float(np.abs(inputs).min()) / _rms(inputs)
+
+    def advance(self) -> Prediction:
+        recipe, windows = self._recipe, self._windows()
+        if not self._momentum:
+            first = starting_momentum(self._shape, recipe.seed, self._start, compact=recipe.compact)
+            self._momentum = {name: [m] * 3 for name, m in first.items()}
+        single: Tensors = {name: w.astype(np.float32) for name, w in self.weights.items()}
+        loss, shares = update.loss_and_shares(self.weights, windows, compact=recipe.compact)
+        rough = network.loss_and_gradient(single, windows)[1]
+
+        found = {"activation": _activations(self.weights, single, windows)}
+        found |= {"gradient": {}, "momentum": {}, "change": {}}
+        after: Tensors = {}
+        for name in TENSORS:
+            parts = [share[name] for share in shares]
+            found["gradient"][name] = gradient = _expect(np.sum(parts, axis=0), rough[name], name)
+            found["momentum"][name] = self._next_momentum(name, parts, gradient.slack)
+            found["change"][name], after[name] = self._next_weights(name)
+        self.weights = after
+        self._step += 1
+        return Prediction(loss, found, after, not any(e.slack for e in found["change"].values()))
+
+    def _windows(self) -> data.Windows:
+        recipe = self._recipe
+        return data.batch(self._tokens, self._shape.context, recipe.batch, recipe.seed, self._step)
+
+    def _next_momentum(self, name: str, parts: list[Array], slack: float) -> Expected:
+        before = self._momentum[name]
+        even_slack = slack / np.sqrt(parts[0].size) / len(parts)
+        doubts = [_ELEMENT_DOUBT * (np.abs(part) + _rms(part)) + even_slack for part in parts]
+        doubts[0] = doubts[0] + np.finfo(np.float32).eps * np.abs(before[1])
+        self._momentum[name] = low, likeliest, high = [
+            update.next_momentum(
+                m,
+                [part + side * doubt for part, doubt in zip(parts, doubts, strict=True)],
+                name,
+                self._recipe,
+                self._step,
+            )
+            for side, m in zip((-1, 0, 1), before, strict=True)
+        ]
+        return Expected(fingerprint(likeliest, name), _norm(likeliest), _norm(high - low))
+
+    def _next_weights(self, name: str) -> tuple[Expected, Array]:
+        recipe, before = self._recipe, self.weights[name]
+        low, likeliest, high = self._momentum[name]
+        rate, doubt = recipe.rate(self._step), _RATE_DOUBT * recipe.lr * np.abs(likeliest)
+        highest, after, lowest = (
+            update.next_weights(before, descent, name, recipe, self._step)
+            for descent in (rate * low - doubt, rate * likeliest, rate * high + doubt)
+        )
+        # A small update can round to no change at all, and still needs a scale.
+        norm = max(_norm(after - before), rate * _norm(likeliest))
+        return Expected(fingerprint(after - before, name), norm, _norm(highest - lowest)), after
+
+
+def _activations(weights: Tensors, single: Tensors, windows: data.Windows) -> dict[str, Expected]:
+    exact, rough = (network.forward(w, windows[:, :-1]) for w in (weights, single))
+    return {
+        name: _expect(getattr(exact, name).sum(axis=0), getattr(rough, name).sum(axis=0), name)
+        for name in network.ACTIVATIONS
+    }
+
+
+def _expect(exact: Array, rough: Array, name: str) -> Expected:
+    """`rough` is the same array computed in float32, which shows how much cancels in it."""
+    return Expected(fingerprint(exact, name), _norm(exact), _OTHER_ORDER * _norm(rough - exact))
+
+
+def _norm(x: Array) -> float:
+    return float(np.sqrt(np.sum(x * x)))
+
+
+def _rms(x: Array) -> float:
+    return float(np.sqrt(np.mean(x * x)))
