@@ -25,19 +25,26 @@ static size_t next_line(line_buffer *buffer, line_source *source) {
     return 0;
 }
 
-size_t line_merger_read(line_merger *merger, line_source *const sources[LINE_SOURCES],
-                        uint8_t *bytes, size_t capacity) {
+static bool line_is_owed(line_merger *merger, line_source *const sources[LINE_SOURCES]) {
     /* The other source goes first, so that a flood on one cannot shut it out. */
     for (unsigned turn = 1; turn <= LINE_SOURCES && merger->owed == 0; turn++) {
         unsigned source = (merger->latest + turn) % LINE_SOURCES;
         merger->owed = next_line(&merger->buffers[source], sources[source]);
         if (merger->owed > 0) merger->latest = source;
     }
-    size_t count = merger->owed < capacity ? merger->owed : capacity;
-    if (count == 0) return 0;
-    line_buffer *buffer = &merger->buffers[merger->latest];
-    memcpy(bytes, buffer->bytes, count);
-    consume(buffer, count);
-    merger->owed -= count;
-    return count;
+    return merger->owed > 0;
+}
+
+size_t line_merger_read(line_merger *merger, line_source *const sources[LINE_SOURCES],
+                        uint8_t *bytes, size_t capacity) {
+    size_t total = 0;
+    while (total < capacity && line_is_owed(merger, sources)) {
+        line_buffer *buffer = &merger->buffers[merger->latest];
+        size_t count = merger->owed < capacity - total ? merger->owed : capacity - total;
+        memcpy(bytes + total, buffer->bytes, count);
+        consume(buffer, count);
+        merger->owed -= count;
+        total += count;
+    }
+    return total;
 }

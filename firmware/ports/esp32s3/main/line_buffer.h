@@ -26,7 +26,7 @@ typedef struct {
     size_t owed;     /* what remains of that line, to be handed out before any other */
 } line_merger;
 
-/* Hands out the next line, or as much of it as fits. 0 when no line is complete. */
+/* Hands out the lines that are complete, as far as they fit, and returns the count of bytes. */
 size_t line_merger_read(line_merger *merger, line_source *const sources[LINE_SOURCES],
                         uint8_t *bytes, size_t capacity);
 

@@ -9,10 +9,9 @@ endif()
 idf_component_register(SRCS ${sources} INCLUDE_DIRS "${core}" LDFRAGMENTS linker.lf)
 
 # The source decides where a multiply and an add are fused, so that a run's bits do not depend on
-# what the optimizer inlines. The hosted builds hold the core to -Werror; here a warning that is new
-# in Espressif's compiler should not cost anyone a build.
-target_compile_options(${COMPONENT_LIB} PRIVATE
-    -ffp-contract=off -fno-math-errno -Wno-error -Wno-error=all)
+# what the optimizer inlines. The other builds hold the core to -Werror. Here a warning that is new
+# in Espressif's compiler must not cost anyone a build, and only -w undoes ESP-IDF's -Werror=all.
+target_compile_options(${COMPONENT_LIB} PRIVATE -ffp-contract=off -fno-math-errno -w)
 
 if(NOT CONFIG_TRAINER_C_KERNELS)
     message(STATUS "Using the Xtensa kernels. If they fail, set CONFIG_TRAINER_C_KERNELS=y.")

@@ -1,0 +1,122 @@
+"""Building the firmware for a real ESP32-S3."""
+
+import contextlib
+import hashlib
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+
+from hil.bench.locks import hold
+from hil.bench.slot import Tell
+from hil.build import workspace
+from hil.build.espressif import INSTALL_ADVICE, BuildTool, find_tool
+from hil.build.load import load_build
+from hil.errors import BenchError, FirmwareError, HilError
+
+_LOCK_WAIT_S = 1800
+_PROGRESS_S = 30
+_STOP_S = 2
+_SHOWN_LINES = 20
+_SHOWN_COLUMNS = 300
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+# What a compiler, assembler, linker or size check says of the code, unlike a failed download.
+_CODE_ERROR = re.compile(
+    r":\d+: (fatal )?error: |undefined reference to|multiple definition of|region `\S+ overflowed"
+    r"|partition is too small|greater than maximum allowed|dangerous relocation",
+    re.IGNORECASE,
+)
+
+
+def build_silicon(firmware: Path, tell: Tell, *, c_kernels: bool = False) -> Path:
+    """Build with idf.py or PlatformIO. Returns a folder in idf.py's layout that never changes."""
+    sources = workspace.read_sources(firmware)
+    if c_kernels:
+        sources[workspace.DEFAULTS] += b"\nCONFIG_TRAINER_C_KERNELS=y\n"
+    tool = find_tool()
+    if tool is None:
+        raise BenchError(
+            "building for the ESP32-S3 needs ESP-IDF or PlatformIO, and neither was found. "
+            f"{INSTALL_ADVICE}",
+            cause="no-tool",
+        )
+    _warn_of_menuconfig(firmware / workspace.PROJECT, tell)
+    key = hashlib.sha256(ascii((firmware.resolve(), tool.command, c_kernels)).encode()).hexdigest()
+    try:
+        folder = workspace.workspaces_dir() / key[:12]
+        with hold(folder.parent, folder.name, label="the build", wait_s=_LOCK_WAIT_S, tell=tell):
+            workspace.update(folder, sources)
+            log = folder / "build.log"
+            tell(f"Building {firmware} with {tool.name}; the first time takes minutes. Log: {log}")
+            if _run(tool, folder / workspace.PROJECT, log, tell):
+                raise _failure(tool, log, firmware, c_kernels)
+            # Copied while the lock is held, since the next build overwrites the tool's output.
+            return load_build(folder / workspace.PROJECT / tool.output).folder
+    except OSError as error:
+        raise BenchError(
+            f"cannot build with {tool.name}: {error}. Check that it runs, and that the cache "
+            "(HIL_CACHE_DIR) has room."
+        ) from error
+
+
+def _warn_of_menuconfig(project: Path, tell: Tell) -> None:
+    for name in ("sdkconfig", "sdkconfig.n16r8"):
+        if (project / name).exists():
+            tell(f"Not using {project / name}: put lasting settings in sdkconfig.defaults.")
+
+
+def _run(tool: BuildTool, project: Path, log: Path, tell: Tell) -> int:
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            tool.command,
+            cwd=project,
+            env={**os.environ, "PWD": str(project), **tool.environment},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            process_group=0,
+        )
+    try:
+        while True:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return process.wait(_PROGRESS_S)
+            tell(f"{tool.name}: {''.join(_lines(log)[-1:])}")
+    finally:
+        if process.returncode is None:
+            _stop(process)
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """End the whole group, so that no compiler writes to the workspace after the lock is freed."""
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            os.killpg(process.pid, number)
+            process.wait(_STOP_S)
+
+
+def _lines(log: Path) -> list[str]:
+    text = _COLOUR.sub("", log.read_text(errors="replace"))
+    return [line for line in text.splitlines() if line.strip()]
+
+
+def _failure(tool: BuildTool, log: Path, firmware: Path, c_kernels: bool) -> HilError:
+    lines = [line.replace(f"{log.parent}/", f"{firmware}/") for line in _lines(log)]
+    # A parallel build carries on for a while, so the cause may be far above the end.
+    causes = [line for line in lines if _CODE_ERROR.search(line)]
+    end = lines[-_SHOWN_LINES:]
+    shown = [line for line in causes[:_SHOWN_LINES] if line not in end] + end
+    message = [
+        f"the build with {tool.name} failed. Its log, {log}, ends:",
+        *(f"  {line[:_SHOWN_COLUMNS]}" for line in shown),
+    ]
+    if not causes:
+        message.append(
+            f"No compiler error shows, so check {tool.name}'s installation and its downloads. "
+            f"To start afresh, delete {log.parent}."
+        )
+    if not c_kernels:
+        message.append(
+            "If the assembly kernels are at fault, try --c-kernels (CONFIG_TRAINER_C_KERNELS=y)."
+        )
+    return (FirmwareError if causes else BenchError)("\n".join(message), cause="build")
