@@ -104,7 +104,7 @@ SIGNS = (
         (
             # From 5.5 a read error is also a mere warning, with a fallback that works.
             r"E \([\d:.]+\) \w*psram: PSRAM ID read error",
-            r"PSRAM (?:chip (?:not found or|is not connected)|init failed!)",
+            r"PSRAM (?:chip (?:not found or|is not connected)|init failed!|not found: training)",
             r"RAM enabled but initialization failed",
             r"Failed to init external RAM",
             r"External RAM (?:failed memory test|could not be added)",

@@ -1,0 +1,111 @@
+"""An SH1106 and its 128 x 64 panel: I2C transactions in, a picture out.
+
+It starts as the controller does at power-on: dark, with noise in its RAM. So a missing command,
+a wrong column offset or an SSD1306's addressing mode spoils the picture, as it would on glass.
+"""
+
+import random
+import struct
+import zlib
+
+WIDTH, HEIGHT = 128, 64
+
+_RAM_COLUMNS = 132
+_HIDDEN_COLUMNS = (_RAM_COLUMNS - WIDTH) // 2
+_ONE_BYTE, _DATA = 0x80, 0x40  # the control byte's Co and D/C bits
+
+_CONTRAST, _MULTIPLEX, _PUMP, _OFFSET, _ROW_WIRING = 0x81, 0xA8, 0xAD, 0xD3, 0xDA
+# The commands that take an argument, with its value at power-on.
+_REGISTERS = {
+    _CONTRAST: 0x80, _MULTIPLEX: 0x3F, _PUMP: 0x8B, _OFFSET: 0, _ROW_WIRING: 0x12,
+    0xD5: 0x50, 0xD9: 0x22, 0xDB: 0x35,
+}  # fmt: skip
+# The commands whose lowest bit is a switch, which is off at power-on.
+_COLUMNS_REVERSED, _ALL_LIT, _INVERTED, _PANEL_ON = 0xA0, 0xA4, 0xA6, 0xAE
+
+_SCALE, _MARGIN = 4, 3  # image pixels to a dot; dots of border
+_PALETTE = bytes.fromhex("05070a 0e1218 d8f0ff")  # the gaps, a dark dot, a lit dot
+
+
+class Sh1106:
+    def __init__(self) -> None:
+        self._ram = bytearray(random.Random(0).randbytes(_RAM_COLUMNS * HEIGHT // 8))
+        self._registers = dict(_REGISTERS)
+        self._switches = dict.fromkeys((_COLUMNS_REVERSED, _ALL_LIT, _INVERTED, _PANEL_ON), False)
+        self._rows_reversed = False
+        self._page = self._column = self._start_line = 0
+        self._awaiting: int | None = None
+
+    def write(self, transaction: bytes) -> None:
+        """The bytes after the address."""
+        rest = transaction
+        while rest:
+            control = rest[0]
+            end = 2 if control & _ONE_BYTE else len(rest)
+            for byte in rest[1:end]:
+                (self._store if control & _DATA else self._obey)(byte)
+            rest = rest[end:]
+
+    def pixels(self) -> list[list[bool]]:
+        """Rows from the top, with the module's pins at the top."""
+        return [[self._lit(x, y) for x in range(WIDTH)] for y in range(HEIGHT)]
+
+    def png(self) -> bytes:
+        dots = {lit: bytes([1 + lit] * (_SCALE - 1) + [0]) for lit in (False, True)}
+        side = bytes(_MARGIN * _SCALE)
+        blank = bytes(WIDTH * _SCALE + 2 * len(side))
+        lines = [blank] * len(side)
+        for row in self.pixels():
+            lines += [side + b"".join(dots[lit] for lit in row) + side] * (_SCALE - 1) + [blank]
+        return _indexed_png(lines + [blank] * len(side))
+
+    def _store(self, byte: int) -> None:
+        # The column stops at the end of the RAM, and the page never moves by itself.
+        if self._column < _RAM_COLUMNS:
+            self._ram[self._page * _RAM_COLUMNS + self._column] = byte
+            self._column += 1
+
+    def _obey(self, byte: int) -> None:
+        if self._awaiting is not None:
+            self._registers[self._awaiting], self._awaiting = byte, None
+        elif byte in self._registers:
+            self._awaiting = byte
+        elif byte & 0xFE in self._switches:
+            self._switches[byte & 0xFE] = bool(byte & 1)
+        elif byte <= 0x0F:
+            self._column = self._column & 0xF0 | byte
+        elif byte <= 0x1F:
+            self._column = (byte & 0x0F) << 4 | self._column & 0x0F
+        elif 0x40 <= byte <= 0x7F:
+            self._start_line = byte & 0x3F
+        elif 0xB0 <= byte <= 0xB7:
+            self._page = byte & 7
+        elif 0xC0 <= byte <= 0xCF:
+            self._rows_reversed = bool(byte & 8)
+
+    def _lit(self, x: int, y: int) -> bool:
+        # The usual module has its glass turned half round: segment and common 0 are bottom right.
+        segment, common = _RAM_COLUMNS - 1 - _HIDDEN_COLUMNS - x, HEIGHT - 1 - y
+        if not self._registers[_ROW_WIRING] & 0x10:  # driven in sequence, but wired alternately
+            common = common // 2 + common % 2 * HEIGHT // 2
+        last_row = self._registers[_MULTIPLEX] & 0x3F
+        if not (self._switches[_PANEL_ON] and self._registers[_PUMP] & 1) or common > last_row:
+            return False
+        row = last_row - common if self._rows_reversed else common
+        row = (row + self._start_line + self._registers[_OFFSET]) % HEIGHT
+        column = _RAM_COLUMNS - 1 - segment if self._switches[_COLUMNS_REVERSED] else segment
+        stored = bool(self._ram[row // 8 * _RAM_COLUMNS + column] >> row % 8 & 1)
+        return self._switches[_ALL_LIT] or stored != self._switches[_INVERTED]
+
+
+def _indexed_png(lines: list[bytes]) -> bytes:
+    chunks = (
+        b"IHDR" + struct.pack(">IIBBBBB", len(lines[0]), len(lines), 8, 3, 0, 0, 0),
+        b"PLTE" + _PALETTE,
+        b"IDAT" + zlib.compress(b"".join(b"\0" + line for line in lines)),
+        b"IEND",
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        for chunk in chunks
+    )
