@@ -60,9 +60,11 @@ def headroom(measurement: Measurement) -> float | None:
     value = measurement.value
     if value is None or not math.isfinite(value):
         return None
-    above = [] if measurement.minimum is None else [value - measurement.minimum]
-    below = [] if measurement.maximum is None else [measurement.maximum - value]
-    return min(above + below, default=None)
+    low, high = measurement.minimum, measurement.maximum
+    rooms = [] if high is None else [high - value]
+    if low is not None and (measurement.lower_is_worse or value < low):
+        rooms.append(value - low)
+    return min(rooms, default=None)
 
 
 def change(measurement: Measurement) -> str:

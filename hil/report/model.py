@@ -54,6 +54,12 @@ class Measurement(_Record):
     regressed: bool = False  # worse than the baseline by more than its allowance
     trend: tuple[TrendPoint, ...] = ()  # oldest first, without this run
 
+    @property
+    def lower_is_worse(self) -> bool:
+        """A time's minimum only shows that the clock runs: a faster step is no worse."""
+        is_time = self.unit in ("us", "instructions") and self.maximum is not None
+        return self.minimum is not None and not is_time
+
 
 class Case(_Record):
     name: str

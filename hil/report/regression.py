@@ -23,8 +23,7 @@ _BYTES_ALLOWANCE = (512, 16 * 1024)  # least and most
 _QUIET_NOISE = 0.01
 _QUIET_ALLOWANCE = 0.032
 _NOISY_SIGMAS = 4
-_EARLY_ALLOWANCE = 0.10
-_EARLY_SIGMAS = 10
+_EARLY_SIGMAS = 10  # a few runs say little about the noise
 _WINDOW_RUNS = 200
 _RECENT_RUNS = 9
 
@@ -48,8 +47,8 @@ def rule_for(measurement: Measurement, clock: str) -> Rule | None:
 
 def bad_signs(measurement: Measurement) -> tuple[int, ...]:
     """The directions in which it gets worse: towards its limits."""
-    limits = ((1, measurement.maximum), (-1, measurement.minimum))
-    return tuple(sign for sign, limit in limits if limit is not None)
+    worse = {1: measurement.maximum is not None, -1: measurement.lower_is_worse}
+    return tuple(sign for sign in worse if worse[sign])
 
 
 def compare(
@@ -99,7 +98,7 @@ def _noisy(value: float, earlier: Sequence[float], sign: int) -> Comparison:
 def _allowed_fraction(window: Sequence[float]) -> float:
     noise = _relative_noise(window)
     if len(window) < FULL_RUNS:
-        return max(_EARLY_ALLOWANCE, _EARLY_SIGMAS * noise)
+        return max(_QUIET_ALLOWANCE, _EARLY_SIGMAS * noise)
     doubt = 3 / math.sqrt(len(window))  # about three standard errors of that estimate
     return _QUIET_ALLOWANCE if noise <= _QUIET_NOISE * (1 + doubt) else _NOISY_SIGMAS * noise
 

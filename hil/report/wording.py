@@ -12,7 +12,7 @@ MAX_LISTED = 50  # of failures, frames, retries or warnings, for each board
 
 _KINDS = {"esp32s3": "ESP32-S3 silicon", "virtual": "virtual board", "xtensa": "emulated Xtensa"}
 _CLOCKS = {
-    "measured": "times measured on the chip",
+    "measured": "times are measured on the chip",
     "host-cpu": "times are host CPU time, and say nothing about silicon",
     "instructions": "times come from instruction counts, not from silicon",
     "": "it gave no times",

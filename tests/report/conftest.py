@@ -14,6 +14,7 @@ from hil.report.model import (
     TensorError,
     TrendPoint,
 )
+from hil.report.publish import publish
 
 
 class Make:
@@ -116,6 +117,15 @@ class Make:
         )
         run = dict.fromkeys(("command", "commit", "commit_subject", "branch"), text)
         return self.results(board, board, warnings=(text,), **run)
+
+
+@pytest.fixture
+def publish_to(tmp_path):
+    def run(results, name="results"):
+        publish(results, tmp_path / name)
+        return tmp_path / name
+
+    return run
 
 
 @pytest.fixture

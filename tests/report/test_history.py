@@ -1,0 +1,219 @@
+import shutil
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from hil.errors import UsageError
+from hil.report import database
+from hil.report.database import history_path
+from hil.report.history import accept, judge_and_record
+from hil.report.model import Case
+
+GOLDEN = Path(__file__).with_name("golden") / "history-v1.sqlite"
+FAILED = (Case(name="test_loss", outcome="failed"),)
+BRANCH = {"on_main": False, "branch": "bigger"}
+
+
+@pytest.fixture
+def run(make):
+    """Judge and record a run that has one measurement."""
+
+    def judge(value, *, measured=None, board=None, **fields):
+        measurement = make.measurement(value=value, **measured or {})
+        boards = [make.board(measurements=(measurement,), **board or {})]
+        return judge_and_record(make.results(*boards, **fields))
+
+    return judge
+
+
+def baseline(results):
+    return results.boards[0].measurements[0].baseline
+
+
+def last_case(results):
+    return results.boards[0].cases[-1]
+
+
+def test_a_regression_fails_and_names_the_last_good_commit(run):
+    run(100_000)
+    good = run(100_100)
+    run(100_000, **BRANCH)
+    run(110_000)
+    results = run(110_000)
+    assert results.exit_code == 1
+    assert last_case(results).message == (
+        "state_bytes went from 97.7 KiB to 107 KiB (+10.0%); the allowance is 1,000 B. The last "
+        f"good commit is {good.commit[:10]}. If this is deliberate, run `hil baseline`."
+    )
+    assert [point.value for point in results.boards[0].measurements[0].trend] == [100_000, 100_100]
+
+
+def test_small_steps_add_up(run):
+    first, second, third = (run(value) for value in (100_000, 100_600, 101_200))
+    assert (first.verdict, second.verdict, third.verdict) == ("passed", "passed", "failed")
+    assert "crept" in last_case(third).message
+
+
+@pytest.mark.parametrize(
+    ("measured", "worse"),
+    [
+        ({"maximum": 1e6}, [110_000]),
+        ({"maximum": None, "minimum": 1}, [90_000]),
+        ({"maximum": 1e6, "minimum": 1}, [90_000, 110_000]),
+        ({"maximum": 1e6, "minimum": 1, "unit": "us"}, [110_000]),
+        ({"maximum": None}, []),
+        ({"nature": "untracked"}, []),
+    ],
+)
+def test_worse_is_towards_the_limit(run, measured, worse):
+    run(100_000, measured=measured)
+    values = (90_000, 110_000)
+    assert [x for x in values if run(x, measured=measured, **BRANCH).exit_code] == worse
+
+
+@pytest.mark.parametrize(
+    ("clock", "flagged"),
+    [("instructions", [1.02, 1.05, 9]), ("measured", [1.05, 9]), ("host-cpu", []), ("new", [])],
+)
+def test_the_clock_decides_how_a_time_is_gated(run, clock, flagged):
+    timed = {"measured": {"unit": "us", "nature": "timed"}, "board": {"clock": clock}}
+    for _ in range(5):
+        run(1000, **timed)
+    assert [x for x in (1.02, 1.05, 9) if run(1000 * x, **timed, **BRANCH).exit_code] == flagged
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        BRANCH,
+        {"dirty": True},
+        {"commit": None},
+        {"board": {"fault": "noisy-line"}},
+        {"board": {"cases": FAILED}},
+        {"board": {"cases": ()}},
+    ],
+)
+def test_only_clean_passing_runs_of_main_feed_the_baseline(run, fields):
+    run(100_000)
+    run(50_000, **fields)
+    assert baseline(run(100_000)) == 100_000
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"command": "smoke"},
+        {"pytest_args": ("-k", "memory")},
+        {"board": {"name": "desk-2"}},
+        {"board": {"mac": "02aabbccddee"}},
+        {"board": {"kind": "virtual"}},
+        {"board": {"clock": "instructions"}},
+        {"board": {"job": {"width": 32}}},
+    ],
+)
+def test_series_are_never_mixed(run, fields):
+    run(100_000)
+    assert baseline(run(200_000, **fields)) is None
+
+
+def test_a_board_keeps_its_series_when_it_or_its_corpus_is_renamed(run):
+    run(100_000, board={"mac": "02aabbccddee", "name": "old", "job": {"corpus": "a.txt"}})
+    renamed = {"mac": "02aabbccddee", "name": "new", "job": {"corpus": "b.txt"}}
+    assert baseline(run(100_000, board=renamed)) == 100_000
+
+
+def test_a_change_accepted_on_main_is_the_new_baseline(run):
+    old = run(100_000)
+    assert [each.in_force for each in accept(run(110_000))] == [True]
+    assert run(100_000, commit=old.commit).verdict == "passed"  # an old job, run again
+    assert baseline(run(110_000)) == 110_000
+    assert run(120_000).verdict == "failed"
+
+
+def test_a_change_accepted_on_a_branch_waits_for_main(run):
+    run(100_000)
+    assert [each.in_force for each in accept(run(110_000, **BRANCH))] == [False]
+    assert run(110_000, **BRANCH).verdict == "passed"
+    assert run(120_000, **BRANCH).verdict == "failed"
+    assert baseline(run(100_000)) == 100_000
+    assert run(110_000).verdict == "passed"
+    assert baseline(run(110_000)) == 110_000
+    run(100_000)
+    assert run(110_000).verdict == "failed"  # the acceptance was used up
+
+
+def test_a_run_with_another_failure_cannot_be_accepted(run):
+    run(100_000)
+    with pytest.raises(UsageError, match="did not pass test_loss"):
+        accept(run(110_000, board={"cases": FAILED}))
+    assert run(110_000).verdict == "failed"
+
+
+def test_results_of_another_machine_cannot_be_accepted(run):
+    run(100_000)
+    results = run(110_000)
+    history_path().unlink()
+    with pytest.raises(UsageError, match="on the machine"):
+        accept(results)
+
+
+def test_hil_baseline_accepts_the_last_run(run, hil, publish_to):
+    run(100_000)
+    publish_to(run(110_000))
+    done = hil("baseline")
+    assert done.stdout == "desk-1: state_bytes at 107 KiB (+10.0%) is now the baseline\n"
+    assert run(110_000).verdict == "passed"
+
+
+def test_concurrent_runs_are_all_recorded(run, make, monkeypatch):
+    monkeypatch.setattr(database, "LOCK_WAIT_S", 120)
+    runs = [make.results(make.board()) for _ in range(24)]
+    with ThreadPoolExecutor(8) as pool:
+        assert {each.verdict for each in pool.map(judge_and_record, runs)} == {"passed"}
+    assert len(run(100_000).boards[0].measurements[0].trend) == 24
+
+
+def execute(statement):
+    with closing(sqlite3.connect(history_path(), isolation_level=None)) as db:
+        db.executescript(statement)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "told"),
+    [
+        (lambda path: path.write_text("not a database\n" * 99), "move it away"),
+        (lambda path: path.write_bytes(path.read_bytes()[:5000]), "move it away"),
+        (lambda path: execute("DROP TABLE samples"), "move it away"),
+        (lambda path: (path.unlink(), execute("CREATE TABLE songs (title)")), "another program"),
+        (lambda path: execute("PRAGMA user_version = 2"), "Upgrade esp-train-hil"),
+    ],
+)
+def test_an_unusable_history_gives_no_verdict_and_is_left_untouched(run, spoil, told):
+    run(100_000)
+    spoil(history_path())
+    before = history_path().read_bytes()
+    results = run(100_000)
+    assert results.exit_code == 3
+    assert told in last_case(results).message
+    assert run(100_000, board={"cases": FAILED}).exit_code == 1
+    assert history_path().read_bytes() == before
+
+
+def test_a_locked_history_gives_no_verdict(run, monkeypatch):
+    run(100_000)
+    monkeypatch.setattr(database, "LOCK_WAIT_S", 0.05)
+    with closing(sqlite3.connect(history_path(), isolation_level=None)) as db:
+        db.execute("BEGIN EXCLUSIVE")
+        assert "stayed locked" in last_case(run(100_000)).message
+    assert run(100_000).verdict == "passed"
+
+
+def test_a_history_of_schema_1_opens_for_ever(run):
+    # Main went from 100,000 to an accepted 110,000, and 130,000 was then accepted on a branch.
+    shutil.copyfile(GOLDEN, history_path())
+    results = run(130_000, **BRANCH)
+    assert (baseline(results), results.verdict) == (110_000, "passed")
+    assert run(140_000, **BRANCH).verdict == "failed"
