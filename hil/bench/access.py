@@ -67,7 +67,10 @@ def _users_in_proc(device: str) -> dict[int, str]:
     found = {}
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):  # another account's, or just ended
-            if any(_link_target(link) == device for link in (process / "fd").iterdir()):
+            files = {_link_target(link) for link in (process / "fd").iterdir()}
+            # Whoever serves a pty, as the virtual chip does, keeps both of its ends open.
+            serves = device.startswith("/dev/pts/") and files & {"/dev/ptmx", "/dev/pts/ptmx"}
+            if device in files and not serves:
                 found[int(process.name)] = (process / "comm").read_text(errors="replace").strip()
     return found
 

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -13,6 +13,7 @@ VERSION = 1
 MAX_BOARDS = 64
 
 _Text = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
+_LABGRID_PORT = 20408
 _LOCAL_KEYS = ("serial", "location", "mac", "power_cycle", "power_cycle_timeout_s")
 
 
@@ -44,6 +45,14 @@ class BoardEntry(BaseModel):
     @classmethod
     def _trimmed(cls, text: object) -> object:
         return text.strip() if isinstance(text, str) else text
+
+    @field_validator("coordinator")
+    @classmethod
+    def _host_and_port(cls, text: str) -> str:
+        address = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\])(?::([0-9]{1,5}))?", text)
+        if not address or not 0 < int(address[2] or _LABGRID_PORT) < 65536:
+            raise ValueError('write HOST or HOST:PORT, such as "lab.example:20408"')
+        return f"{address[1]}:{address[2] or _LABGRID_PORT}"
 
     @field_validator("power_cycle", mode="before")
     @classmethod
@@ -79,20 +88,8 @@ class BoardEntry(BaseModel):
 class BenchFile(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    version: Annotated[int, Field(strict=True)]
+    version: Literal[1]
     boards: Annotated[dict[str, BoardEntry], Field(max_length=MAX_BOARDS)] = {}
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_version(cls, document: object) -> object:
-        """First, since a later version's keys would otherwise be reported as mistakes."""
-        version = document.get("version") if isinstance(document, dict) else None
-        if isinstance(version, int) and version != VERSION:
-            way_out = "Upgrade esp-train-hil" if version > VERSION else f"Write version = {VERSION}"
-            raise ValueError(
-                f"it has version {version}, and this release reads {VERSION}. {way_out}"
-            )
-        return document
 
     @model_validator(mode="after")
     def _each_board_once(self) -> Self:
@@ -100,12 +97,12 @@ class BenchFile(BaseModel):
         for name, board in self.boards.items():
             check_name(name)
             marks = {
-                f"name {name.lower()}": "Rename one",
+                f"name {name}": "Rename one",
                 f"MAC {board.mac}" if board.mac else "": "Enrol each board once",
-                str(board.identity).lower(): "Give each its own USB location",
+                str(board.identity): "Give each its own USB location",
             }
             for mark, way_out in marks.items():
-                if mark and (first := seen.setdefault(mark, name)) != name:
+                if mark and (first := seen.setdefault(mark.lower(), name)) != name:
                     raise ValueError(f"{first} and {name} have the same {mark}. {way_out}")
         return self
 

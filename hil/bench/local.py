@@ -78,6 +78,10 @@ class UsbTarget:
     def trouble(self, ports: list[usb.UsbPort]) -> quarantine.Trouble | None:
         return quarantine.look_up(machine_folder(), self.board_keys(ports))
 
+    def release(self) -> bool:
+        """End its quarantine, or its count towards one. False if it had neither."""
+        return quarantine.clear(machine_folder(), self.board_keys(usb.list_ports())) is not None
+
     @contextlib.contextmanager
     def claim(self, wait_s: float, tell: Tell) -> Iterator["UsbSlot"]:
         """An absent board can be claimed, so that its power can be cycled."""

@@ -1,7 +1,7 @@
 """Kernel-held locks that say who holds them.
 
 This uses flock directly, since the holder's note lives in the locked file, which is shared between
-accounts and never removed. The kernel frees a lock the moment that its process ends.
+accounts. The kernel frees a lock the moment that its process ends.
 """
 
 import contextlib
@@ -78,6 +78,20 @@ def holder(folder: Path, key: str) -> str | None:
     finally:
         os.close(descriptor)
     return None
+
+
+def exists(folder: Path, key: str) -> bool:
+    """Whether anyone has taken this lock here, since it was last removed."""
+    descriptor = shared_files.open_existing(_path(folder, key))
+    if descriptor is not None:
+        os.close(descriptor)
+    return descriptor is not None
+
+
+def remove(folder: Path, key: str) -> None:
+    """Tidy away a lock that nobody will take again, if this account may."""
+    with contextlib.suppress(OSError):
+        _path(folder, key).unlink()
 
 
 def _path(folder: Path, key: str) -> Path:

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,8 @@ class PowerSwitch:
     command: tuple[str, ...]
     timeout_s: float
     folder: Path  # the bench file's, where a relative path in the command starts
+    environment: Mapping[str, str] | None = None
+    advice: str = "Check power_cycle in the bench file."
 
     def cycle(self, board: str) -> None:
         # A file, since a pipe would make us wait for any daemon that the command leaves behind.
@@ -35,8 +38,7 @@ class PowerSwitch:
                 said = " ".join(output.read().decode(errors="replace").split())
                 problem = f"ended with status {status}" + (f" ({said})" if said else "")
         raise BenchError(
-            f"{board}: the power-cycle command {self.command[0]} {problem}. "
-            "Check power_cycle in the bench file.",
+            f"{board}: the power-cycle command {self.command[0]} {problem}. {self.advice}",
             cause="power-cycle",
         )
 
@@ -44,6 +46,7 @@ class PowerSwitch:
         with subprocess.Popen(
             self.command,
             cwd=self.folder,
+            env=self.environment,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from hil.bench import usb
 from hil.bench.local import PortTarget, UsbTarget
 from hil.bench.power import PowerSwitch
+from hil.bench.remote.target import RemoteTarget
 from hil.bench.slot import Target
 from hil.errors import BenchError, UsageError
 
@@ -22,12 +23,21 @@ _WITHOUT_A_BOARD = "Without a board, use `--bench virtual`."
 
 
 def resolve(
-    bench: str | None, port: str | None, *, fault: str | None = None, paced: bool = False
+    bench: str | None,
+    port: str | None,
+    *,
+    fault: str | None = None,
+    paced: bool = False,
+    seek_run: bool = False,
 ) -> list[Target]:
-    """`fault` is NAME, for every board, or NAME:BOARD. Real boards never become virtual ones."""
+    """`fault` is NAME, for every board, or NAME:BOARD. Real boards never become virtual ones.
+
+    `seek_run` is for commands that look at a run: of a labgrid board's places, they want the one
+    that holds it.
+    """
     if bench is not None and port is not None:
         raise UsageError("--bench and --port both choose the boards. Give one of them.")
-    if bench is not None and (names := _virtual_names(bench)):
+    if bench is not None and (names := virtual_names(bench)):
         return _virtual_targets(names, fault, paced)
     if fault is not None or paced:
         option = "--paced" if fault is None else "--fault"
@@ -41,9 +51,9 @@ def resolve(
             f"`hil boards --save`, or name one with --port. {_WITHOUT_A_BOARD}",
             cause="no-board",
         )
-    targets = enrolled(path)
+    targets = enrolled(path, seek_run=seek_run)
     _require_a_board(path, targets)
-    return targets
+    return [*targets]
 
 
 def bench_path(bench: str | None) -> Path:
@@ -63,12 +73,12 @@ def bench_path(bench: str | None) -> Path:
     )
 
 
-def enrolled(path: Path) -> list[Target]:
+def enrolled(path: Path, *, seek_run: bool = False) -> list[UsbTarget | RemoteTarget]:
     """Every board of a bench file, attached or not."""
     from hil.bench.inventory import load_bench
 
     boards = load_bench(path).boards
-    return [_enrolled_target(name, entry, path) for name, entry in boards.items()]
+    return [_enrolled_target(name, entry, path, seek_run) for name, entry in boards.items()]
 
 
 def port_target(port: str) -> UsbTarget | PortTarget:
@@ -95,7 +105,7 @@ def _url_name(url: str) -> str:
     raise UsageError(f"--port {url}: a URL is rfc2217://HOST:PORT or socket://HOST:PORT.")
 
 
-def _virtual_names(bench: str) -> list[str]:
+def virtual_names(bench: str) -> list[str]:
     if bench in ("virtual", "xtensa"):
         return [bench]
     if not bench.startswith("virtual:"):
@@ -121,7 +131,11 @@ def _virtual_targets(names: list[str], fault: str | None, paced: bool) -> list[T
     return [VirtualTarget(name, kind, fault=faults.get(name), paced=paced) for name in names]
 
 
-def _enrolled_target(name: str, entry: "BoardEntry", path: Path) -> Target:
+def _enrolled_target(
+    name: str, entry: "BoardEntry", path: Path, seek_run: bool
+) -> UsbTarget | RemoteTarget:
+    if entry.coordinator:
+        return RemoteTarget(name, entry.coordinator, entry.tags, seek_run)
     switch = None
     if entry.power_cycle:
         folder = path.absolute().parent
@@ -129,7 +143,7 @@ def _enrolled_target(name: str, entry: "BoardEntry", path: Path) -> Target:
     return UsbTarget(name, entry.identity, entry.mac, switch)
 
 
-def _require_a_board(path: Path, targets: list[Target]) -> None:
+def _require_a_board(path: Path, targets: list[UsbTarget | RemoteTarget]) -> None:
     ports = usb.list_ports()
     owners: dict[str, str] = {}
     absences = []

@@ -1,0 +1,1 @@
+"""Checks of what a bench needs, each with its fix."""

@@ -1,0 +1,70 @@
+"""Checks of one board: its port, and then its chip, flash and PSRAM."""
+
+import dataclasses
+import os
+from collections.abc import Iterator
+
+from hil.bench.access import permission_fix, port_users
+from hil.bench.doctor.finding import Finding
+from hil.bench.glance import Chip, examine
+from hil.bench.local import UsbTarget
+from hil.bench.slot import Target, Tell
+from hil.bench.usb import spell_mac
+from hil.errors import HilError
+
+_FLASH_BYTES = 16 << 20
+_PSRAM_BYTES = 7 << 20  # of 8 MiB, the firmware may see a little less
+_MODULE = "Use an ESP32-S3 N16R8 module."
+
+
+def check_board(target: Target, tell: Tell) -> list[Finding]:
+    """A board that is locked or open elsewhere is left alone."""
+    findings: list[Finding] = []
+    try:
+        with target.claim(0, tell) as slot:
+            findings.append(check_port(slot.locate()))
+            if findings[0].status == "ok":
+                chip = examine(slot, lambda message: tell(f"{target.name}: {message}"))
+                findings += judge_chip(chip)
+                if isinstance(target, UsbTarget) and not slot.mac:
+                    detail = (
+                        "its bridge does not report the MAC, so a swapped board would go "
+                        "unnoticed. Enrol it, and run `hil boards --identify`."
+                    )
+                    findings.append(Finding("identity", "warning", detail))
+    except HilError as error:
+        if error.cause == "locked":
+            findings.append(Finding("board", "warning", f"not checked: {error}"))
+        else:
+            findings.append(Finding("board", "problem", str(error)))
+    return [dataclasses.replace(finding, board=target.name) for finding in findings]
+
+
+def check_port(port: str) -> Finding:
+    """Opens nothing."""
+    if "://" in port:
+        return Finding("port", "ok", f"it is at {port}")
+    if not os.access(port, os.R_OK | os.W_OK):
+        return Finding("port", "problem", f"no permission to open {port}. {permission_fix(port)}")
+    if users := port_users(port):
+        return Finding("port", "problem", f"{port} is open in {', '.join(users)}. Close that.")
+    return Finding("port", "ok", f"{port} is free, and you may open it")
+
+
+def judge_chip(chip: Chip) -> Iterator[Finding]:
+    run = ", and holds a run that `hil status` shows" if chip.holds_run else ""
+    yield Finding("chip", "ok", f"{chip.name}, with the MAC {spell_mac(chip.mac)}{run}")
+
+    flash = f"{chip.flash_bytes / 2**20:.0f} MiB" if chip.flash_bytes else "an unknown size"
+    if chip.flash_bytes >= _FLASH_BYTES:
+        yield Finding("flash", "ok", flash)
+    else:
+        yield Finding("flash", "problem", f"{flash}, where the firmware needs 16 MiB. {_MODULE}")
+
+    source = "as the firmware finds it" if chip.from_firmware else "by the chip's eFuses"
+    psram = f"{chip.psram_bytes / 2**20:.0f} MiB, {source}"
+    if chip.psram_bytes >= _PSRAM_BYTES:
+        yield Finding("PSRAM", "ok", psram)
+    else:
+        mode = " Build with CONFIG_SPIRAM_MODE_OCT." if chip.from_firmware else ""
+        yield Finding("PSRAM", "problem", f"{psram}, where 8 MiB are needed. {_MODULE}{mode}")

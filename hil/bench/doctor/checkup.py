@@ -1,0 +1,50 @@
+"""All the checks, for the boards that a run would use."""
+
+from collections.abc import Iterator
+
+from hil.bench import targets, usb
+from hil.bench.doctor.boards import check_board, check_port
+from hil.bench.doctor.finding import Finding
+from hil.bench.doctor.machine import check_lock_folder, check_modem_manager
+from hil.bench.doctor.tools import check_build_tools
+from hil.bench.local import UsbTarget
+from hil.bench.slot import Target, Tell
+from hil.errors import BenchError
+
+
+def check_bench(bench: str | None, port: str | None, tell: Tell) -> Iterator[Finding]:
+    """There is always a problem unless some board's chip was seen."""
+    boards: list[Target] = []
+    absence = "no board could be checked. Mend what is listed above, or try again when one is free."
+    try:
+        boards = targets.resolve(bench, port)
+    except BenchError as error:
+        absence = str(error)
+    kind = boards[0].kind if boards else "esp32s3"
+    yield check_build_tools(kind)
+    if kind == "esp32s3":
+        ports = usb.list_ports()
+        yield check_lock_folder()
+        yield check_modem_manager([each for each in ports if each.likely_board])
+        if port is None:
+            yield from _strangers(boards, ports)
+    seen = False
+    for board in boards:
+        for finding in check_board(board, tell):
+            seen = seen or finding.check == "chip"
+            yield finding
+    if not seen:
+        yield Finding("boards", "problem", absence)
+
+
+def _strangers(boards: list[Target], ports: list[usb.UsbPort]) -> Iterator[Finding]:
+    identities = [board.identity for board in boards if isinstance(board, UsbTarget)]
+    for port in ports:
+        if port.likely_board and not any(identity.matches(port) for identity in identities):
+            detail = (
+                f"{port.device} ({port.adapter}) is not enrolled, so it was not opened. "
+                f"If it is a board for tests, run `hil boards --save --port {port.device}`."
+            )
+            yield Finding("boards", "warning", detail)
+            if (access := check_port(port.device)).status != "ok":
+                yield Finding("port", "warning", access.detail)

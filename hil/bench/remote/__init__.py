@@ -1,0 +1,1 @@
+"""Boards on other machines, shared through a labgrid coordinator."""

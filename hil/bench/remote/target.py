@@ -1,0 +1,69 @@
+"""A bench file's labgrid board: whichever free place has its tags.
+
+labgrid is slow to load and optional, so it is imported only when a place is wanted.
+"""
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from hil.bench.slot import Slot, Tell
+
+if TYPE_CHECKING:
+    from hil.bench.remote.coordinator import PlaceView
+
+
+@dataclass(frozen=True)
+class RemoteTarget:
+    kind: ClassVar[str] = "esp32s3"
+
+    name: str
+    coordinator: str
+    tags: Mapping[str, str]
+    seek_run: bool = False  # prefer the place that holds a run, where others avoid it
+
+    @contextlib.contextmanager
+    def claim(self, wait_s: float, tell: Tell) -> Iterator[Slot]:
+        from hil.bench.remote.booking import Booking
+        from hil.bench.remote.owners import as_new_owner
+        from hil.bench.remote.places import PlaceSlot
+
+        deadline = time.monotonic() + wait_s
+        with as_new_owner(self.coordinator, tell) as coordinator:
+            booking = Booking(coordinator, self.name, self.tags, tell)
+            while True:
+                slot = PlaceSlot(coordinator, booking.take(deadline))
+                # The last place is kept whatever it holds, and the command says what it finds.
+                if len(booking.candidates()) < 2 or _holds_run(slot) == self.seek_run:
+                    break
+                booking.pass_over(slot.place, "holds no run" if self.seek_run else "holds a run")
+            tell(f"{self.name}: using the place {slot.place.name}")
+            yield slot
+
+    def places(self) -> list["PlaceView"]:
+        """Those with its tags, without taking any."""
+        from hil.bench.remote.coordinator import connect
+        from hil.bench.remote.owners import person
+
+        with connect(self.coordinator, person()) as coordinator:
+            return [place for place in coordinator.places() if place.has(self.tags)]
+
+    def release(self) -> bool:
+        """End the quarantine of its places. False if none had any trouble."""
+        from hil.bench.remote.coordinator import connect
+        from hil.bench.remote.owners import person
+        from hil.bench.remote.places import TROUBLE_TAG
+
+        names = [place.name for place in self.places() if TROUBLE_TAG in place.tags]
+        with connect(self.coordinator, person()) as coordinator:
+            for name in names:
+                coordinator.set_tags(name, {TROUBLE_TAG: ""})
+        return bool(names)
+
+
+def _holds_run(slot: Slot) -> bool:
+    from hil.bench.glance import holds_run
+
+    return holds_run(slot)

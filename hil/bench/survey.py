@@ -1,0 +1,88 @@
+"""The state of every enrolled or attached board, found without opening a port."""
+
+from dataclasses import dataclass
+
+from hil.bench import quarantine, usb
+from hil.bench.local import UsbTarget
+from hil.bench.remote.target import RemoteTarget
+from hil.errors import BenchError
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    enrolled: bool
+    state: str  # one word, for scripts
+    detail: str = ""
+    port: str | None = None
+    adapter: str | None = None
+    serial: str | None = None
+    location: str | None = None
+    mac: str | None = None
+
+
+def survey(enrolled: list[UsbTarget | RemoteTarget]) -> list[Row]:
+    ports = usb.list_ports()
+    rows = []
+    for target in enrolled:
+        rows += [_usb_row(target, ports)] if isinstance(target, UsbTarget) else _places(target)
+    listed = {row.port for row in rows}
+    return rows + [_stranger(port, ports) for port in ports if port.device not in listed]
+
+
+def _usb_row(target: UsbTarget, ports: list[usb.UsbPort], *, enrolled: bool = True) -> Row:
+    port, state, detail = None, "ready" if enrolled else "not-enrolled", ""
+    try:
+        port = target.find(ports)
+    except BenchError as error:
+        state, detail = error.cause or "missing", str(error)
+    trouble = target.trouble(ports)
+    if trouble and trouble.quarantined:
+        state, detail = "quarantined", quarantine.explain(trouble, target.name)
+    elif holder := target.holder(ports):
+        state, detail = "in-use", f"{target.name} is in use by {holder}."
+    elif trouble and not detail:
+        detail = (
+            f"{target.name} has had bench trouble in its last {trouble.runs} run(s); "
+            f"{quarantine.LIMIT} mean quarantine. The latest: {trouble.last}"
+        )
+    mac = target.mac or (port and port.mac)
+    marks = port or target.identity
+    return Row(
+        name=target.name,
+        enrolled=enrolled,
+        state=state,
+        detail=detail,
+        port=port.device if port else None,
+        adapter=port.adapter if port else None,
+        serial=marks.serial,
+        location=marks.location,
+        mac=usb.spell_mac(mac) if mac else None,
+    )
+
+
+def _stranger(port: usb.UsbPort, ports: list[usb.UsbPort]) -> Row:
+    if identity := usb.identify(port, ports):
+        return _usb_row(UsbTarget(usb.default_name(identity), identity), ports, enrolled=False)
+    why = f"{port.device} has no USB serial or location of its own; use it with --port."
+    return Row("", False, "not-enrolled", why, port.device, port.adapter, port.serial)
+
+
+def _places(target: RemoteTarget) -> list[Row]:
+    from hil.bench.remote.places import occupancy, quarantined, unusable
+
+    try:
+        places = target.places()
+    except BenchError as error:
+        return [Row(target.name, True, "missing", f"{target.name}: {error}")]
+    rows = []
+    for place in places:
+        state, why = "ready", unusable(place, target.name)
+        if why:
+            state = "quarantined" if quarantined(place) else "missing"
+        elif place.owner or place.reserved:
+            state, why = "in-use", occupancy(place)
+        detail = f"{target.name}: the place {place.name} {why}." if why else ""
+        mac = place.tags.get("mac")
+        rows.append(Row(target.name, True, state, detail, place.name, "labgrid place", mac=mac))
+    return rows or [Row(target.name, True, "missing", f"{target.name}: no place has its tags.")]
