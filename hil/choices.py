@@ -42,13 +42,13 @@ class BoardChoice(_Choice):
     fault: str | None = None
     paced: bool = False
 
-    def targets(self) -> list[Target]:
+    def targets(self, *, seek_run: bool = False) -> list[Target]:
         from hil.bench.targets import resolve
 
         bench = self.bench
         if bench is None and self.port is None:
             bench = os.environ.get("HIL_BENCH") or None
-        targets = resolve(bench, self.port, fault=self.fault, paced=self.paced)
+        targets = resolve(bench, self.port, fault=self.fault, paced=self.paced, seek_run=seek_run)
         if os.environ.get("HIL_REAL_BOARDS_ONLY") and any(t.kind != "esp32s3" for t in targets):
             raise UsageError("`tox -e hil` is for real boards only. Use `tox -e virtual`.")
         chosen = [target for target in targets if self.board in (None, target.name)]
@@ -56,8 +56,9 @@ class BoardChoice(_Choice):
             raise UsageError(f"--board {self.board}: the boards are {_names(targets)}.")
         return chosen
 
-    def target(self) -> Target:
-        targets = self.targets()
+    def target(self, *, seek_run: bool = False) -> Target:
+        """With `seek_run`, a shared pool gives the board that holds a run, not one that is free."""
+        targets = self.targets(seek_run=seek_run)
         if len(targets) > 1:
             raise UsageError(f"this command takes one board. Add --board: {_names(targets)}.")
         return targets[0]

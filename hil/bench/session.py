@@ -84,6 +84,8 @@ class Session:
     def attach(self) -> Identity:
         """Talk to the firmware that is running, and disturb nothing."""
         if identity := self.probe(BOOT_S):
+            if self.client.status().job not in ("none", "unknown"):
+                self.client.job()  # its size sets how long to wait for the board
             return identity
         raise BenchError(
             f"this project's firmware does not answer. `hil train` flashes it; "
@@ -97,7 +99,7 @@ class Session:
         self.build = build
         self.client.exchange.elf = build.elf
         try:
-            if self._answers():
+            if self.answers():
                 self._guard(force, keep_run)
             self._flash(Manner())
             self._confirm()
@@ -108,7 +110,7 @@ class Session:
             self.reboot()
         return self.identity
 
-    def _answers(self) -> bool:
+    def answers(self) -> bool:
         """Firmware that is broken, or of another protocol version, is no reason not to flash."""
         try:
             return self.probe() is not None and bool(self.client.status())

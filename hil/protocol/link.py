@@ -11,7 +11,7 @@ from hil.errors import BenchError
 from hil.protocol.frames import FRAME, MAX_LINE_BYTES, Frame, Scanner
 from hil.protocol.log import SerialLog
 
-# Reads block until bytes arrive. This bounds only how long a port with no cancel_read takes to stop.
+# Reads block until bytes arrive. This bounds only the stop of a port with no cancel_read.
 _READ_TIMEOUT_S = 0.2
 _WRITE_TIMEOUT_S = 1.0
 _EVENTS = frozenset({"boot", "step", "saved", "done"})

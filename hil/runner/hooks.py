@@ -10,7 +10,7 @@ import pytest
 
 from hil.checks.budgets import complaint
 from hil.checks.quantities import QUANTITIES
-from hil.errors import HilError
+from hil.errors import BenchError, HilError
 from hil.protocol.refusals import RefusedError
 from hil.report.model import Case, Outcome
 from hil.runner.assignment import TESTS
@@ -97,6 +97,8 @@ class RunHooks:
             report.outcome, report.longrepr = "failed", f"{self.run.assignment.name}: {error}"
             if not isinstance(error, RefusedError) or error.cause in ("no-memory", "no-flash"):
                 self.run.stop_for(error)
+        elif report.failed and self.run.failed_to_start:
+            self.run.stop_for(BenchError(f"the harness failed: {error!r}", cause="harness"))
         self._merge(self._phase_case(item, report, error), report)
         return report
 

@@ -1,0 +1,26 @@
+"""The search for the widest model that a board takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+WIDTH_STEP = 4  # the fast kernels are at their best on multiples of four
+_WIDEST = 4096
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    binds: str  # "psram", "internal" or "flash"
+    why: str
+
+
+def widest(obstacle_at: Callable[[int], Obstacle | None]) -> tuple[int, Obstacle | None]:
+    """The width (0 if none fits), and what stops the next one."""
+    fits, fails = 0, _WIDEST // WIDTH_STEP + 1
+    obstacle = None
+    while fails - fits > 1:
+        middle = (fits + fails) // 2
+        if found := obstacle_at(middle * WIDTH_STEP):
+            fails, obstacle = middle, found
+        else:
+            fits = middle
+    return fits * WIDTH_STEP, obstacle

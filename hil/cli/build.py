@@ -1,0 +1,38 @@
+"""hil build"""
+
+import shutil
+from pathlib import Path
+
+import rich_click as click
+
+from hil.choices import BuildChoice
+from hil.cli import options
+from hil.cli.output import json_option, print_json, say, tell
+from hil.errors import UsageError
+
+_KINDS = ("esp32s3", "virtual", "xtensa")
+
+
+@click.command("build")
+@click.option(
+    "--kind", "--bench", "kind", type=click.Choice(_KINDS), default="esp32s3",
+    help="The kind of board to build for (esp32s3).",
+)  # fmt: skip
+@options.source_options
+@click.option("--out", type=options.PATH, help="Copy the build here, for `hil run --build`.")
+@json_option
+def command(kind: str, builds: BuildChoice, out: Path | None, as_json: bool) -> None:
+    """Build the firmware and check its images. No board is touched."""
+    build = builds.make(kind, tell)
+    if out is not None:
+        try:
+            shutil.copytree(build.folder, out, dirs_exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"cannot write {out}: {error}. Give --out another folder.") from error
+    folder = out or build.folder
+    if as_json:
+        facts = {"kind": build.kind, "build_id": build.build_id, "app_bytes": build.app_bytes}
+        print_json(facts | {"folder": str(folder)})
+    else:
+        tell(f"built {build.build_id[:12]} for the {build.kind} board: {build.app_bytes:,} bytes")
+        say(str(folder))

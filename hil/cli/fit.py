@@ -1,0 +1,49 @@
+"""hil fit"""
+
+import dataclasses
+from pathlib import Path
+
+import rich_click as click
+
+from hil.choices import BoardChoice, BuildChoice, JobChoice
+from hil.cli import options
+from hil.cli.output import json_option, print_json, say, tell
+
+_BINDS = {"psram": "PSRAM", "internal": "internal RAM", "flash": "flash for checkpoints"}
+
+
+@click.command("fit")
+@options.board_options
+@options.unsized_job_options
+@options.build_options
+@options.budgets_option
+@options.force_option
+@json_option
+def command(
+    boards: BoardChoice,
+    settings: JobChoice,
+    builds: BuildChoice,
+    budgets: Path | None,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Find the largest model that this board can train, and prove it with a few real steps."""
+    from hil.bench.session import connect
+    from hil.board import Board
+    from hil.checks.budgets import load_budgets
+    from hil.fit import find_fit
+
+    corpus, target = settings.load_corpus(), boards.target()
+    build = builds.make(target.kind, tell)
+    limits = load_budgets(budgets, build.kind)
+    with connect(target, tell, wait_s=boards.wait) as session:
+        kind = session.provision(build, force=force).kind
+        fit = find_fit(Board(session, settings.job(), corpus, tell), settings, limits, tell)
+    if as_json:
+        board = {"board": target.name, "kind": kind, "compact": settings.compact}
+        print_json(board | dataclasses.asdict(fit))
+        return
+    say(f"{target.name} ({kind} board) trains {fit.params:,} parameters, at width {fit.width}")
+    say(f"What binds is {_BINDS.get(fit.binds, fit.binds)}: {fit.why}.")
+    losses = f"{fit.heldout_before:.3f} to {fit.heldout_after:.3f}"
+    say(f"In {fit.steps} steps at --lr {fit.lr:g}, the held-out loss fell from {losses}.")

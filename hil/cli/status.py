@@ -1,0 +1,79 @@
+"""hil status"""
+
+import dataclasses
+import math
+import sys
+from typing import TYPE_CHECKING
+
+import rich_click as click
+
+from hil.choices import BoardChoice
+from hil.cli import options
+from hil.cli.output import json_option, print_json, say, tell
+
+if TYPE_CHECKING:
+    from hil.bench.session import Session
+    from hil.protocol.replies import HistoryPoint, Status
+
+_CURVE_WIDTH = 60
+
+
+@click.command("status")
+@options.board_options
+@click.option("--follow", is_flag=True, help="Keep watching until the run ends, or Ctrl-C.")
+@json_option
+def command(boards: BoardChoice, follow: bool, as_json: bool) -> None:
+    """Show a board's run: progress, loss curve and time left. The board is not reset."""
+    from hil.bench.session import connect
+
+    with connect(boards.target(seek_run=True), tell, wait_s=boards.wait) as session:
+        identity, client = session.attach(), session.client
+        if follow:
+            _watch(session)
+        if client.status().job in ("unfinished", "finished"):
+            client.load()  # the history comes with the checkpoint
+        status = client.status()
+        history = client.history() if status.loaded else []
+    if as_json:
+        facts = dataclasses.asdict(status)
+        facts["train_loss"], facts["heldout_loss"] = facts.pop("loss"), facts.pop("heldout")
+        board = {"board": session.name, "kind": identity.kind, "clock": identity.clock}
+        print_json(board | facts | {"history": [dataclasses.asdict(point) for point in history]})
+    else:
+        _show(f"{session.name} ({identity.kind} board)", status, history)
+    sys.exit(1 if status.state == "failed" else 0)
+
+
+def _watch(session: "Session") -> None:
+    from hil.cli.live import bar
+    from hil.longrun.follow import describe, follow
+
+    with bar() as move:
+        follow(session, lambda now: move(now.step, now.steps, describe(now)), tell)
+
+
+def _show(board: str, status: "Status", history: list["HistoryPoint"]) -> None:
+    from hil.longrun.follow import FALLBACK, describe
+    from hil.protocol.refusals import training_failure
+    from hil.report.curve import sparkline
+
+    if status.job == "none":
+        say(f"{board} holds no run. Start one with `hil train`.")
+        return
+    if status.job == "unknown":
+        say(f"{board} holds a run in a newer format than its firmware knows. It is untouched.")
+        return
+    word = {"training": "training", "ready": "paused"}.get(status.state, status.job)
+    say(f"{board}: {status.job if status.job != 'unfinished' else word}, {describe(status)}")
+    if losses := [point.train_loss for point in history]:
+        say(f"loss {losses[0]:.3f} {sparkline(losses, _CURVE_WIDTH)} {losses[-1]:.3f}")
+    if math.isfinite(status.heldout):
+        say(f"held-out loss {status.heldout:.3f}")
+    if status.job == "unfinished":
+        say(f"last checkpoint at step {status.saved_step:,}")
+    if status.fallback:
+        say(f"{FALLBACK}, at step {status.resumed_step:,}")
+    if status.state == "failed":
+        say(str(training_failure(status)))
+    elif status.job == "finished" and status.guarded:
+        say("Its weights are only on the board: save them with `hil export`.")

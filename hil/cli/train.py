@@ -1,0 +1,114 @@
+"""hil train"""
+
+import functools
+from typing import TYPE_CHECKING
+
+import rich_click as click
+
+from hil.choices import BoardChoice, BuildChoice, JobChoice, command_line
+from hil.cli import options
+from hil.cli.output import json_option, print_json, say, tell
+from hil.errors import BenchError
+
+if TYPE_CHECKING:
+    from hil.bench.session import Session
+
+_SAMPLE_LENGTH = 200
+
+
+@click.command("train")
+@options.faulty_board_options
+@options.job_options
+@options.build_options
+@click.option("--detach", is_flag=True, help="Start the run, and let go of the board.")
+@options.checkpoint_option
+@options.force_option
+@json_option
+def command(
+    boards: BoardChoice,
+    settings: JobChoice,
+    builds: BuildChoice,
+    detach: bool,
+    checkpoint_every: int | None,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """The long run (1,000 steps by default). It lives in the board's flash, so the same command
+    picks it up again after any interruption."""
+    from hil.bench.session import connect
+    from hil.cli.live import bar
+    from hil.longrun.start import Wish, start
+
+    wish = Wish(settings.job(), settings.load_corpus(), detach, checkpoint_every, force)
+    target = boards.target(seek_run=not force)
+    build = functools.cache(lambda: builds.make(target.kind, tell))
+    if builds.build or target.kind != "esp32s3":
+        build()  # picking up a real board's run must not wait for a toolchain
+    with connect(target, tell, wait_s=boards.wait) as session:
+        with bar() as move:
+            start(session, wish, build, tell, lambda n, of: move(n, of, "uploading the corpus"))
+        result = {
+            "board": target.name, "kind": session.identity.kind, "build_id": session.identity.build,
+            "corpus": wish.corpus.name, "params": wish.job.params(wish.corpus.vocab),
+            "steps": wish.job.steps, "detached": detach,
+        }  # fmt: skip
+        result |= _let_go(session, boards) if detach else _see_through(session)
+    if as_json:
+        print_json(result)
+    else:
+        _show(result)
+
+
+def _let_go(session: "Session", boards: BoardChoice) -> dict[str, object]:
+    tell(f"the board trains whenever it has power. Watch it with: {command_line('status', boards)}")
+    if session.identity.kind != "esp32s3":
+        tell("a virtual board has power only while a command runs, or `hil virtual` serves it")
+    return {
+        "step": session.client.status().step,
+        "state_bytes": session.client.memory().state_bytes,
+    }
+
+
+def _see_through(session: "Session") -> dict[str, object]:
+    from hil.cli.live import bar
+    from hil.longrun.follow import describe, follow
+    from hil.longrun.stored import load_run, sample_text
+    from hil.protocol.refusals import training_failure
+
+    client = session.client
+    try:
+        with bar() as move:
+            status = follow(session, lambda now: move(now.step, now.steps, describe(now)), tell)
+    except KeyboardInterrupt:
+        message = "interrupted. The run is safe in the board's flash: the same command picks it up."
+        raise BenchError(message, cause="interrupted") from None
+    if status.state == "failed":
+        raise training_failure(status)
+    if status.job != "finished":
+        raise BenchError(
+            f"the run was stopped at step {status.step:,}. The same command picks it up.",
+            cause="stopped",
+        )
+    stored = load_run(client, lambda _: None)
+    result = {
+        "step": status.step, "train_loss": status.loss, "heldout_loss": status.heldout,
+        "state_bytes": client.memory().state_bytes, "weights_sha256": client.hash().sha256,
+        "resumed_step": status.resumed_step, "fallback": status.fallback,
+        "elapsed_s": status.elapsed_us / 1e6, "clock": session.identity.clock,
+        "sample": sample_text(client, stored, "", _SAMPLE_LENGTH, 0.8, stored.seed),
+    }  # fmt: skip
+    if stored.mode == "attached":
+        client.mark_exported()  # its result has been seen, so the same command now starts afresh
+    return result
+
+
+def _show(result: dict[str, object]) -> None:
+    r = result
+    say(f"{r['board']} ({r['kind']} board): {r['params']:,} parameters, on {r['corpus']}")
+    if r["detached"]:
+        say(f"started, and at step {r['step']:,} of {r['steps']:,}")
+        return
+    say(f"{r['steps']:,} steps in {r['elapsed_s']:,.1f} s of its clock ({r['clock']})")
+    say(f"training loss {r['train_loss']:.3f}, held-out loss {r['heldout_loss']:.3f} nats")
+    say(f"state {r['state_bytes']:,} bytes, weights {r['weights_sha256']}")
+    say(f"\n{r['sample']}")

@@ -1,0 +1,1 @@
+"""The long run: starting it or picking it up, following it, and fetching its result."""

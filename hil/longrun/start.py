@@ -1,0 +1,102 @@
+"""Getting a job to run on a board, without losing one that is there."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hil.bench.guard import refuse_if_guarded
+from hil.bench.session import Session
+from hil.bench.slot import Tell
+from hil.build.model import Build
+from hil.checks.forecast import EVAL_WINDOWS, eval_every
+from hil.corpus import Corpus
+from hil.errors import HilError
+from hil.job import Job
+from hil.protocol.client import Client, Progress
+from hil.protocol.replies import Status, StoredJob
+
+
+@dataclass(frozen=True)
+class Wish:
+    job: Job
+    corpus: Corpus
+    detach: bool
+    checkpoint_every: int | None
+    force: bool
+
+    def is_stored_as(self, stored: StoredJob) -> bool:
+        """The board holds the rate as a float32."""
+        return (
+            stored.mode != "trial"
+            and stored.sha256 == self.corpus.sha256
+            and math.isclose(stored.lr, self.job.lr, rel_tol=2e-6)
+            and dataclasses.replace(stored.job, lr=self.job.lr) == self.job
+        )
+
+
+def start(
+    session: Session, wish: Wish, build: Callable[[], Build], tell: Tell, uploading: Progress
+) -> None:
+    """Pick the job up if the board holds it, which takes no reset. Otherwise start it afresh."""
+    client = session.client
+    if session.answers() and not wish.force:
+        status = client.status()
+        if _ours(client, wish, status) and status.job != "failed":
+            _pick_up(client, wish, tell)
+            return
+        if not _ours(client, wish, status):
+            refuse_if_guarded(status)
+    # The job may be here after all, behind firmware that crashes or does not answer.
+    try:
+        session.provision(build(), force=wish.force, keep_run=not wish.force)
+    except HilError as error:
+        session.record(error)
+        raise
+    session.record(None)
+    status = client.status()
+    if not wish.force and _ours(client, wish, status):
+        _pick_up(client, wish, tell)
+        return
+    refuse_if_guarded(status)
+    client.upload(wish.corpus, uploading)
+    client.configure(wish.job)
+    store(
+        client,
+        wish.job,
+        wish.corpus,
+        "detached" if wish.detach else "attached",
+        wish.checkpoint_every,
+    )
+    client.train()
+
+
+def store(client: Client, job: Job, corpus: Corpus, mode: str, checkpoint_every: int | None) -> int:
+    return client.store(
+        mode,
+        checkpoint_every=checkpoint_every or 0,
+        eval_every=eval_every(job, corpus),
+        eval_windows=EVAL_WINDOWS,
+    )
+
+
+def _ours(client: Client, wish: Wish, status: Status) -> bool:
+    """The same job, and there is more to do with it: train on, or show a result not yet seen."""
+    if status.job in ("none", "unknown") or (status.job == "failed" and not status.guarded):
+        return False
+    stored = client.job()
+    return wish.is_stored_as(stored) and not stored.exported
+
+
+def _pick_up(client: Client, wish: Wish, tell: Tell) -> None:
+    stored = client.job()
+    if wish.checkpoint_every not in (None, stored.checkpoint_every):
+        tell("the run keeps the checkpoint interval that it was started with")
+    client.load()
+    status = client.status()
+    if status.job == "finished":
+        tell("this run has already finished on the board; --force would train it again")
+        return
+    if status.state == "ready":
+        client.train()
+    tell(f"resuming the board's run at step {status.step:,} of {status.steps:,}")
