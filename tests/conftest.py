@@ -6,12 +6,21 @@ from pathlib import Path
 import pytest
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("xtensa"):
+        from hil.build.xtensa import missing_tools
+
+        if missing := missing_tools():
+            stop = pytest.fail if os.environ.get("CI") else pytest.skip
+            stop(f"the Xtensa tier needs {', '.join(missing)}: run ci/install-packages")
+
+
 @pytest.fixture(autouse=True)
 def own_state(tmp_path_factory, monkeypatch):
     """No test sees the user's boards, locks or history, or the CI job around it."""
     monkeypatch.setenv("HIL_STATE_DIR", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("HIL_LOCK_DIR", str(tmp_path_factory.mktemp("locks")))
-    for name in [name for name in os.environ if name.startswith("GITHUB_")]:
+    for name in [name for name in os.environ if name.startswith(("GITHUB_", "HIL_BENCH"))]:
         monkeypatch.delenv(name)
 
 

@@ -50,7 +50,7 @@ def sample_text(
 
 
 def snapshot(client: Client, stored: StoredJob, progress: Progress) -> Snapshot:
-    """The weights of one step. The board pauses training for as long as they are being asked for."""
+    """The weights of one step. The board pauses training while they are being asked for."""
     size = stored.job.params(stored.vocab) * (2 if stored.compact else 4)
     pieces, steps = [], set()
     for offset in range(0, size, CHUNK_BYTES):

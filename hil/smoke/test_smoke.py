@@ -1,4 +1,4 @@
-"""In order: it fits, its gradients are right, it learns under full load, and it survives a reset."""
+"""The job fits, its gradients are right, it learns under full load, and it survives a reset."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
