@@ -51,7 +51,7 @@ def load_corpus(path: Path | None, *, context: int = 32) -> Corpus:
         raise UsageError(f"{path} is empty. Give --corpus a file with text in it.")
     if len(text) > MAX_TOKENS:
         raise UsageError(f"{path} is too large, at {len(text):,} characters: {_LIMIT}")
-    text = (text + "\n")[:MAX_TOKENS]
+    text = (_visible(text) + "\n")[:MAX_TOKENS]
     symbols = "".join(sorted(set(text)))
     _refuse_untrainable(path, text, symbols, context)
     name = path.resolve().name if path.is_dir() else path.name
@@ -95,6 +95,12 @@ def _read(path: Path) -> str:
             "Give --corpus the whole checkout of klingon-assistant-data."
         )
     return "\n".join(boqwi.shuffled(sentences))
+
+
+def _visible(text: str) -> str:
+    """Without the differences that editors make and people cannot see."""
+    lines = text.replace("\u00a0", " ").split("\n")
+    return "\n".join(line.rstrip(" \t") for line in lines).rstrip("\n")
 
 
 def _refuse_untrainable(path: Path, text: str, symbols: str, context: int) -> None:

@@ -36,6 +36,7 @@ _TYPE_NAMES = {
     "dataclass": "a table",
 }
 _SYNTAX_HINTS = (
+    (r"^```", "Remove the Markdown fence around the file."),
     (r"[\u2018\u2019\u201c\u201d\u201e]", 'It has smart quotes: retype them as plain ones (").'),
     (r"[\u00a0\u2009\u202f\u200b]", "It has a non-breaking space: retype it as a plain one."),
     (r"=\s*[\u2013\u2014\u2212]", "It has a typographic dash: retype it as a plain one (-)."),

@@ -26,6 +26,8 @@ COPIES = {
     "decomposed": unicodedata.normalize("NFD", TEXT).encode(),
     "no-last-newline": TEXT.rstrip().encode(),
     "more-newlines": TEXT.encode() + b"\r\n\n\n",
+    "trailing-spaces": (TEXT.replace("\n", " \t\n") + "  \n").encode(),
+    "non-breaking-spaces": TEXT.replace(" €", "\u00a0€").encode(),
     "dos-end-mark": TEXT.encode() + b"\x1a",
 }
 RUSSIAN = "Съешь же ещё этих мягких французских булок.\n" * 20

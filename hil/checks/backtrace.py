@@ -17,7 +17,7 @@ from hil.errors import UsageError
 from hil.report.model import StackFrame
 
 MAX_ELF_BYTES = 256 << 20
-_FUNCTION_SYMBOL = 2
+_CODE_SYMBOLS = (0, 2)  # untyped, as assembly leaves them, and functions
 _FUNCTIONS = ("DW_TAG_subprogram", "DW_TAG_inlined_subroutine")
 
 
@@ -63,7 +63,7 @@ class Program:
             wide = struct.iter_unpack("<IB3xQQ", self._symbols.data())
             rows = ((name, start, size, info) for name, info, start, size in wide)
         for name, start, size, info in rows:
-            if info & 15 == _FUNCTION_SYMBOL and start <= address < start + size:
+            if info & 15 in _CODE_SYMBOLS and start <= address < start + size:
                 return str(self._symbols.stringtable.get_string(name))
         return None
 
@@ -74,20 +74,13 @@ class Program:
     @cached_property
     def _unit_ranges(self) -> list[tuple[int, int, int]]:
         """(start, end, unit offset), from the index, and from each unit that it leaves out."""
-        index = self._dwarf.get_aranges()
-        entries = index.entries if index else ()
-        ranges = [(at.begin_addr, at.begin_addr + at.length, at.info_offset) for at in entries]
+        index = self._elf.get_section_by_name(".debug_aranges")
+        ranges = list(_indexed_ranges(index.data())) if index else []
         indexed = {offset for _, _, offset in ranges}
-        # GCC indexes every unit that has code, and clang none.
-        if not indexed or b"clang" in self._comment():
-            for unit in self._dwarf.iter_CUs():
-                if unit.cu_offset not in indexed:
-                    ranges += [(*span, unit.cu_offset) for span in self._ranges(unit.get_top_DIE())]
+        for unit in self._dwarf.iter_CUs():
+            if unit.cu_offset not in indexed:
+                ranges += [(*span, unit.cu_offset) for span in self._ranges(unit.get_top_DIE())]
         return ranges
-
-    def _comment(self) -> bytes:
-        section = self._elf.get_section_by_name(".comment")
-        return bytes(section.data()) if section else b""
 
     def _source_frames(self, address: int) -> Iterator[StackFrame]:
         # The linker leaves the code that it discarded at address 0.
@@ -128,6 +121,17 @@ class Program:
                 else:
                     origin = 0 if span.is_absolute else base
                     yield origin + span.begin_offset, origin + span.end_offset
+
+
+def _indexed_ranges(index: bytes) -> Iterator[tuple[int, int, int]]:
+    """Reads .debug_aranges. Espressif's linker zeroes the entry of each function that it discards,
+    and pyelftools would take the first of them for the end of its unit's list."""
+    at = 0
+    while at < len(index):
+        length, _, unit_offset, address_bytes = struct.unpack_from("<IHIB", index, at)
+        entries, at = index[at + 16 : at + 4 + length], at + 4 + length
+        for start, size in struct.iter_unpack("<II" if address_bytes == 4 else "<QQ", entries):
+            yield start, start + size, unit_offset
 
 
 def _value(entry: Any, name: str) -> Any:

@@ -137,4 +137,5 @@ def _whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 def _plain(text: bytes) -> bytes:
     text = _SPELLED_COLOUR.sub(b"", _ESCAPE.sub(b"", text))
+    text = text.replace("\u00a0".encode(), b" ").replace("\u241b".encode(), b"")
     return text.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")

@@ -122,14 +122,14 @@ def _describe(finding: Finding, boot: Boot, elf: Path | None) -> Crash:
     report, own = finding.report, _first_line(finding.report)
     if sign.cause == "task-watchdog":
         report = boot.findings.get(TASK_STARVED, finding).report
-    text = report.decode("ascii", "ignore")
+    text = report.decode(errors="ignore")
     details = ((re.search(pattern, text), words) for pattern, words in DETAILS.get(sign.cause, ()))
     sentences = [sign.summary, *(found.expand(words) for found, words in details if found)]
     addresses = max(_addresses(finding.report), _addresses(unweave(finding.report)), key=len)
     frames, warning = _resolve(addresses, elf, elf_sha(finding.report) or boot.elf_sha)
     return Crash(
         cause=sign.cause,
-        summary=re.sub("[^ -~]", "", " ".join(sentences)) + warning,
+        summary=_legible(" ".join(sentences)) + warning,
         fix=sign.fix or FIXES[sign.cause],
         evidence=tuple(line for line in lines if not _DUMP_LINE.search(line) or line == own),
         backtrace=frames,
@@ -137,7 +137,11 @@ def _describe(finding: Finding, boot: Boot, elf: Path | None) -> Crash:
 
 
 def _first_line(report: bytes) -> str:
-    return re.sub(rb"[^ -~]", b"", report.partition(b"\n")[0][:300]).decode().strip()
+    return _legible(report.partition(b"\n")[0][:300].decode(errors="ignore")).strip()
+
+
+def _legible(text: str) -> str:
+    return "".join(filter(str.isprintable, text))
 
 
 def _addresses(report: bytes) -> list[int]:

@@ -83,6 +83,17 @@ def test_addresses_become_functions_files_and_lines(tmp_path, toolchain, dwarf):
     assert "Warning" not in crash.summary
 
 
+def test_a_zeroed_index_entry_does_not_hide_those_after_it(tmp_path):
+    elf = build(tmp_path, "host", "-g")
+    with elf.open("r+b") as file:
+        index = ELFFile(file).get_section_by_name(".debug_aranges")
+        if index is None:
+            pytest.skip("this compiler writes no address index")
+        file.seek(index["sh_offset"] + 16)
+        file.write(bytes(16))  # the discarded function's, as Espressif's linker leaves it
+    assert places(explain(crash_log(elf), elf)) == FRAMES
+
+
 def test_without_debug_information_the_symbols_name_the_functions(tmp_path):
     elf = build(tmp_path, "host", "-g0")
     assert places(explain(crash_log(elf), elf)) == [

@@ -45,6 +45,7 @@ SAVED = {
     "arduino": prefixed(b"10:11:12.123 -> "),
     "minicom": prefixed(b"[2026-02-03 10:11:12.123] "),
     "github": prefixed(b"bench\tRun tox\t2026-02-03T10:11:12.1234567Z "),
+    "web-page": lambda data: data.replace(b" ", "\u00a0".encode()),
     "garbage": with_garbage,
 }
 
