@@ -64,13 +64,15 @@ def build_cached(firmware: Path, toolchain: Toolchain, tell: Tell) -> Path:
     return folder
 
 
-def run_tool(command: Sequence[str | Path], tree: Path, failure: str, advice: str = "") -> str:
+def run_tool(
+    command: Sequence[str | Path], tree: Path, failure: str, advice: str = "", *, stdin: str = ""
+) -> str:
     """A compiler's or linker's stdout. Its refusal is a verdict on the firmware."""
     done = subprocess.run(
         command,
         cwd=tree,
         env={**os.environ, "PWD": str(tree)},
-        stdin=subprocess.DEVNULL,
+        input=stdin,
         capture_output=True,
         text=True,
         errors="replace",

@@ -1,6 +1,7 @@
 """16 MiB of NOR flash in a file, byte for byte as `esptool read-flash` would give it."""
 
 import fcntl
+import json
 import os
 import time
 from pathlib import Path
@@ -48,3 +49,16 @@ class Flash:
         end = offset + length
         while offset < end:
             offset += os.pwrite(self.fd, b"\xff" * min(_ERASE_PIECE_BYTES, end - offset), offset)
+
+
+def preload(path: Path, build: Path) -> None:
+    """Put a build in idf.py's layout into the flash of a chip that has no power."""
+    flash = Flash(path)
+    try:
+        files = json.loads((build / "flasher_args.json").read_bytes())["flash_files"]
+        for offset, name in files.items():
+            content = (build / name).read_bytes()
+            flash.erase(int(offset, 0), len(content) + -len(content) % SECTOR_BYTES)
+            flash.program(int(offset, 0), content)
+    finally:
+        os.close(flash.fd)

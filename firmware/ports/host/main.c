@@ -42,6 +42,8 @@ void machine_sleep_us(uint32_t us) {
     while (nanosleep(&left, &left) != 0 && errno == EINTR) continue;
 }
 
+void machine_breathe(void) {}
+
 void machine_abort(void) { abort(); }
 
 void machine_exit(enum board_exit why) { _exit((int)why); }

@@ -61,8 +61,6 @@ bool stacks_overflowed_into(const void *address) {
     return (uintptr_t)address - (uintptr_t)stacks[current_worker].guard < GUARD_BYTES;
 }
 
-void machine_check_stacks(void) {} /* the guard faults at once */
-
 port_stack_stats port_stack_measure(unsigned worker) {
     return (port_stack_stats){
         .size_bytes = MACHINE_STACK_BYTES,

@@ -58,7 +58,7 @@ void port_reboot(void) { machine_exit(EXIT_REBOOT); }
 uint64_t port_clock_us(void) { return machine_work_us() * board.clock_scale + delays_us; }
 
 void port_breathe(void) {
-    machine_check_stacks();
+    machine_breathe();
     faults_during_work();
 }
 

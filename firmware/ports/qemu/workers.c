@@ -1,0 +1,64 @@
+/* Two workers on one CPU: they run in turn, each on its own stack, and the clock is wound back
+ * between them as though they had run at once. */
+#include "cpu.h"
+
+#define INSTRUCTIONS_PER_US 240u
+
+static unsigned current_worker;
+static uint32_t counted_ticks; /* a multiple of 32 */
+static uint64_t counted_instructions;
+
+/* Under `-icount shift=5` an instruction takes 32 ns, and CCOUNT ticks every 25. So 32 ticks are 25
+ * instructions, and rounding up recovers the exact count. Call it at least once in each 2^32 ticks.
+ */
+static uint64_t instructions(void) {
+    uint32_t ticks = cpu_ticks() - counted_ticks;
+    counted_ticks += ticks & ~31u;
+    counted_instructions += ticks / 32 * 25;
+    return counted_instructions + (ticks % 32 * 25 + 31) / 32;
+}
+
+uint32_t port_counter(void) { return (uint32_t)instructions(); }
+
+uint64_t machine_work_us(void) { return instructions() / INSTRUCTIONS_PER_US; }
+
+static uint8_t *stack_low(unsigned worker) { return (uint8_t *)STACK_LOW(worker); }
+
+static void run_as(unsigned worker, cpu_work work, void *context) {
+    current_worker = worker;
+    cpu_call_on_stack(work, context, worker, stack_low(worker) + MACHINE_STACK_BYTES);
+    current_worker = 0;
+}
+
+/* Worker 1 goes first, so that work which wrongly counts on worker 0's being done goes wrong. */
+void port_parallel(cpu_work work, void *context) {
+    uint64_t start = instructions();
+    run_as(1, work, context);
+    uint64_t other_end = instructions();
+    counted_instructions -= other_end - start;
+    work(context, 0);
+    uint64_t end = instructions();
+    if (other_end > end) counted_instructions += other_end - end;
+}
+
+static void run_firmware(void *context, unsigned worker) {
+    (void)context, (void)worker;
+    firmware_main();
+}
+
+void workers_start(void) {
+    for (unsigned worker = 0; worker < PORT_WORKERS; worker++)
+        stack_paint(stack_low(worker), MACHINE_STACK_BYTES);
+    run_as(0, run_firmware, NULL);
+}
+
+unsigned workers_current(void) { return current_worker; }
+
+void machine_breathe(void) { instructions(); }
+
+port_stack_stats port_stack_measure(unsigned worker) {
+    return (port_stack_stats){
+        .size_bytes = MACHINE_STACK_BYTES,
+        .free_min_bytes = stack_untouched_bytes(stack_low(worker), MACHINE_STACK_BYTES),
+    };
+}

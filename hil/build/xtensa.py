@@ -1,0 +1,91 @@
+"""Building the firmware for the `xtensa` board, with Debian's LLVM and lx106 linker."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from hil.bench.slot import Tell
+from hil.build.objects import build_cached, run_tool
+from hil.errors import BenchError
+
+_CLANG, _LLC, _ASSEMBLER, _LINKER = "clang-22", "llc-22", "llvm-mc-22", "xtensa-lx106-elf-ld"
+_PACKAGES = {
+    _CLANG: "clang-22",
+    _LLC: "llvm-22",
+    _ASSEMBLER: "llvm-22",
+    _LINKER: "binutils-xtensa-lx106",
+    "qemu-system-xtensa": "qemu-system-misc",
+}
+# What the ESP32-S3 and QEMU's de233_fpu core have in common. That leaves out multiply-high.
+_FEATURES = "fp bool density mul32 div32 loop windowed nsa sext minmax"
+_FLAGS = (
+    "--target=xtensa", "-std=c11", "-O2", "-g", "-Icore", "-ffreestanding", "-fomit-frame-pointer",
+    "-fno-math-errno", "-fno-common", "-ffp-contract=on",
+    *(word for name in _FEATURES.split()
+      for word in ("-Xclang", "-target-feature", "-Xclang", f"+{name}")),
+)  # fmt: skip
+_C_KERNELS_ADVICE = "To build without the assembly kernels, give --c-kernels."
+
+
+def missing_tools() -> list[str]:
+    """The programs that this board needs and this machine lacks."""
+    return [tool for tool in _PACKAGES if not shutil.which(tool)]
+
+
+def build_xtensa(
+    firmware: Path, tell: Tell, *, check_align: bool = False, c_kernels: bool = False
+) -> Path:
+    """A cached folder in idf.py's layout, whose app is the core as a bare Xtensa program."""
+    if missing := missing_tools():
+        packages = " ".join(dict.fromkeys(_PACKAGES[tool] for tool in missing))
+        raise BenchError(
+            f"the xtensa board needs {', '.join(missing)}. "
+            f"On Debian: `sudo apt-get install {packages}`."
+        )
+    macros = ("-DXTENSA_KERNELS",) * (not c_kernels) + ("-DXTENSA_CHECK_ALIGN",) * check_align
+    versions = [run_tool([tool, "--version"], firmware, tool) for tool in (_CLANG, _LINKER)]
+    identity = f"{versions} {macros} {Path(__file__).read_text()}"
+    return build_cached(firmware, _XtensaToolchain(macros, identity), tell)
+
+
+@dataclass(frozen=True)
+class _XtensaToolchain:
+    macros: tuple[str, ...]
+    identity: str
+    kind = "xtensa"
+    port = "qemu"
+    suffixes = (".c", ".S")
+
+    def compile(self, tree: Path, source: str, output: Path) -> None:
+        failure, prefix_map = f"{source} does not compile", f"-fdebug-prefix-map={tree}=firmware"
+        clang = [_CLANG, *_FLAGS, *self.macros, prefix_map, source, "-o", "-"]
+        assemble = [_ASSEMBLER, "-triple=xtensa", "-mcpu=esp32", "-filetype=obj", "-o", str(output)]
+        if source.endswith(".S"):
+            assembly = run_tool([*clang, "-E"], tree, failure, _C_KERNELS_ADVICE)
+            lines = ["-g", "-dwarf-version=5", "-fdebug-compilation-dir=firmware"]
+            run_tool([*assemble, *lines], tree, failure, _C_KERNELS_ADVICE, stdin=assembly)
+            return
+        code = run_tool([*clang, "-S", "-emit-llvm"], tree, failure)
+        assembly = run_tool([_LLC, "-O2"], tree, failure, stdin=_fuse_multiply_adds(code))
+        run_tool(assemble, tree, failure, stdin=_inline_literals(assembly))
+
+    def link(self, tree: Path, objects: Sequence[Path], elf: Path, payload: Path) -> None:
+        options = ["--no-relax", "-z", "noexecstack", "--no-warn-rwx-segments"]
+        command = [_LINKER, *options, "-T", "ports/qemu/link.ld", *map(str, objects)]
+        run_tool([*command, "-o", elf], tree, "the firmware does not link")
+        run_tool([*command, "-s", "-o", payload], tree, "the firmware does not link")
+
+
+def _fuse_multiply_adds(code: str) -> str:
+    """Espressif's GCC makes `a * b + c` one madd.s. LLVM does so only for an explicit fma."""
+    if "@llvm.fma.f32(" in code:
+        code = re.sub(r"(?m)^declare .*@llvm\.fmuladd\.f32\(.*$", "", code)
+    return code.replace("@llvm.fmuladd.f32(", "@llvm.fma.f32(")
+
+
+def _inline_literals(assembly: str) -> str:
+    """LLVM's assembler misaligns literal pools, so each becomes words before its function."""
+    assembly = re.sub(r"(?m)^\s*\.literal_position", ".text\n.p2align 2", assembly)
+    return re.sub(r"(?m)^\s*\.literal ([^,]+), (.*)", r"\1: .long \2", assembly)
