@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -50,10 +51,32 @@ _UPDATE = {
 _ORDER = [*_LAYERS, *_UPDATE]
 
 
+@dataclass(frozen=True)
+class Findings:
+    errors: tuple[TensorError, ...] = ()
+    complaints: tuple[str, ...] = ()  # about all that is not a fingerprint
+
+    @property
+    def failure(self) -> str | None:
+        """A wrong tensor comes first, because it explains whatever else is wrong."""
+        return _first_wrong(self.errors) or next(iter(self.complaints), None)
+
+    def __add__(self, other: "Findings") -> "Findings":
+        return Findings(self.errors + other.errors, self.complaints + other.complaints)
+
+
 def compare(
     state: str, predicted: Prediction, loss: float, reported: Fingerprints
 ) -> list[TensorError]:
-    errors = [compare_loss(state, predicted.loss, loss)]
+    errors = [
+        TensorError(
+            state=state,
+            tensor="loss",
+            quantity="activation",
+            error=loss_error(predicted.loss, loss),
+            tolerance=LOSS_TOLERANCE,
+        )
+    ]
     for quantity, tensors in predicted.fingerprints.items():
         errors += [
             TensorError(
@@ -68,21 +91,14 @@ def compare(
     return errors
 
 
-def compare_loss(state: str, expected: float, reported: float) -> TensorError:
+def loss_error(expected: float, reported: float) -> float:
     # Near zero a loss is a difference of logits, so its error stops shrinking with it.
-    error = abs(reported - expected) / max(expected, 1)
-    return TensorError(
-        state=state, tensor="loss", quantity="activation", error=error, tolerance=LOSS_TOLERANCE
-    )
+    return abs(reported - expected) / max(expected, 1)
 
 
-def is_wrong(comparison: TensorError) -> bool:
-    return not comparison.error <= comparison.tolerance  # NaN is wrong too
-
-
-def failure(errors: Sequence[TensorError]) -> str | None:
-    """Where the first wrong step first leaves the reference, or None if all agree."""
-    wrong = [error for error in errors if is_wrong(error)]
+def _first_wrong(errors: Sequence[TensorError]) -> str | None:
+    """Where the first wrong step first leaves the reference."""
+    wrong = [error for error in errors if not error.error <= error.tolerance]  # NaN is wrong too
     if not wrong:
         return None
     in_state = sorted((error for error in wrong if error.state == wrong[0].state), key=_position)

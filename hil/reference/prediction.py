@@ -19,8 +19,9 @@ from hil.reference.tensors import (
 # How far an element of a float32 gradient may be from the true one, as a share of its own size
 # plus its tensor's RMS. It decides which stores could round either way.
 _ELEMENT_DOUBT = 4e-6
-# Late in the schedule 1 + cos cancels, so the rate's error is a share of lr, not of the rate.
-_RATE_DOUBT = 3e-7
+# Late in the schedule 1 + cos cancels, so the rate's error is a share of lr as well as of itself.
+_RATE_DOUBT = 5e-7
+_FLOAT32_ULP = 2.0**-23
 # Another order of summing may lose this many times what NumPy's float32 loses.
 _OTHER_ORDER = 8
 
@@ -89,7 +90,9 @@ class Follower:
         before = self._momentum[name]
         even_slack = slack / np.sqrt(parts[0].size) / len(parts)
         doubts = [_ELEMENT_DOUBT * (np.abs(part) + _rms(part)) + even_slack for part in parts]
-        doubts[0] = doubts[0] + np.finfo(np.float32).eps * np.abs(before[1])
+        # A board may add each sequence into a float32 momentum, and round every time.
+        roundings = 1 if self._recipe.compact else 1 + np.sqrt(self._recipe.batch)
+        doubts[0] = doubts[0] + roundings * _FLOAT32_ULP * np.abs(before[1])
         self._momentum[name] = low, likeliest, high = [
             update.next_momentum(
                 m,
@@ -105,7 +108,8 @@ class Follower:
     def _next_weights(self, name: str) -> tuple[Expected, Array]:
         recipe, before = self._recipe, self.weights[name]
         low, likeliest, high = self._momentum[name]
-        rate, doubt = recipe.rate(self._step), _RATE_DOUBT * recipe.lr * np.abs(likeliest)
+        rate = recipe.rate(self._step)
+        doubt = _RATE_DOUBT * (recipe.lr + rate) * np.abs(likeliest)
         highest, after, lowest = (
             update.next_weights(before, descent, name, recipe, self._step)
             for descent in (rate * low - doubt, rate * likeliest, rate * high + doubt)

@@ -1,0 +1,61 @@
+"""Whether the figures that a trainer reports about a run agree with that run's losses."""
+
+import math
+import statistics
+from collections.abc import Iterator, Sequence
+
+from hil.checks.lockstep import loss_error
+from hil.protocol.replies import HistoryPoint, Status, StepRecord
+
+# Rounding compounds from step to step; docs/checks.md gives the measured drift.
+DRIFT_TOLERANCE = 1e-4
+
+_AVERAGE_STEPS = 20
+_STEPS_KEPT = 128
+_STEPS_A_REPLY = 64
+
+
+def check_losses(expected: Sequence[float], reported: Sequence[float]) -> Iterator[str]:
+    for step, (ours, theirs) in enumerate(zip(expected, reported, strict=True)):
+        if _differs(ours, theirs):
+            yield (
+                f"in a run of many small steps, the loss leaves the reference at step {step}: "
+                f"{theirs:.6f}, not {ours:.6f}. Look at what is carried from step to step."
+            )
+            return
+
+
+def check_status(status: Status, losses: Sequence[float], heldout: float) -> Iterator[str]:
+    average = 0.0
+    for count, loss in enumerate(losses, 1):
+        average += (loss - average) / min(count, _AVERAGE_STEPS)
+    for key, expected in {"step": len(losses), "loss": average, "heldout": heldout}.items():
+        if _differs(expected, reported := getattr(status, key)):
+            yield f"after {len(losses)} steps, `status` has {key}={reported}, not {expected:.7g}"
+
+
+def check_oldest_steps(records: Sequence[StepRecord], losses: Sequence[float]) -> Iterator[str]:
+    expected = list(enumerate(losses, 1))[-_STEPS_KEPT:][:_STEPS_A_REPLY]
+    if [(record.step, record.loss) for record in records] != expected:
+        yield f"`steps first=1` does not give the losses of the steps from {expected[0][0]} on"
+
+
+def check_history(
+    points: Sequence[HistoryPoint], losses: Sequence[float], heldout: float
+) -> Iterator[str]:
+    """The held-out loss was measured once, after the last step."""
+    before = 0
+    for point in points:
+        covered = losses[before : point.step]
+        if not covered or _differs(statistics.fmean(covered), point.train_loss):
+            yield f"the history's point at step {point.step} is not the mean loss since {before}"
+        before = point.step
+    evaluated = [point for point in points if not math.isnan(point.heldout_loss)]
+    if [p.step for p in evaluated] != [len(losses)] or _differs(heldout, points[-1].heldout_loss):
+        yield f"the history does not end at step {len(losses)} with its one held-out loss"
+
+
+def _differs(expected: float, reported: float) -> bool:
+    if math.isnan(expected):
+        return not math.isnan(reported)
+    return not loss_error(expected, reported) <= DRIFT_TOLERANCE
