@@ -17,7 +17,11 @@ _SPELLED_COLOUR = re.compile(rb"\[[01](?:;\d\d)?m")
 _RESET = re.compile(rb"rst:0x[0-9a-f]{1,2} ?\((\w{0,40})\)?(?:,boot:0x\w\w? \([A-Z0-9_()/]{0,60})?")
 _DOWNLOAD = re.compile(rb"\(DOWNLOAD[(_]|wait(?:ing for| usb| uart0) download")
 _ELF_SHA = re.compile(rb"(?:ELF file SHA256: +|build=)([0-9a-f]{8,64})")
-_ORDINARY_LINE = re.compile(rb"(?:[IWDV] \([\d:.]+\) |@[<!]\d+ )[^\n]{0,1024}\n")
+# The innermost log line or frame, and the timestamp that a monitor then gives the next line.
+_WHOLE_LINE = re.compile(
+    rb"(?:[IWEDV] \([\d:.]{1,16}\) |@[<!]\d{1,10} )[^\n(@]*+(?:\((?![\d:.]{1,16}\) )[^\n(@]*+)*+\n"
+    rb"(?:\[?(?:[\d/-]{10}[ T])?\d\d:\d\d:\d\d[.\d]{0,10}Z?\]?(?: -?>)? )?"
+)
 
 _APP_CALLED = re.compile(rb"Calling app_main|main_task: Started on|Starting scheduler")
 _FRAME = re.compile(rb"@[<!]\d+ \w+ [^\n@]{0,80}?boot=[0-9a-f]{8}")
@@ -112,8 +116,8 @@ def read_boots(chunks: Iterable[bytes]) -> Iterator[Boot]:
 
 
 def unweave(text: bytes) -> bytes:
-    """Without ordinary log lines and frames, which rejoins a line that one had split."""
-    return _ORDINARY_LINE.sub(b"", text)
+    """Without whole log lines and frames, which rejoins a line that one had split."""
+    return _WHOLE_LINE.sub(b"", text)
 
 
 def elf_sha(text: bytes) -> str:

@@ -204,7 +204,11 @@ SIGNS = (
         "unknown",
         Rank.VAGUE,
         "The log has part of a crash report, but not the line that names the cause.",
-        (r"Backtrace: ?0x[0-9a-fA-F]{8}:", r"Core +\d register dump:"),
+        (
+            r"Backtrace: ?0x[0-9a-fA-F]{8}:",
+            r"Core +\d register dump:",
+            r"ELF file SHA256: \w{8,64}\n[^(]{0,200}?(?:Rebooting|CPU halted)",
+        ),
     ),
 )
 

@@ -71,6 +71,7 @@ CASES = {
         HEALTHY + "Backtrace: 0x40375f26:0x3fc99ff0\nRebooting...\n" + SOFTWARE + APP,
         "@!9 done boot=5e1f09c2 state=failed error=not-finite*00000000\n",
         POWER_ON * 5,
+        "ELF file SHA256: 7f4ef6142\n\nRebooting...\n" + SOFTWARE + APP,
     ],
     "clean": [
         HEALTHY * 5 + (SOFTWARE + APP) * 5,
@@ -170,12 +171,20 @@ def test_the_summary_has_the_particulars(name, words):
     assert words in explain(log(name)).summary
 
 
-@pytest.mark.parametrize("intruder", [b"I (1040) other: hello\r\n", b"@!7 beat boot=5e1f09c2*0\n"])
+@pytest.mark.parametrize(
+    "intruder",
+    [
+        b"I (1040) other: hello\r\n",
+        b"E (1040) i2c: read(0) failed\n10:11:12.123 > ",
+        b"@!7 beat boot=5e1f09c2*0\n",
+    ],
+)
 @pytest.mark.parametrize(
     ("name", "line"),
     [
         ("stack-overflow.log", b"***ERROR*** A stack overflow in task main"),
         ("interrupt-watchdog.log", b"panic'ed (Interrupt wdt timeout on CPU0)"),
+        ("brownout.log", b"I BOD: Brownout detector was triggered"),
         ("abort.log", b"Backtrace: 0x40375f26:0x3fc99ff0 0x42008c56"),
     ],
 )
