@@ -19,7 +19,7 @@ _DOWNLOAD = re.compile(rb"\(DOWNLOAD[(_]|wait(?:ing for| usb| uart0) download")
 _ELF_SHA = re.compile(rb"(?:ELF file SHA256: +|build=)([0-9a-f]{8,64})")
 # The innermost log line or frame, and the timestamp that a monitor then gives the next line.
 _WHOLE_LINE = re.compile(
-    rb"(?:[IWEDV] \([\d:.]{1,16}\) |@[<!]\d{1,10} )[^\n(@]*+(?:\((?![\d:.]{1,16}\) )[^\n(@]*+)*+\n"
+    rb"(?:[IWEDV] \([\d:.]{1,16}\) |@[<!]\d{1,10} )[^\n(@]*+(?:(?<![IWEDV] )\([^\n(@]*+)*+\n"
     rb"(?:\[?(?:[\d/-]{10}[ T])?\d\d:\d\d:\d\d[.\d]{0,10}Z?\]?(?: -?>)? )?"
 )
 
