@@ -55,8 +55,10 @@ typedef struct {
 extern const kernel_set plain_kernels;
 extern const kernel_set fast_kernels; /* assembly with XTENSA_KERNELS, and otherwise blocked C */
 
-/* Multiplies the columns from `first` on, the plain way: the edge that a fast kernel leaves. */
+/* The columns from `first` on, the plain way: the edge that a fast kernel leaves. */
 void multiply_edge(const pair_product *product, uint32_t first);
+void combine_edge(real *out, const term *terms, uint32_t count, uint32_t first, uint32_t n,
+                  bool add);
 
 /* 128-bit loads and stores so far, where an emulator runs each as four instructions. Both wrap.
  * They stay 0 in every other build. */

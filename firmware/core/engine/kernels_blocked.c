@@ -4,6 +4,8 @@
 
 #include <stddef.h>
 
+#ifndef XTENSA_KERNELS
+
 #if defined(__XTENSA__) || defined(__xtensa__)
 #define BLOCK 4u /* sixteen scalar registers */
 #else
@@ -129,3 +131,5 @@ const kernel_set fast_kernels = {
 };
 
 wide_tally kernels_wide_tally(void) { return (wide_tally){0, 0}; }
+
+#endif

@@ -16,12 +16,17 @@ void multiply_edge(const pair_product *p, uint32_t first) {
 
 static void multiply(const pair_product *product) { multiply_edge(product, 0); }
 
-static void combine(real *out, const term *terms, uint32_t count, uint32_t n, bool add) {
-    for (uint32_t j = 0; j < n; j++) {
+void combine_edge(real *out, const term *terms, uint32_t count, uint32_t first, uint32_t n,
+                  bool add) {
+    for (uint32_t j = first; j < n; j++) {
         real sum = add ? out[j] : 0;
         for (uint32_t i = 0; i < count; i++) sum = madd(terms[i].factor, terms[i].row[j], sum);
         out[j] = sum;
     }
+}
+
+static void combine(real *out, const term *terms, uint32_t count, uint32_t n, bool add) {
+    combine_edge(out, terms, count, 0, n, add);
 }
 
 static void dots(term *terms, uint32_t count, const real *x, uint32_t n) {

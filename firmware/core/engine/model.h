@@ -65,7 +65,7 @@ typedef struct {
 } work_cost;
 
 /* A tile of weights in internal RAM is at most this large. */
-#define TILE_ROWS 40u
+#define TILE_ROWS 32u
 #define TILE_COLUMNS 96u
 
 /* One of the two halves of the work, with scratch space of its own in internal RAM. */

@@ -2,9 +2,9 @@
  * and after every piece. */
 #include "model.h"
 
-/* What an engine takes of internal RAM at most. The chip's largest block is about 250 KiB, and the
+/* What an engine takes of internal RAM at most. The chip's largest block is about 255 KiB, and the
  * default model just fits. Activations past this limit spill to PSRAM. */
-#define INTERNAL_LIMIT_BYTES 250000u
+#define INTERNAL_LIMIT_BYTES (240u * 1024u)
 #define GUARD_WORDS 4u
 #define GUARD_BYTES (GUARD_WORDS * 4u)
 #define GUARD_PATTERN 0x7FC0A55Au /* a NaN, so that reading past a piece shows too */
