@@ -187,7 +187,7 @@ SIGNS = (
         Sign(cause, rank, summary, (pattern,), alarm=False)
         for cause, rank, summary, pattern in (
             ("psram", Rank.ROOT, _PSRAM, r"psram_bytes=0 store_bytes="),
-            ("brownout", Rank.ROOT, _BROWNOUT, r"reset=brownout\b"),
+            ("brownout", Rank.RESET, _BROWNOUT, r"reset=brownout\b"),
             ("panic", Rank.RESET, "The firmware restarted after a crash.", r"reset=panic\b"),
             ("task-watchdog", Rank.RESET, TASK_STARVED.summary, r"reset=task-watchdog\b"),
             (

@@ -16,10 +16,10 @@ MAX_LOG_BYTES = 1 << 30
 
 
 @click.command("explain")
-@click.argument("log", type=click.Path(allow_dash=True, path_type=Path))
+@click.argument("log", type=click.Path(allow_dash=True, path_type=Path, readable=False))
 @click.option(
     "--elf",
-    type=click.Path(path_type=Path),
+    type=click.Path(path_type=Path, readable=False),
     help="The build's ELF file, to name the backtrace's functions, files and lines.",
 )
 @json_option

@@ -116,6 +116,7 @@ CASES = {
         HEALTHY + SOFTWARE + HELLO.format("panic", 8388608),
     ],
     "abort": [
+        HELLO.format("brownout", 8388608) + ABORT,
         HEALTHY + "assert failed: block_forward tlsf_like/layers.c:9 (heap != NULL)\n",
         HEALTHY + ABORT + PANIC.format("LoadProhibited"),
         HEALTHY + ABORT + SOFTWARE + APP + "CORRUPT HEAP: Bad head at 0x3fca41d8\n",
