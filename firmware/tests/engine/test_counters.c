@@ -1,0 +1,66 @@
+#include "cases.h"
+
+/* The sum of the layers' counters whose names end so. */
+static uint64_t total(const engine *e, const char *ending) {
+    uint64_t sum = 0, value;
+    const char *name;
+    for (uint32_t i = 0; engine_counter(e, i, &name, &value); i++) {
+        const char *last_word = strrchr(name, '_');
+        if (last_word && strcmp(last_word, ending) == 0 && strncmp(name, "busier", 6) != 0)
+            sum += value;
+    }
+    return sum;
+}
+
+/* Counts a step, and returns how many bytes it read beyond the weights' and the momentum's. */
+static uint64_t activation_bytes_read(engine_config c) {
+    engine *e = seeded(c, ENGINE_FRESH);
+    engine_corpus corpus = corpus_for(e);
+    engine_set_counting(e, true);
+    engine_step(e, &short_run, &corpus, 0);
+
+    uint64_t stored = c.compact ? 2 : 4, params = engine_plan_for(&c).params, d = c.width;
+    uint64_t matrices = 4 * d * d + 2 * d * c.ffn + c.vocab * d, parked = 4 * c.vocab * d;
+    uint64_t embeddings = 2 * 2 * c.context * d; /* two tables, looked up twice */
+    uint64_t vectors = 3 * 5 * d * PORT_WORKERS + c.ffn + d;
+    uint64_t sequence_read = (2 * matrices + embeddings + vectors + params) * stored + parked;
+    uint64_t read = short_run.batch * sequence_read + 2 * params * stored;
+    uint64_t written = short_run.batch * (params * stored + parked) + params * stored;
+
+    CHECK(e->spills ? total(e, "_written") > written : total(e, "_written") == written);
+    uint64_t beyond = total(e, "_read") - read;
+    engine_destroy(e);
+    return beyond;
+}
+
+TEST(psram_bytes_are_what_the_shapes_say) {
+    engine_config config = {.vocab = 12, .context = 8, .width = 24, .ffn = 70};
+    CHECK(activation_bytes_read(config) == 0);
+    config.compact = true;
+    CHECK(activation_bytes_read(config) == 0);
+}
+
+TEST(spilled_activations_are_counted) {
+    engine_config config = {.vocab = 12, .context = 32, .width = 12, .ffn = 2000};
+    uint64_t hidden_bytes = 4 * config.context * config.ffn;
+    uint64_t beyond = activation_bytes_read(config) / short_run.batch;
+    CHECK(beyond >= 3 * hidden_bytes && beyond <= 8 * hidden_bytes);
+}
+
+static unsigned pauses;
+static void count_pause(void) { pauses++; }
+
+TEST(a_counted_step_does_not_pause) {
+    engine_boot(count_pause);
+    engine *e = seeded(tiny, ENGINE_FRESH);
+    engine_corpus corpus = corpus_for(e);
+    const char *name;
+    uint64_t value;
+    engine_step(e, &short_run, &corpus, 0);
+    CHECK(pauses > 10 && !engine_counter(e, 0, &name, &value));
+    pauses = 0;
+    engine_set_counting(e, true);
+    engine_step(e, &short_run, &corpus, 1);
+    CHECK(pauses == 0 && engine_counter(e, 0, &name, &value));
+    engine_destroy(e);
+}

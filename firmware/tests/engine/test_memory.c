@@ -1,0 +1,114 @@
+#include "cases.h"
+
+static const engine_config standard = {.vocab = 31, .context = 32, .width = 160, .ffn = 640};
+
+TEST(the_default_model_fits_internal_ram_without_spilling) {
+    engine_config compact = standard;
+    compact.compact = true;
+    engine_plan plan = engine_plan_for(&compact);
+    CHECK(plan.params == 319040);
+    CHECK(plan.internal_bytes <= 240 * 1024);
+    CHECK(plan.internal_bytes + plan.psram_bytes + 16384 <= 1600000);
+    engine *e = engine_create(&compact);
+    CHECK(!e->spills);
+    engine_destroy(e);
+}
+
+TEST(no_model_asks_more_of_internal_ram_than_the_chip_has) {
+    for (uint32_t width = 2; width <= ENGINE_MAX_WIDTH; width += 1 + width / 8) {
+        for (uint32_t context = 2; context <= ENGINE_MAX_CONTEXT; context *= 2) {
+            engine_plan plan = engine_plan_for(&(engine_config){
+                .vocab = 256, .context = context, .width = width, .ffn = 4 * width});
+            CHECK(plan.internal_bytes <= 240 * 1024);
+            CHECK(plan.psram_bytes >= 8 * (uint64_t)plan.params);
+        }
+    }
+}
+
+TEST(sizes_out_of_range_are_refused) {
+    const engine_config wrong[] = {
+        {.vocab = 1, .context = 8, .width = 8, .ffn = 8},
+        {.vocab = 257, .context = 8, .width = 8, .ffn = 8},
+        {.vocab = 8, .context = 257, .width = 8, .ffn = 8},
+        {.vocab = 8, .context = 8, .width = UINT32_MAX, .ffn = 8},
+        {.vocab = 8, .context = 8, .width = 8, .ffn = 0},
+    };
+    for (size_t i = 0; i < COUNT(wrong); i++) {
+        CHECK(engine_plan_for(&wrong[i]).psram_bytes == UINT32_MAX);
+        CHECK(engine_create(&wrong[i]) == NULL);
+    }
+}
+
+TEST(the_plan_is_exactly_what_is_needed) {
+    engine_plan plan = engine_plan_for(&tiny);
+    test_heap_limit[HEAP_INTERNAL] = plan.internal_bytes;
+    test_heap_limit[HEAP_PSRAM] = plan.psram_bytes;
+    engine_destroy(seeded(tiny, ENGINE_FRESH));
+    for (port_heap heap = 0; heap < HEAP_COUNT; heap++) {
+        test_heap_limit[heap]--;
+        CHECK(engine_create(&tiny) == NULL);
+        test_heap_limit[heap]++;
+    }
+}
+
+TEST(a_write_just_outside_any_piece_breaks_a_guard) {
+    engine *e = seeded(tiny, ENGINE_FRESH);
+    const tensor *w1 = &e->tensors[W1];
+    real *outside[] = {
+        (real *)e - 1,
+        e->x.at - 1,
+        row_of(e->q, round_up(tiny.context, LANES)),
+        row_of(e->workers[1].tile, TILE_ROWS),
+        e->head_gradient - 1,
+        (real *)w1->arrays[ENGINE_MOMENTUM] + w1->rows * w1->stride,
+    };
+    for (size_t i = 0; i < COUNT(outside); i++) {
+        CHECK(engine_guards_intact(e));
+        real guard = *outside[i];
+        *outside[i] = 0;
+        CHECK(!engine_guards_intact(e));
+        *outside[i] = guard;
+    }
+    engine_destroy(e);
+}
+
+/* In pieces that straddle rows and tensors. With an odd count, a compact array ends mid-word. */
+static void copy_array(engine *to, const engine *from, engine_array array) {
+    uint32_t total = engine_array_bytes(from);
+    for (uint32_t offset = 0; offset < total; offset += 52) {
+        uint32_t length = smaller(52, total - offset);
+        uint8_t *bytes = malloc(length);
+        engine_read(from, array, offset, bytes, length);
+        engine_write(to, array, offset, bytes, length);
+        free(bytes);
+    }
+}
+
+TEST(the_two_arrays_are_the_whole_state) {
+    for (int compact = 0; compact < 2; compact++) {
+        engine_config config = tiny;
+        config.compact = compact;
+        engine *original = seeded(config, ENGINE_STRESSED), *copy = seeded(config, ENGINE_FRESH);
+        engine_corpus corpus = corpus_for(original);
+        CHECK(engine_array_bytes(copy) == engine_plan_for(&config).params * (compact ? 2 : 4));
+        engine_step(original, &short_run, &corpus, 0);
+        copy_array(copy, original, ENGINE_WEIGHTS);
+        copy_array(copy, original, ENGINE_MOMENTUM);
+        CHECK(engine_step(original, &short_run, &corpus, 1) ==
+              engine_step(copy, &short_run, &corpus, 1));
+        CHECK(same_state(original, copy));
+        engine_destroy(original);
+        engine_destroy(copy);
+    }
+}
+
+TEST(bytes_are_row_major_though_w2_is_stored_transposed) {
+    engine *e = seeded(tiny, ENGINE_FRESH);
+    uint32_t size = tiny.width * tiny.ffn, after = 3 * tiny.width;
+    float *w2 = malloc(4 * size);
+    engine_read(e, ENGINE_WEIGHTS, engine_array_bytes(e) - 4 * (size + after), w2, 4 * size);
+    for (uint32_t i = 0; i < size; i++)
+        CHECK(w2[i] == 0.02f * draw_normal(draw_key(short_run.seed, STREAM_WEIGHTS, W2), i));
+    free(w2);
+    engine_destroy(e);
+}

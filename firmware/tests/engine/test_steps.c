@@ -1,0 +1,166 @@
+#include "cases.h"
+
+/* The least and the most of each size, odd edges, several tiles each way, and spills. */
+static const engine_config shapes[] = {
+    {.vocab = 2, .context = 2, .width = 2, .ffn = 2},
+    {.vocab = 3, .context = 3, .width = 5, .ffn = 3},
+    {.vocab = 256, .context = 5, .width = 9, .ffn = 300},
+    {.vocab = 7, .context = 256, .width = 6, .ffn = 9},
+    {.vocab = 31, .context = 33, .width = 33, .ffn = 65},
+    {.vocab = 31, .context = 3, .width = 203, .ffn = 33},
+    {.vocab = 5, .context = 32, .width = 12, .ffn = 2001},
+};
+
+static double distance_by_length(const engine *a, const engine *b, tensor_id id) {
+    double distance = 0, length = 1e-6;
+    for (uint32_t i = 0; i < tensor_size(a, id); i++) {
+        double x = element_get(a, ENGINE_MOMENTUM, id, i);
+        distance += pow(x - element_get(b, ENGINE_MOMENTUM, id, i), 2);
+        length += x * x;
+    }
+    return sqrt(distance / length);
+}
+
+static void check_shape(engine_config config) {
+    engine *fast = seeded(config, ENGINE_STRESSED);
+    config.one_worker = true;
+    engine *alone = seeded(config, ENGINE_STRESSED);
+    config.plain = true;
+    engine *plain = seeded(config, ENGINE_STRESSED);
+    engine_corpus corpus = corpus_for(fast);
+
+    float loss = engine_step(fast, &short_run, &corpus, 0);
+    CHECK(loss == engine_step(alone, &short_run, &corpus, 0) && same_state(fast, alone));
+    CHECK(fabsf(loss - engine_step(plain, &short_run, &corpus, 0)) < 1e-5f * loss);
+    for (tensor_id id = 0; id < ENGINE_TENSORS; id++)
+        CHECK(distance_by_length(plain, fast, id) < (config.compact ? 1e-2 : 1e-4));
+    CHECK(engine_guards_intact(fast) && engine_guards_intact(plain));
+    engine_destroy(fast);
+    engine_destroy(alone);
+    engine_destroy(plain);
+}
+
+TEST(threads_one_worker_and_plain_kernels_agree_at_any_size) {
+    test_threads = true;
+    for (size_t i = 0; i < COUNT(shapes); i++) {
+        engine_config config = shapes[i];
+        check_shape(config);
+        config.compact = true;
+        check_shape(config);
+    }
+}
+
+static void check_poisoned(bool compact, engine_array array, tensor_id id, float poison) {
+    engine_config config = tiny;
+    config.compact = compact;
+    engine *e = seeded(config, ENGINE_STRESSED);
+    engine_corpus corpus = corpus_for(e);
+    element_set(e, ENGINE_WEIGHTS, B1, 0, -1000); /* the loss never sees element 0 of W2 */
+    element_set(e, array, id, 0, poison);
+    CHECK(!isfinite(engine_step(e, &short_run, &corpus, 0)));
+    CHECK(!isfinite(engine_step(e, &short_run, &corpus, 1)));
+    CHECK(engine_sample(e, corpus.tokens, 3, 0.8f, 1, 0) < tiny.vocab);
+    CHECK(engine_sample(e, corpus.tokens, 3, 0, 1, 0) < tiny.vocab);
+    CHECK(engine_guards_intact(e));
+    engine_destroy(e);
+}
+
+TEST(any_number_that_is_not_finite_reaches_the_loss) {
+    const float poisons[] = {NAN, -NAN, INFINITY, -INFINITY};
+    for (size_t i = 0; i < COUNT(poisons); i++)
+        for (tensor_id id = 0; id < ENGINE_TENSORS; id++)
+            for (int variant = 0; variant < 4; variant++)
+                check_poisoned(variant / 2, (engine_array)(variant % 2), id, poisons[i]);
+}
+
+TEST(a_rate_far_too_high_ends_in_a_loss_that_is_not_finite) {
+    engine *e = seeded(tiny, ENGINE_FRESH);
+    engine_corpus corpus = corpus_for(e);
+    engine_recipe recipe = {.seed = 1, .batch = 2, .steps = 100, .lr = 1000};
+    uint32_t step = 0;
+    while (isfinite(engine_step(e, &recipe, &corpus, step))) CHECK(++step < recipe.steps);
+    engine_destroy(e);
+}
+
+TEST(looking_at_a_run_does_not_change_it) {
+    for (int compact = 0; compact < 2; compact++) {
+        engine_config config = tiny;
+        config.compact = compact;
+        engine *quiet = seeded(config, ENGINE_FRESH), *watched = seeded(config, ENGINE_FRESH);
+        engine_corpus corpus = corpus_for(quiet);
+        engine_probe probe, kept;
+        engine_set_probe(watched, &probe);
+        engine_set_counting(watched, true);
+        for (uint32_t step = 0, windows; step < 3; step++) {
+            CHECK(engine_step(quiet, &short_run, &corpus, step) ==
+                  engine_step(watched, &short_run, &corpus, step));
+            kept = probe;
+            engine_evaluate(watched, &corpus, 4, &windows);
+            engine_sample(watched, corpus.tokens, 50, 0.8f, 1, step);
+            CHECK(memcmp(&kept, &probe, sizeof probe) == 0 && probe.gradient[WQ].sums[0] != 0);
+        }
+        CHECK(same_state(quiet, watched));
+        engine_destroy(quiet);
+        engine_destroy(watched);
+    }
+}
+
+TEST(the_rate_follows_the_cosine_to_its_last_step) {
+    engine *e = seeded(tiny, ENGINE_FRESH);
+    engine_corpus corpus = corpus_for(e);
+    engine_recipe recipe = {.seed = 1, .batch = 1, .steps = 100000, .lr = 0.05f};
+    const uint32_t steps[] = {0, 1, 25000, 50000, 99000, 99999};
+    for (size_t i = 0; i < COUNT(steps); i++) {
+        engine_step(e, &recipe, &corpus, steps[i]);
+        double rate = 0.05 * (1 + cos(acos(-1) * steps[i] / recipe.steps)) / 2;
+        CHECK(fabs(e->optimizer.rate / rate - 1) < 2e-6);
+    }
+    engine_destroy(e);
+}
+
+TEST(an_evaluation_reads_only_the_held_out_tenth) {
+    engine *e = seeded(tiny, ENGINE_STRESSED);
+    uint8_t *tokens = malloc(250);
+    memcpy(tokens, corpus_for(e).tokens, 250);
+    uint32_t windows;
+    float loss = engine_evaluate(e, &(engine_corpus){tokens, 250}, 100, &windows);
+    CHECK(windows == 4);
+    memset(tokens, 0, 225);
+    CHECK(engine_evaluate(e, &(engine_corpus){tokens, 250}, 100, &windows) == loss);
+    tokens[249] = (uint8_t)((tokens[249] + 1) % tiny.vocab);
+    CHECK(engine_evaluate(e, &(engine_corpus){tokens, 250}, 100, &windows) != loss);
+    engine_evaluate(e, &(engine_corpus){tokens, 250}, 3, &windows);
+    CHECK(windows == 3);
+    free(tokens);
+    engine_destroy(e);
+}
+
+TEST(sampling_sees_the_last_window_and_cools_to_the_likeliest) {
+    engine *e = seeded(tiny, ENGINE_STRESSED);
+    const uint8_t *tokens = corpus_for(e).tokens;
+    uint32_t drawn = 0;
+    for (uint32_t i = 0; i < 100; i++) {
+        const uint8_t *last = tokens + i + 20 - tiny.context;
+        CHECK(engine_sample(e, tokens + i, 20, 1, 5, i) ==
+              engine_sample(e, last, tiny.context, 1, 5, i));
+        CHECK(engine_sample(e, last, 2, 1e-38f, 5, i) == engine_sample(e, last, 2, 0, 5, i));
+        drawn |= 1u << engine_sample(e, tokens, 1, 1e6f, 5, i);
+    }
+    CHECK(drawn == (1u << tiny.vocab) - 1);
+    engine_destroy(e);
+}
+
+TEST(the_selftests_pass_for_many_seeds) {
+    CHECK(strcmp(engine_boot(NULL), "c") == 0);
+    for (uint32_t seed = 0; seed < 10; seed++)
+        for (selftest_kind kind = SELFTEST_GRADCHECK; kind <= SELFTEST_WORKERS; kind++)
+            CHECK(engine_selftest(kind, seed).passed);
+}
+
+TEST(a_selftest_with_no_memory_fails) {
+    test_heap_limit[HEAP_INTERNAL] = 0;
+    for (selftest_kind kind = SELFTEST_GRADCHECK; kind <= SELFTEST_WORKERS; kind++) {
+        selftest_result result = engine_selftest(kind, 1);
+        CHECK(!result.passed && strcmp(result.where, "no_memory") == 0);
+    }
+}
