@@ -19,7 +19,9 @@ _COLUMNS = ("name", "state", "port", "adapter", "serial", "location", "mac")
 
 
 @click.command()
-@click.option("--bench", metavar="FILE", help="The bench file. Default: bench.toml.")
+@click.option(
+    "--bench", metavar="FILE", envvar="HIL_BENCH", help="The bench file. Default: bench.toml."
+)
 @click.option("--save", is_flag=True, help="Enrol the attached boards, which lets hil flash them.")
 @click.option("--port", metavar="PORT", help="With --save, enrol only the board on this port.")
 @click.option(

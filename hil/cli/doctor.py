@@ -6,6 +6,7 @@ import sys
 import rich_click as click
 
 from hil.bench.doctor.finding import Finding
+from hil.choices import BoardChoice
 from hil.cli.output import json_option, print_json, say, tell
 from hil.errors import BenchError
 
@@ -15,8 +16,9 @@ from hil.errors import BenchError
     "--bench", metavar="BENCH", help="A bench file (default bench.toml), virtual or xtensa."
 )
 @click.option("--port", metavar="PORT", help="Check the one board on this port instead.")
+@click.option("--board", metavar="NAME", help="Only this board of the bench.")
 @json_option
-def command(bench: str | None, port: str | None, as_json: bool) -> None:
+def command(bench: str | None, port: str | None, board: str | None, as_json: bool) -> None:
     """Check the machine and each board, and give the fix for whatever is wrong.
 
     Nothing is flashed. A board is reset only if it is free and this project's firmware does not
@@ -25,7 +27,7 @@ def command(bench: str | None, port: str | None, as_json: bool) -> None:
     from hil.bench.doctor.checkup import check_bench
 
     findings = []
-    for finding in check_bench(bench, port, tell):
+    for finding in check_bench(BoardChoice(bench, port, board), tell):
         findings.append(finding)
         (tell if as_json else say)(_line(finding))
     problems = sum(finding.status == "problem" for finding in findings)

@@ -2,22 +2,23 @@
 
 from collections.abc import Iterator
 
-from hil.bench import targets, usb
+from hil.bench import usb
 from hil.bench.doctor.boards import check_board, check_port
 from hil.bench.doctor.finding import Finding
 from hil.bench.doctor.machine import check_lock_folder, check_modem_manager
 from hil.bench.doctor.tools import check_build_tools
 from hil.bench.local import UsbTarget
 from hil.bench.slot import Target, Tell
+from hil.choices import BoardChoice
 from hil.errors import BenchError
 
 
-def check_bench(bench: str | None, port: str | None, tell: Tell) -> Iterator[Finding]:
+def check_bench(choice: BoardChoice, tell: Tell) -> Iterator[Finding]:
     """There is always a problem unless some board's chip was seen."""
     boards: list[Target] = []
     absence = "no board could be checked. Mend what is listed above, or try again when one is free."
     try:
-        boards = targets.resolve(bench, port)
+        boards = choice.targets()
     except BenchError as error:
         absence = str(error)
     kind = boards[0].kind if boards else "esp32s3"
@@ -26,7 +27,7 @@ def check_bench(bench: str | None, port: str | None, tell: Tell) -> Iterator[Fin
         ports = usb.list_ports()
         yield check_lock_folder()
         yield check_modem_manager([each for each in ports if each.likely_board])
-        if port is None:
+        if choice.port is None and choice.board is None:
             yield from _strangers(boards, ports)
     seen = False
     for board in boards:
