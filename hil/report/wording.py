@@ -70,8 +70,15 @@ def reported_cases(board: BoardResult) -> tuple[Case, ...]:
 
 
 def problems(board: BoardResult) -> list[Case]:
-    """Failures first, since they outrank errors."""
-    found = [case for case in reported_cases(board) if case.outcome in ("failed", "error")]
+    """Failures first, since they outrank errors. Cases that say the same are told once."""
+    alike: dict[object, list[Case]] = {}
+    for case in reported_cases(board):
+        if case.outcome in ("failed", "error"):
+            alike.setdefault((case.outcome, case.cause, case.message or case), []).append(case)
+    found = [
+        first.model_copy(update={"name": f"{first.name} and {len(rest)} more"}) if rest else first
+        for first, *rest in alike.values()
+    ]
     return sorted(found, key=lambda case: case.outcome == "error")
 
 

@@ -2,6 +2,7 @@ import io
 
 from rich.console import Console
 
+from hil.report.model import Case
 from hil.report.terminal import print_results
 
 
@@ -25,6 +26,14 @@ def test_a_crash_is_explained_after_the_table_and_before_the_verdict(make):
     places = [text.index(part) for part in parts]
     assert places == sorted(places)
     assert text.splitlines()[-1].startswith("FAILED")
+
+
+def test_one_trouble_that_stops_many_tests_is_told_once(make):
+    cases = [Case(name=f"test_{n}", outcome="error", message="the port is gone") for n in range(20)]
+    shown = lines(make.results(make.board(cases=cases)))
+    assert shown.count("the port is gone") == 1
+    assert "ERROR desk-1: test_0 and 19 more" in shown
+    assert shown[-1].startswith("NO VERDICT Checks: 20 in error")
 
 
 def test_eight_boards_fit_in_80_columns_with_nothing_folded(make):
