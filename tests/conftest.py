@@ -1,6 +1,8 @@
 import os
+import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -35,6 +37,52 @@ def klingon_data():
     if not folder:
         pytest.skip("HIL_TEST_DATA does not name a folder with klingon.txt")
     return Path(folder)
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Start the command and leave it running. It is killed when the test ends."""
+    started = []
+
+    def start(*args):
+        command = [sys.executable, "-m", "hil", *map(str, args)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        started.append(subprocess.Popen(command, cwd=tmp_path, **pipes))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture
+def eventually():
+    """Wait for a condition to hold, and return its value."""
+
+    def wait(condition, timeout_s=90):
+        deadline = time.monotonic() + timeout_s
+        while not (value := condition()):
+            assert time.monotonic() < deadline, "the condition never held"
+            time.sleep(0.02)
+        return value
+
+    return wait
+
+
+@pytest.fixture
+def altered_firmware(root, tmp_path):
+    """A copy of the firmware, with one piece of text replaced."""
+
+    def alter(file, old, new):
+        copy = tmp_path / "altered"
+        shutil.copytree(root / "firmware", copy, ignore=shutil.ignore_patterns("build", ".pio"))
+        source = (copy / file).read_text()
+        assert source.count(old) == 1
+        (copy / file).write_text(source.replace(old, new))
+        return copy
+
+    return alter
 
 
 @pytest.fixture
