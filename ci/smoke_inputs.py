@@ -14,6 +14,7 @@ _COUNT = (r"[0-9]{1,10}", "a whole number")
 # tox reads braces, quotes, backslashes and # in its arguments, so no input may hold one.
 _FORMS = {
     "corpus": (r"[\w ./+,=@()-]{1,1024}", "a path of letters, digits, spaces and ./+,=@()_-"),
+    "board": (r"[\w.-]{1,64}", "a name from the bench file"),
     "steps": _COUNT,
     "width": _COUNT,
     "batch": _COUNT,
@@ -44,16 +45,16 @@ def options(inputs: object) -> list[str]:
     return words
 
 
-def main(command: list[str]) -> int:
+def main(command: list[str]) -> None:
     try:
         words = options(json.loads(os.environ.get("SMOKE_INPUTS", "")))
     except ValueError as error:
         # The runner finds its older commands, ##[name], anywhere in a line.
         message = str(error).replace("%", "%25").replace("##[", "## [")
         print(f"::error title=Bad input::{message}", file=sys.stderr)
-        return 2
+        sys.exit(2)
     os.execvp(command[0], command + words)  # in this process, which cancelling signals
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    main(sys.argv[1:])

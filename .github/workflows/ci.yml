@@ -47,7 +47,7 @@ jobs:
           key: history-${{ matrix.kind }}-${{ github.run_id }}-${{ github.run_attempt }}
           restore-keys: history-${{ matrix.kind }}-
       - if: matrix.kind == 'xtensa'
-        run: ci/install-packages
+        run: ci/install-packages --xtensa
       - run: exec ci/hil-tox -e "$KIND" -- --out results --deadline 1200
       - if: always()
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0

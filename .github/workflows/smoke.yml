@@ -6,6 +6,9 @@ on:
       corpus:
         description: Corpus, as a path in the repository or on the runner (empty for the default)
         type: string
+      board:
+        description: The board's name in the bench file, if there are several
+        type: string
       steps:
         description: Steps of the long run
         type: string
