@@ -30,7 +30,7 @@ _LINK_FLAGS = ("-pthread", "-lm", *(() if sys.platform == "darwin" else ("-no-pi
 
 def build_host(firmware: Path, tell: Tell) -> Path:
     """A cached folder in idf.py's layout, whose app is the core as a host program."""
-    compiler = _find_compiler()
+    compiler = find_compiler()
     identity = f"{compiler} {_FLAGS} {_LINK_FLAGS} {_predefined_macros(compiler)}"
     return build_cached(firmware, _HostToolchain(compiler, identity), tell)
 
@@ -54,7 +54,7 @@ class _HostToolchain:
         run_tool([*command, "-Wl,-S", "-o", payload], tree, "the firmware does not link")
 
 
-def _find_compiler() -> tuple[str, ...]:
+def find_compiler() -> tuple[str, ...]:
     try:
         chosen = tuple(shlex.split(os.environ.get("CC", "")))
     except ValueError as error:

@@ -77,10 +77,11 @@ def run_tool(
         text=True,
         errors="replace",
     )
+    output = done.stderr.splitlines()[:_MAX_OUTPUT_LINES]
     if done.returncode < 0:
-        raise BenchError(f"{command[0]} was ended by signal {-done.returncode}. Try again.")
+        crash = f"{failure}, because {command[0]} was ended by signal {-done.returncode}."
+        raise BenchError("\n".join([crash, *output]))
     if done.returncode:
-        output = done.stderr.splitlines()[:_MAX_OUTPUT_LINES]
         raise FirmwareError("\n".join([f"{failure}:", *output, advice]).strip(), cause="build")
     return done.stdout
 

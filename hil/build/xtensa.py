@@ -68,7 +68,8 @@ class _XtensaToolchain:
             run_tool([*assemble, *lines], tree, failure, _C_KERNELS_ADVICE, stdin=assembly)
             return
         code = run_tool([*clang, "-S", "-emit-llvm"], tree, failure)
-        assembly = run_tool([_LLC, "-O2"], tree, failure, stdin=_fuse_multiply_adds(code))
+        code = _hide_constant_choices(_fuse_multiply_adds(code))
+        assembly = run_tool([_LLC, "-O2"], tree, failure, stdin=code)
         run_tool(assemble, tree, failure, stdin=_inline_literals(assembly))
 
     def link(self, tree: Path, objects: Sequence[Path], elf: Path, payload: Path) -> None:
@@ -83,6 +84,25 @@ def _fuse_multiply_adds(code: str) -> str:
     if "@llvm.fma.f32(" in code:
         code = re.sub(r"(?m)^declare .*@llvm\.fmuladd\.f32\(.*$", "", code)
     return code.replace("@llvm.fmuladd.f32(", "@llvm.fma.f32(")
+
+
+def _hide_constant_choices(code: str) -> str:
+    """LLVM 22 makes a choice of two float constants a table, then crashes on that table.
+
+    So one of them goes through a fence, which costs no instruction.
+    """
+    code = re.sub(
+        r"= ([us])itofp (?:nneg )?i1 (%[\w.]+) to float",
+        lambda m: f"= select i1 {m[2]}, float {'1.0' if m[1] == 'u' else '-1.0'}, float 0.0",
+        code,
+    )
+    code = re.sub(
+        r"%([\w.]+) = (select [a-z ]*i1 %[\w.]+), float ([^%,]+), (float [^%])",
+        r"%fenced.\1 = call float @llvm.arithmetic.fence.f32(float \3)\n"
+        r"%\1 = \2, float %fenced.\1, \4",
+        code,
+    )
+    return code + "\ndeclare float @llvm.arithmetic.fence.f32(float)\n"
 
 
 def _inline_literals(assembly: str) -> str:

@@ -19,7 +19,7 @@ from hil.virtual.reset_lines import BridgeLines, UsbJtagLines
 from hil.virtual.settings import ChipSettings, ChipStatus, Cut
 
 _BAUD = 115200
-_BOOT_LOOP_S = 0.5
+_BOOT_LOOP_S = 0.2
 _CRASH_REBOOT_S = 0.05  # keeps an app that crashes at once from taking a whole core
 _REPLUG_S = 0.2
 _HOST_POLL_S, _HOST_POLLS = 0.005, 100
@@ -63,8 +63,15 @@ class Chip:
         return Rfc2217Port(self._settings.tcp_port, self._inward.send, self._throttle, lines.change)
 
     def status(self) -> ChipStatus:
-        settings, counts = self._settings, (self._boots, self._cuts_fallen)
-        return ChipStatus(self._port.name, settings.mac, settings.fault, settings.paced, *counts)
+        return ChipStatus(
+            port=self._port.name,
+            mac=self._settings.mac,
+            transport=self._settings.transport,
+            fault=self._settings.fault,
+            paced=self._settings.paced,
+            boots=self._boots,
+            cuts=self._cuts_fallen,
+        )
 
     # ---- Power and resets ----
 

@@ -1,5 +1,6 @@
 """16 MiB of NOR flash in a file, byte for byte as `esptool read-flash` would give it."""
 
+import contextlib
 import fcntl
 import json
 import os
@@ -16,8 +17,20 @@ _PREVIOUS_CHIP_WAIT_S = 5.0
 
 class Flash:
     def __init__(self, path: Path) -> None:
-        self.fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        self._wait_for_previous_chip(path)
+        try:
+            self.fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+            self._wait_for_previous_chip(path)
+            self._fill(path)
+        except OSError as error:
+            raise BenchError(
+                f"cannot use {path} as flash: {error.strerror}. Make room, or set HIL_STATE_DIR "
+                "to a folder that you can write."
+            ) from error
+
+    def close(self) -> None:
+        os.close(self.fd)
+
+    def _fill(self, path: Path) -> None:
         size = os.fstat(self.fd).st_size
         if size > FLASH_BYTES:
             raise BenchError(
@@ -51,14 +64,18 @@ class Flash:
             offset += os.pwrite(self.fd, b"\xff" * min(_ERASE_PIECE_BYTES, end - offset), offset)
 
 
+def is_blank(path: Path) -> bool:
+    """Whether it lacks even a bootloader."""
+    with contextlib.closing(Flash(path)) as flash:
+        return flash.read(0, SECTOR_BYTES) == b"\xff" * SECTOR_BYTES
+
+
 def preload(path: Path, build: Path) -> None:
     """Put a build in idf.py's layout into the flash of a chip that has no power."""
-    flash = Flash(path)
-    try:
-        files = json.loads((build / "flasher_args.json").read_bytes())["flash_files"]
-        for offset, name in files.items():
-            content = (build / name).read_bytes()
+    files = json.loads((build / "flasher_args.json").read_bytes())["flash_files"]
+    with contextlib.closing(Flash(path)) as flash:
+        # The bootloader goes last, so that a kill leaves the flash counting as blank.
+        for offset in sorted(files, key=lambda offset: -int(offset, 0)):
+            content = (build / files[offset]).read_bytes()
             flash.erase(int(offset, 0), len(content) + -len(content) % SECTOR_BYTES)
             flash.program(int(offset, 0), content)
-    finally:
-        os.close(flash.fd)

@@ -28,7 +28,8 @@ class ServedChip:
         control.settimeout(_ANSWER_WAIT_S)
         self._control, self._name = control, name
         self._one_at_a_time = threading.Lock()
-        self.mac = self.status().mac
+        status = self.status()
+        self.mac, self.usb_jtag = status.mac, status.transport == "usb-jtag"
 
     def status(self) -> ChipStatus:
         return self._ask({"do": "status"})

@@ -45,6 +45,7 @@ class Cut:
 class ChipStatus:
     port: str | None  # None while it is unplugged
     mac: str
+    transport: Transport
     fault: str | None
     paced: bool
     boots: int  # starts of the app

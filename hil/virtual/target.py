@@ -1,14 +1,16 @@
 """A virtual board on the bench: its flash and its lock are in the state folder."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from hil.bench.locks import hold
 from hil.bench.slot import Tell
-from hil.errors import UsageError
+from hil.errors import UnavailableError, UsageError
 from hil.paths import state_dir
+from hil.virtual.flash import is_blank, preload
 from hil.virtual.serve import ServedChip, attach_chip, serve_chip
 from hil.virtual.settings import FAULTS
 
@@ -31,19 +33,40 @@ class VirtualTarget:
         """Leads to the chip while `hil virtual` serves it."""
         return state_dir() / f"{self.name}.served"
 
-    def lock(self, wait_s: float, tell: Tell) -> contextlib.AbstractContextManager[None]:
+    def _lock(self, wait_s: float, tell: Tell) -> contextlib.AbstractContextManager[None]:
         return hold(state_dir(), self.name, label=self.name, wait_s=wait_s, tell=tell)
 
     @contextlib.contextmanager
     def claim(self, wait_s: float, tell: Tell) -> Iterator[ServedChip]:
         """The chip that `hil virtual` serves, or else one that has power only while claimed."""
-        with self.lock(wait_s, tell), attach_chip(self.link) as served:
+        with self._lock(wait_s, tell), attach_chip(self.link) as served:
             if served:
                 self._check_served_as_asked(served)
                 yield served
             else:
                 with serve_chip(self.flash, fault=self.fault, paced=self.paced) as chip:
                     yield chip
+
+    @contextlib.contextmanager
+    def serve(
+        self, build: Callable[[], Path], wait_s: float, tell: Tell, **wiring: Any
+    ) -> Iterator[ServedChip]:
+        """Power it for others to claim. A blank flash first gets what `build` returns."""
+        with contextlib.ExitStack() as power:
+            with self._lock(wait_s, tell), attach_chip(self.link) as served:
+                if served:
+                    raise UnavailableError(
+                        f"{self.name} is already served, on {served.status().port}. "
+                        "Use that, or stop the other `hil virtual`."
+                    )
+                if is_blank(self.flash):
+                    preload(self.flash, build())
+                chip = power.enter_context(
+                    serve_chip(
+                        self.flash, fault=self.fault, paced=self.paced, link=self.link, **wiring
+                    )
+                )
+            yield chip
 
     def _check_served_as_asked(self, chip: ServedChip) -> None:
         status = chip.status()

@@ -1,0 +1,78 @@
+"""`hil virtual`: serve a virtual board until interrupted."""
+
+import contextlib
+import signal
+from pathlib import Path
+from typing import Any
+
+import rich_click as click
+
+from hil.build.choose import compile_firmware
+from hil.choices import DEFAULT_WAIT_S
+from hil.cli.options import PATH
+from hil.cli.output import json_option, print_json, say, tell
+from hil.errors import BenchError, UsageError
+from hil.paths import firmware_dir
+from hil.virtual.settings import FAULTS
+from hil.virtual.target import VirtualTarget
+
+
+@click.command("virtual")
+@click.option(
+    "--kind", type=click.Choice(["virtual", "xtensa"]), default="virtual",
+    help="Which board: the one of `--bench virtual`, or of `--bench xtensa` (virtual).",
+)  # fmt: skip
+@click.option(
+    "--number", type=click.IntRange(min=1), metavar="N", help="Board N of `--bench virtual:N`."
+)
+@click.option("--firmware", type=PATH, help="The source to flash, if the flash is blank.")
+@click.option("--paced", is_flag=True, help="Serial and flash take as long as on a chip.")
+@click.option("--fault", type=click.Choice(FAULTS), metavar="NAME", help=", ".join(FAULTS) + ".")
+@click.option("--display", type=PATH, metavar="FILE.png", help="Keep a picture of the OLED here.")
+@click.option(
+    "--rfc2217", type=click.IntRange(0, 65535), metavar="TCP_PORT",
+    help="Serve on loopback, with DTR and RTS, in place of a pty. 0 takes any free port.",
+)  # fmt: skip
+@click.option("--usb-jtag", is_flag=True, help="With --rfc2217: USB-Serial/JTAG's reset logic.")
+@json_option
+def command(
+    kind: str,
+    number: int | None,
+    firmware: Path | None,
+    paced: bool,
+    fault: str | None,
+    display: Path | None,
+    rfc2217: int | None,
+    usb_jtag: bool,
+    as_json: bool,
+) -> None:
+    """Serve a virtual board for other tools, and print its port.
+
+    While it is served it has power, so a detached run keeps training, and commands with the same
+    --bench use it. Ctrl-C switches it off.
+    """
+    if usb_jtag and rfc2217 is None:
+        raise UsageError("a pty has no reset lines. Give --rfc2217 0 with --usb-jtag.")
+    if number and kind != "virtual":
+        raise UsageError("there is one xtensa board. Leave out --number.")
+    source = firmware_dir(firmware)
+    target = VirtualTarget(f"{kind}-{number}" if number else kind, kind, fault, paced)
+    wiring: dict[str, Any] = {"display": display}
+    if rfc2217 is not None:
+        wiring |= {"transport": "usb-jtag" if usb_jtag else "bridge", "tcp_port": rfc2217}
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with (
+        target.serve(
+            lambda: compile_firmware(kind, source, tell), DEFAULT_WAIT_S, tell, **wiring
+        ) as chip,
+        contextlib.suppress(KeyboardInterrupt),
+    ):
+        port = chip.locate()
+        if as_json:
+            print_json({"port": port, "board": target.name, "kind": kind, "mac": chip.mac})
+        else:
+            say(port)
+        tell(f"Serving {target.name}. Ctrl-C switches it off.")
+        chip.wait()
+        raise BenchError(f"{target.name}: the virtual chip has stopped. Start it again.")
