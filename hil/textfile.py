@@ -26,11 +26,8 @@ _CONTROL_BYTES = bytes([*range(0x09), *range(0x0E, 0x1B), *range(0x1C, 0x20), 0x
 _SAVE_AS = "Save it as plain text in UTF-8."
 
 
-def read_text(path: Path, *, max_bytes: int, limit: str) -> str:
-    """The file's text, composed (NFC), with LF line ends and no byte order mark.
-
-    `limit` ends the refusal of a file larger than `max_bytes`.
-    """
+def read_bytes(path: Path, *, max_bytes: int, limit: str) -> bytes:
+    """`limit` ends the refusal of a file larger than `max_bytes`."""
     try:
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)
@@ -38,6 +35,12 @@ def read_text(path: Path, *, max_bytes: int, limit: str) -> str:
         raise UsageError(f"cannot read {path}: {error.strerror}. Check the path.") from error
     if len(data) > max_bytes:
         raise UsageError(f"{path} is too large: {limit}")
+    return data
+
+
+def read_text(path: Path, *, max_bytes: int, limit: str) -> str:
+    """The file's text, composed (NFC), with LF line ends and no byte order mark."""
+    data = read_bytes(path, max_bytes=max_bytes, limit=limit)
     for magic, kind in _DOCUMENTS.items():
         if data.startswith(magic):
             raise UsageError(f"{path} is binary, not text: it looks like {kind}. {_SAVE_AS}")
@@ -47,7 +50,7 @@ def read_text(path: Path, *, max_bytes: int, limit: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def evident_encoding(data: bytes) -> str | None:
+def _evident_encoding(data: bytes) -> str | None:
     """The encoding that a byte order mark shows, or the zero bytes of unmarked UTF-16."""
     for mark, encoding in _MARKS:
         if data.startswith(mark):
@@ -61,7 +64,7 @@ def evident_encoding(data: bytes) -> str | None:
 
 
 def _decode(path: Path, data: bytes) -> str:
-    encoding = evident_encoding(data)
+    encoding = _evident_encoding(data)
     try:
         return data.decode(encoding or "utf-8")
     except UnicodeDecodeError as error:

@@ -99,10 +99,16 @@ def _key_problems(value: object, schema: Any, defs: _Schema, at: _KeyPath) -> It
     """Walks the data beside its JSON Schema, which knows the keys that each table takes."""
     if isinstance(value, float) and math.isnan(value):
         yield f"{_dotted(at)} is nan, which nothing can be compared with. Give it a number."
+    options = list(_alternatives(schema, defs))
     if not isinstance(value, dict | list):
+        if len(options) == 1 and (keys := list(options[0].get("properties", ()))):
+            yield (
+                f"{_dotted(at)} is {_shown(value)}, but must be a table, such as "
+                f"{{ {keys[0]} = … }}. Its keys are: {', '.join(keys)}."
+            )
         return
     wanted = "object" if isinstance(value, dict) else "array"
-    shapes = [shape for shape in _alternatives(schema, defs) if shape.get("type") == wanted]
+    shapes = [shape for shape in options if shape.get("type") == wanted]
     tried = [list(_shape_problems(value, shape, defs, at)) for shape in shapes]
     yield from min(tried, key=len, default=[])
 

@@ -75,7 +75,7 @@ def test_a_file_as_people_save_it_is_the_clean_file(load, encoding, line_end):
         ('limits.all.x.max = "3 KiB"', "must be a number. Write digits alone"),
         ("limits.all.x.max = true", "limits.all.x.max is true, but must be a number."),
         ("limits.all.x.max = nan", "limits.all.x.max is nan"),
-        ("limits.all.x = 3", "limits.all.x is 3, but must be a table."),
+        ("limits.all.x = 3", "x is 3, but must be a table, such as { min = … }. Its keys are"),
         ("limits.all.x = {}", "limits.all.x: give it min, max or both."),
         ("limits.all.x = { max = 1, provisional = 1 }", "must be true or false"),
         (BOARD + "baud = 9.5", "board[0].baud is 9.5, but must be a whole number."),

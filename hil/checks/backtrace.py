@@ -15,6 +15,7 @@ from elftools.elf.elffile import ELFFile
 
 from hil.errors import UsageError
 from hil.report.model import StackFrame
+from hil.textfile import read_bytes
 
 MAX_ELF_BYTES = 256 << 20
 _CODE_SYMBOLS = (0, 2)  # untyped, as assembly leaves them, and functions
@@ -25,13 +26,7 @@ class Program:
     """Only the compilation units that an address falls in are parsed."""
 
     def __init__(self, path: Path) -> None:
-        try:
-            with path.open("rb") as file:
-                data = file.read(MAX_ELF_BYTES + 1)
-        except OSError as error:
-            raise UsageError(f"cannot read {path}: {error.strerror}. Check the path.") from error
-        if len(data) > MAX_ELF_BYTES:
-            raise UsageError(f"{path} is too large: an ELF file may have at most 256 MiB.")
+        data = read_bytes(path, max_bytes=MAX_ELF_BYTES, limit="an ELF file may have 256 MiB.")
         self.sha256 = hashlib.sha256(data).hexdigest()
         try:
             self._elf: Any = ELFFile(io.BytesIO(data))
