@@ -1,6 +1,5 @@
 """The states from which the lock-step check compares single steps."""
 
-import itertools
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -126,12 +125,11 @@ def noise_corpus(vocab: int, length: int) -> Corpus:
 
 def forecast(trial: Trial) -> Forecast:
     """Predict the trial from the first seed, starting at its own, that is safe to compare."""
-    for attempt in itertools.count():
-        seed = (trial.job.seed + attempt * _SEED_STRIDE) % 2**32
-        # Asking a little less each time ends the search for any size of model.
-        clearance = RELU_CLEARANCE * 0.98**attempt
-        if found := _follow(replace(trial, job=replace(trial.job, seed=seed)), clearance):
-            break
+    clearance = RELU_CLEARANCE
+    while not (found := _follow(trial, clearance)):
+        seed = (trial.job.seed + _SEED_STRIDE) % 2**32
+        trial = replace(trial, job=replace(trial.job, seed=seed))
+        clearance *= 0.98  # asking a little less each time ends the search for any size of model
     return found
 
 

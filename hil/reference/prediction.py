@@ -24,6 +24,10 @@ _RATE_DOUBT = 5e-7
 _FLOAT32_ULP = 2.0**-23
 # Another order of summing may lose this many times what NumPy's float32 loses.
 _OTHER_ORDER = 8
+# Float32 usually loses a third of this. Where it loses more, a few roundings decide how much, and
+# one sample of them says little.
+_USUAL_LOSS = 2e-6
+_MORE_SAMPLES = 5
 
 
 @dataclass(frozen=True)
@@ -66,17 +70,24 @@ class Follower:
         if not self._momentum:
             first = starting_momentum(self._shape, recipe.seed, self._start, compact=recipe.compact)
             self._momentum = {name: [m] * 3 for name, m in first.items()}
-        single: Tensors = {name: w.astype(np.float32) for name, w in self.weights.items()}
         loss, shares = update.loss_and_shares(self.weights, windows, compact=recipe.compact)
-        rough = network.loss_and_gradient(single, windows)[1]
-
-        found = {"activation": _activations(self.weights, single, windows)}
-        found |= {"gradient": {}, "momentum": {}, "change": {}}
+        gradient = {name: np.sum([share[name] for share in shares], axis=0) for name in TENSORS}
+        exact = _activations(self.weights, windows) | gradient
+        lost = _lost_in_float32(self.weights, windows, exact)
+        known = {
+            name: Expected(fingerprint(x, name), _norm(x), _OTHER_ORDER * lost[name])
+            for name, x in exact.items()
+        }
+        found = {
+            "activation": {name: known[name] for name in network.ACTIVATIONS},
+            "gradient": {name: known[name] for name in TENSORS},
+            "momentum": {},
+            "change": {},
+        }
         after: Tensors = {}
         for name in TENSORS:
             parts = [share[name] for share in shares]
-            found["gradient"][name] = gradient = _expect(np.sum(parts, axis=0), rough[name], name)
-            found["momentum"][name] = self._next_momentum(name, parts, gradient.slack)
+            found["momentum"][name] = self._next_momentum(name, parts, known[name].slack)
             found["change"][name], after[name] = self._next_weights(name)
         self.weights = after
         self._step += 1
@@ -119,17 +130,26 @@ class Follower:
         return Expected(fingerprint(after - before, name), norm, _norm(highest - lowest)), after
 
 
-def _activations(weights: Tensors, single: Tensors, windows: data.Windows) -> dict[str, Expected]:
-    exact, rough = (network.forward(w, windows[:, :-1]) for w in (weights, single))
-    return {
-        name: _expect(getattr(exact, name).sum(axis=0), getattr(rough, name).sum(axis=0), name)
-        for name in network.ACTIVATIONS
-    }
+def _activations(weights: Tensors, windows: data.Windows) -> Tensors:
+    result = network.forward(weights, windows[:, :-1])
+    return {name: getattr(result, name).sum(axis=0) for name in network.ACTIVATIONS}
 
 
-def _expect(exact: Array, rough: Array, name: str) -> Expected:
-    """`rough` is the same array computed in float32, which shows how much cancels in it."""
-    return Expected(fingerprint(exact, name), _norm(exact), _OTHER_ORDER * _norm(rough - exact))
+def _lost_in_float32(weights: Tensors, windows: data.Windows, exact: Tensors) -> dict[str, float]:
+    """The norm of each array's error when the reference itself runs in float32."""
+    lost = dict.fromkeys(exact, 0.0)
+    noise = np.random.default_rng(0)
+    for sample in range(1 + _MORE_SAMPLES):
+        nudge = _FLOAT32_ULP if sample else 0  # enough to round everything another way
+        single: Tensors = {
+            name: (w * noise.uniform(1 - nudge, 1 + nudge, w.shape)).astype(np.float32)
+            for name, w in weights.items()
+        }
+        rough = _activations(single, windows) | network.loss_and_gradient(single, windows)[1]
+        lost = {name: max(lost[name], _norm(rough[name] - x)) for name, x in exact.items()}
+        if all(lost[name] <= _USUAL_LOSS * _norm(x) for name, x in exact.items()):
+            break
+    return lost
 
 
 def _norm(x: Array) -> float:
