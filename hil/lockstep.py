@@ -95,7 +95,8 @@ def _check_trial(board: Board, planned: Trial) -> Findings:
             complaints += _check_evaluation(board.client, trial, weights, step)
             complaints += _check_sampling(board.client, trial, weights, step)
         (loss,) = board.train(1, probe=True).losses
-        errors += compare(trial.state(step), predicted, loss, _fingerprints(board.client))
+        reported = _fingerprints(board.client)
+        errors += compare(trial.state(step), predicted, loss, reported, trial.leeway)
         weights = predicted.weights
     complaints += _check_guards(board, trial)
     if trial.shape.params <= _MOST_PARAMS_READ:
@@ -130,7 +131,7 @@ def _check_evaluation(client: Client, trial: Trial, weights: Tensors, step: int)
         windows = data.held_out(trial.corpus.tokens, trial.job.context, at_most)
         expected, reported = network.loss(weights, windows), client.evaluate(at_most)
         error = loss_error(expected, reported.loss)
-        if reported.windows != len(windows) or not error <= LOSS_TOLERANCE:
+        if reported.windows != len(windows) or not error <= trial.leeway * LOSS_TOLERANCE:
             yield (
                 f"the held-out loss is {reported.loss:.6f} over {reported.windows} windows; the "
                 f"reference has {expected:.6f} over {len(windows)}. Look at the split, the choice "

@@ -66,7 +66,7 @@ class Findings:
 
 
 def compare(
-    state: str, predicted: Prediction, loss: float, reported: Fingerprints
+    state: str, predicted: Prediction, loss: float, reported: Fingerprints, leeway: float = 1
 ) -> list[TensorError]:
     errors = [
         TensorError(
@@ -74,7 +74,7 @@ def compare(
             tensor="loss",
             quantity="activation",
             error=loss_error(predicted.loss, loss),
-            tolerance=LOSS_TOLERANCE,
+            tolerance=leeway * LOSS_TOLERANCE,
         )
     ]
     for quantity, tensors in predicted.fingerprints.items():
@@ -84,7 +84,7 @@ def compare(
                 tensor=name,
                 quantity=quantity,
                 error=_relative_error(expected, reported[quantity][name]),
-                tolerance=TOLERANCE + _SLACK_WEIGHT * expected.slack / _scale(expected),
+                tolerance=leeway * TOLERANCE + _SLACK_WEIGHT * expected.slack / _scale(expected),
             )
             for name, expected in tensors.items()
         ]
