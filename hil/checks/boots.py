@@ -83,7 +83,7 @@ class Boot:
         for sign, pattern in _PATTERNS:
             if sign not in self.findings and (found := pattern.search(text, first.start())):
                 at = found.start()
-                start = max(text.rfind(b"\n", 0, at) + 1, at - 120)
+                start = max(text.rfind(b"\n", 0, at) + 1, at - 200)
                 report = text[start : start + _REPORT_BYTES]
                 self.findings[sign] = Finding(sign, report, self._length + offset + start)
 

@@ -137,7 +137,7 @@ def _describe(finding: Finding, boot: Boot, elf: Path | None) -> Crash:
 
 
 def _first_line(report: bytes) -> str:
-    return _legible(report.partition(b"\n")[0][:300].decode(errors="ignore")).strip()
+    return _legible(report.partition(b"\n")[0][:400].decode(errors="ignore")).strip()
 
 
 def _legible(text: str) -> str:
