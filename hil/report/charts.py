@@ -92,7 +92,9 @@ def gauge(measurement: Measurement) -> Gauge | None:
     numbers = [each for each in (value, low, high) if each is not None]
     if value is None or len(numbers) == 1 or not all(map(_drawable, numbers)):
         return None
-    end = 1.08 * max(numbers) if max(numbers) > 0 else 1.0
+    end = 1.08 * max(numbers)
+    if end <= 0:
+        return None
     return Gauge(
         _percent(value, 0, end),
         None if low is None else _percent(low, 0, end),

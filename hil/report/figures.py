@@ -24,16 +24,15 @@ class Row:
 
 def row(measurement: Measurement) -> Row:
     value, unit = measurement.value, measurement.unit
-    limits = [each for each in (measurement.minimum, measurement.maximum) if each is not None]
+    limits = (_telling_minimum(measurement), measurement.maximum)
     # A miss must not read as "32 KiB, at least 32 KiB".
     in_full = value is not None and any(
-        value != limit and quantity(value, unit) == quantity(limit, unit) for limit in limits
+        quantity(value, unit) == quantity(limit, unit)
+        for limit in limits
+        if limit is not None and limit != value
     )
     show = exact if in_full else quantity
-    low, high = (
-        None if limit is None else show(limit, unit)
-        for limit in (measurement.minimum, measurement.maximum)
-    )
+    low, high = (None if limit is None else show(limit, unit) for limit in limits)
     room = headroom(measurement)
     return Row(
         value="none" if value is None else show(value, unit),
@@ -60,11 +59,16 @@ def headroom(measurement: Measurement) -> float | None:
     value = measurement.value
     if value is None or not math.isfinite(value):
         return None
-    low, high = measurement.minimum, measurement.maximum
-    rooms = [] if high is None else [high - value]
-    if low is not None and (measurement.lower_is_worse or value < low):
-        rooms.append(value - low)
+    low, high = _telling_minimum(measurement), measurement.maximum
+    rooms = ([] if low is None else [value - low]) + ([] if high is None else [high - value])
     return min(rooms, default=None)
+
+
+def _telling_minimum(measurement: Measurement) -> float | None:
+    """A time's minimum is worth showing only when it is missed."""
+    value, minimum = measurement.value, measurement.minimum
+    missed = value is not None and minimum is not None and value < minimum
+    return minimum if measurement.lower_is_worse or missed else None
 
 
 def change(measurement: Measurement) -> str:
@@ -85,6 +89,8 @@ def quantity(value: float, unit: str) -> str:
         scales = _SCALES[unit]
         size, name = next((each for each in scales if abs(value) >= each[0]), scales[-1])
         return f"{_number(value / size, 3)} {name}".rstrip()
+    if unit == "nats" and (value == 0 or 1e-3 <= abs(value) < 1e3):
+        return f"{value:.3f}"
     return _number(value, 3 if unit == "percent" else 4) + _SUFFIXES.get(unit, "")
 
 

@@ -12,14 +12,13 @@ from rich.text import Text
 from hil.report import figures, untrusted, wording
 from hil.report.model import BoardResult, Measurement, Results
 
-_BOARDS_ACROSS = 4
 _STYLES = {"passed": "bold green", "failed": "bold red", "error": "bold yellow"}
-_STATUS = {"ok": "ok", "failed": "FAIL", "missing": "FAIL", "regressed": "WORSE"}
+_STATUS = {"ok": "ok", "failed": "FAIL", "missing": "MISSING", "regressed": "WORSE"}
 
 
 def print_results(results: Results, console: Console) -> None:
     """Each measurement against its limit, then what went wrong, and the verdict last."""
-    for part in _parts(results):
+    for part in _parts(results, console):
         for segments in console.render_lines(part, pad=False):
             console.print(Segments(_safe_line(segments, console.encoding)), crop=False)
 
@@ -34,9 +33,10 @@ def _safe_line(segments: list[Segment], encoding: str) -> Iterator[Segment]:
     yield Segment.line()
 
 
-def _parts(results: Results) -> Iterator[RenderableType]:
-    for boards in _comparable(results.boards):
-        yield from _measurements(boards)
+def _parts(results: Results, console: Console) -> Iterator[RenderableType]:
+    for group in _comparable(results.boards):
+        for boards in _fitting(group, console):
+            yield from _measurements(boards)
     for board in results.boards:
         if story := list(_story(board)):
             yield from (Text(), *story)
@@ -49,16 +49,25 @@ def _parts(results: Results) -> Iterator[RenderableType]:
     yield Text.assemble(verdict, "  ", wording.headline(results))
 
 
-def _comparable(boards: Sequence[BoardResult]) -> Iterator[list[BoardResult]]:
+def _comparable(boards: Sequence[BoardResult]) -> list[list[BoardResult]]:
     """Boards that can share a table: of one kind and clock, and held to the same limits."""
     groups: dict[object, list[BoardResult]] = {}
     for board in boards:
         if board.measurements:
             limits = tuple((m.name, m.unit, m.minimum, m.maximum) for m in board.measurements)
             groups.setdefault((board.kind, board.clock, limits), []).append(board)
-    for group in groups.values():
-        for first in range(0, len(group), _BOARDS_ACROSS):
-            yield group[first : first + _BOARDS_ACROSS]
+    return list(groups.values())
+
+
+def _fitting(boards: list[BoardResult], console: Console) -> Iterator[list[BoardResult]]:
+    """Halves a group until its table fits the terminal unfolded."""
+    unbounded = console.options.update_width(console.width + 1000)
+    width = console.measure(_side_by_side(boards), options=unbounded).maximum
+    if len(boards) == 1 or width <= console.width:
+        yield boards
+    else:
+        half = (len(boards) + 1) // 2
+        yield from (*_fitting(boards[:half], console), *_fitting(boards[half:], console))
 
 
 def _measurements(boards: list[BoardResult]) -> Iterator[RenderableType]:
@@ -112,15 +121,16 @@ def _limit(measurement: Measurement) -> str:
 
 
 def _story(board: BoardResult) -> Iterator[RenderableType]:
-    for case in wording.problems(board)[: wording.MAX_LISTED]:
+    problems = wording.problems(board)[: wording.MAX_LISTED]
+    for case in problems:
         label = "FAILED" if case.outcome == "failed" else "ERROR"
         yield _text(f"{label} {board.name}: {wording.problem_title(case)}", _STYLES[case.outcome])
         yield _indented(case.message or case.detail)
     if crash := wording.crash_of(board):
         yield _text(f"CRASH {board.name}: {crash.cause}", "bold red")
-        yield _indented(crash.summary)
-        if crash.fix:
-            yield _indented(f"Fix: {crash.fix}")
+        for label, text in (("", crash.summary), ("Fix: ", crash.fix)):
+            if text and not any(text in case.message for case in problems):
+                yield _indented(label + text)
         if crash.backtrace:
             yield _indented(wording.backtrace(crash), untrusted.BLOCK_CHARS)
     for label, note in wording.notes(board):

@@ -48,6 +48,11 @@ def test_eight_boards_fit_in_80_columns_with_nothing_folded(make):
     assert shown[-1].startswith("FAILED 8 boards: 1 failed, 7 passed")
 
 
+def test_boards_with_long_names_take_more_tables(make):
+    shown = lines(make.results(*(make.board(f"the-east-bench/desk-{n}") for n in range(4))))
+    assert "measurement limit the-east-bench/desk-2 the-east-bench/desk-3" in shown
+
+
 def test_a_terminal_that_has_only_ascii_gets_the_verdict(make):
     stream = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
     print_results(make.saying("5 µs"), Console(file=stream, width=80))
