@@ -12,6 +12,7 @@ from pathlib import Path
 from hil.errors import BenchError
 
 _SHOWN_BYTES = 300
+_DYING_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class PowerSwitch:
         )
 
     def _run(self, output: int) -> int:
-        with subprocess.Popen(
+        process = subprocess.Popen(
             self.command,
             cwd=self.folder,
             env=self.environment,
@@ -51,10 +52,12 @@ class PowerSwitch:
             stdout=output,
             stderr=output,
             start_new_session=True,
-        ) as process:
-            try:
-                return process.wait(self.timeout_s)
-            except BaseException:
-                with contextlib.suppress(OSError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                raise
+        )
+        try:
+            return process.wait(self.timeout_s)
+        except BaseException:
+            # One that runs under sudo is not ours to kill, and must not hold us up either.
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait(_DYING_S)
+            raise

@@ -45,6 +45,8 @@ def open_shared(path: Path) -> int:
     except OSError as error:
         if error.errno == errno.ELOOP:
             problem = "it is a link or a special file. Remove it."
+        elif error.errno == errno.EACCES and os.path.lexists(path):
+            problem = "it is not writable for you. Have its owner run `chmod 666` on it."
         else:
             problem = f"{error.strerror}. {_FIX}"
         raise BenchError(f"cannot use {path}: {problem}", cause="lock") from error

@@ -39,6 +39,11 @@ def test_boards_are_listed_then_saved_by_identity(hil, usb_bus, tmp_path):
     }
 
 
+def test_listing_and_saving_open_no_port(hil, plug_stranger):
+    plug_stranger()
+    assert "ready" in hil("boards", "--save").stdout
+
+
 def test_saving_with_no_board_is_not_a_success(hil, tmp_path):
     assert hil("boards", "--save").returncode == 3
     assert not (tmp_path / "bench.toml").exists()

@@ -130,26 +130,40 @@ def test_commands_are_removed_wherever_the_stream_is_cut(pieces, size):
 
 
 @pytest.fixture
-def ser2net():
-    """As a labgrid exporter starts it, but on loopback. Gives its URL and the pty's two ends."""
-    if not SER2NET:
-        pytest.skip("ser2net is not installed")
+def pty():
     board, device = os.openpty()
     tty.setraw(device)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        number = probe.getsockname()[1]
-    config = [
-        f"connection: &con01#  accepter: telnet(rfc2217,mode=server),tcp,127.0.0.1,{number}",
-        f"  connector: serialdev(nouucplock=true),{os.ttyname(device)},115200n81,local",
-        "  options:",
-        "    max-connections: 10",
-    ]
-    arguments = [word for line in config for word in ("-Y", line)]
-    with subprocess.Popen([SER2NET, "-d", "-n", *arguments], stdout=subprocess.DEVNULL) as process:
-        yield f"rfc2217://127.0.0.1:{number}", board, device
-        process.kill()
+    yield board, device
     os.close(board)
     os.close(device)
+
+
+@pytest.fixture
+def ser2net():
+    """Serve a port as a labgrid exporter does, but on loopback."""
+    if not SER2NET:
+        pytest.skip("ser2net is not installed")
+    started = []
+
+    def serve(device):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            number = probe.getsockname()[1]
+        config = [
+            f"connection: &con01#  accepter: telnet(rfc2217,mode=server),tcp,127.0.0.1,{number}",
+            f"  connector: serialdev(nouucplock=true),{device},115200n81,local",
+            "  options:",
+            "    max-connections: 10",
+        ]
+        arguments = [word for line in config for word in ("-Y", line)]
+        started.append(
+            subprocess.Popen([SER2NET, "-d", "-n", *arguments], stdout=subprocess.DEVNULL)
+        )
+        return f"rfc2217://127.0.0.1:{number}"
+
+    yield serve
+    for process in started:
+        process.kill()
+        process.wait()
 
 
 def opened_once_listening(url):
@@ -163,8 +177,9 @@ def opened_once_listening(url):
             time.sleep(0.05)
 
 
-def test_ser2net_carries_binary_data_and_the_baud_rate(ser2net):
-    url, board, device = ser2net
+def test_ser2net_carries_binary_data_and_the_baud_rate(ser2net, pty):
+    board, device = pty
+    url = ser2net(os.ttyname(device))
     payload = EVERY_KIND_OF_BYTE + random.Random(1).randbytes(20000)
     for baud, speed in ((115200, termios.B115200), (57600, termios.B57600)):
         with opened_once_listening(url) as port:
@@ -178,3 +193,12 @@ def test_ser2net_carries_binary_data_and_the_baud_rate(ser2net):
             assert termios.tcgetattr(device)[4] == speed
             os.write(board, payload)
             assert port.read(len(payload)) == payload
+
+
+def test_a_board_is_flashed_and_tested_through_ser2net(ser2net, chip, hil, virtual_build):
+    url = ser2net(chip().locate())
+    options = ("--port", url, "--build", virtual_build, "--width", "32")
+    done = hil("run", *options, "--", "-k", "test_identity")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "flashed " in done.stderr
+    assert "retrying" not in done.stderr
