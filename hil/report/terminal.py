@@ -40,9 +40,9 @@ def _parts(results: Results, console: Console) -> Iterator[RenderableType]:
     for board in results.boards:
         if story := list(_story(board)):
             yield from (Text(), *story)
+    if notes := list(_notes(results)):
+        yield from (Text(), *notes)
     yield Text()
-    for warning in results.warnings[: wording.MAX_LISTED]:
-        yield _text(f"warning: {warning}", "yellow")
     if len(results.boards) > 1:
         yield from (_roll_call(results.boards), Text())
     verdict = (wording.VERDICTS[results.verdict], _STYLES[results.verdict])
@@ -133,8 +133,19 @@ def _story(board: BoardResult) -> Iterator[RenderableType]:
                 yield _indented(label + text)
         if crash.backtrace:
             yield _indented(wording.backtrace(crash), untrusted.BLOCK_CHARS)
-    for label, note in wording.notes(board):
-        yield _text(f"{board.name}: {label}: {note}", "yellow")
+
+
+def _notes(results: Results) -> Iterator[Text]:
+    """A note that several boards share is told once."""
+    boards: dict[tuple[str, str], list[str]] = {}
+    for board in results.boards:
+        for note in dict.fromkeys(wording.notes(board)):
+            boards.setdefault(note, []).append(board.name)
+    for (label, text), names in boards.items():
+        who = "every board" if 1 < len(names) == len(results.boards) else ", ".join(names)
+        yield _text(f"{who}: {label}: {text}", "yellow")
+    for warning in results.warnings[: wording.MAX_LISTED]:
+        yield _text(f"warning: {warning}", "yellow")
 
 
 def _roll_call(boards: Sequence[BoardResult]) -> Table:

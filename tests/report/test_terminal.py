@@ -36,6 +36,12 @@ def test_one_trouble_that_stops_many_tests_is_told_once(make):
     assert shown[-1].startswith("NO VERDICT Checks: 20 in error")
 
 
+def test_a_shared_warning_is_told_once(make):
+    boards = [make.board(name, warnings=("a short corpus",)) for name in "ab"]
+    assert "every board: warning: a short corpus" in lines(make.results(*boards))
+    assert "a, b: warning: a short corpus" in lines(make.results(*boards, make.board("c")))
+
+
 def test_eight_boards_fit_in_80_columns_with_nothing_folded(make):
     def board(number):
         value = make.measurement("internal_largest_block", 200_000 * number, passed=number != 6)
