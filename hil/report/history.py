@@ -28,7 +28,7 @@ class _Judged:
     measurement: Measurement
     failure: Case | None = None
     excused: bool = False  # worse, but `hil baseline` has accepted that
-    waiting: bool = False  # for enough runs to be gated
+    caveat: str = ""  # why it was not gated
 
 
 @dataclass(frozen=True)
@@ -153,8 +153,13 @@ def _judge(series: Series, tracked: _Tracked, board: BoardResult) -> _Judged:
         }
     )
     failure = _regression(measurement, tracked.value, found) if measurement.regressed else None
-    waiting = tracked.rule == "noisy" and len(earlier) < MIN_RUNS
-    return _Judged(measurement, failure, excused, waiting)
+    return _Judged(measurement, failure, excused, _caveat(tracked.rule, len(earlier)))
+
+
+def _caveat(rule: Rule, runs: int) -> str:
+    if rule == "noisy" and runs < MIN_RUNS:
+        return f"times are gated once it has {MIN_RUNS} runs"
+    return "times on this clock are not gated" if rule == "shown" else ""
 
 
 def _regression(measurement: Measurement, value: float, found: Comparison) -> Case:
@@ -200,8 +205,7 @@ def _feed(
 def _account(judged: list[_Judged], why_not_fed: str | None) -> str:
     compared = any(each.measurement.baseline is not None for each in judged)
     parts = ["compared with the main branch" if compared else "no baseline yet"]
-    if any(each.waiting for each in judged):
-        parts.append(f"times are gated once it has {MIN_RUNS} runs")
+    parts += dict.fromkeys(each.caveat for each in judged if each.caveat)
     if any(each.excused for each in judged):
         parts.append("an accepted change was let through")
     parts.append(f"not recorded, as {why_not_fed}" if why_not_fed else "this run was recorded")

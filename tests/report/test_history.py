@@ -80,8 +80,8 @@ def test_worse_is_towards_the_limit(run, measured, worse):
 )
 def test_the_clock_decides_how_a_time_is_gated(run, clock, flagged):
     timed = {"measured": {"unit": "us", "nature": "timed"}, "board": {"clock": clock}}
-    for _ in range(5):
-        run(1000, **timed)
+    accounts = [run(1000, **timed).boards[0].history for _ in range(5)]
+    assert ("gated" in accounts[-1]) == (clock != "instructions")
     assert [x for x in (1.02, 1.05, 9) if run(1000 * x, **timed, **BRANCH).exit_code] == flagged
 
 
