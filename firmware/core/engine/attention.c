@@ -45,7 +45,7 @@ static void mix_later(worker *w, real *out, matrix factors, matrix rows, uint32_
 /* q, k, v (T, D) -> attention (T, T), and the mixed values in h_transposed (D, T) */
 void attention_forward(worker *w) {
     const engine *e = w->e;
-    uint32_t width = e->config.width, stride = e->h_transposed.stride;
+    uint32_t width = e->config.width;
     real scale = real_rsqrt((real)width), *mix = w->rows.at;
     for (uint32_t t = w->id; t < e->config.context; t += PORT_WORKERS) {
         uint32_t seen = t + 1;
@@ -54,8 +54,7 @@ void attention_forward(worker *w) {
         for (uint32_t s = 0; s < seen; s++) weights[s] = w->terms[s].factor * scale;
         softmax_in_place(weights, seen);
         mix_earlier(w, mix, e->attention, e->v, t);
-        real *column = writing(w, e->h_transposed.at + t, width);
-        for (uint32_t i = 0; i < width; i++) column[i * stride] = mix[i];
+        put_column(w, e->h_transposed, t, mix, width, REPLACE);
     }
 }
 

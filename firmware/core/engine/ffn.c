@@ -82,9 +82,7 @@ void ffn_backward_weights(worker *w) {
     span units = share_of(w, e->config.ffn, 2), columns = share_of(w, e->config.width, LANES);
     for (uint32_t unit = units.first; unit < end_of(units); unit++) unit_backward(w, unit);
 
-    for (uint32_t t = 0; t < e->config.context; t++)
-        w->terms[t] = (term){1, row_of(e->x, t) + columns.first};
-    combine_terms(w, w->rows.at, e->config.context, columns.count, REPLACE);
+    sum_rows(w, w->rows.at, e->x, columns);
     add_gradient(w, B2, 0, columns, w->rows.at);
 }
 

@@ -32,6 +32,9 @@ typedef struct {
     /* Sets each term's factor to the dot product of its row with x[0..n). */
     void (*dots)(term *terms, uint32_t count, const real *x, uint32_t n);
 
+    /* out[i] = a[i] * b[i] + c[i]. out may be any of the three. */
+    void (*madd_rows)(real *out, const real *a, const real *b, const real *c, uint32_t n);
+
     /* Lists {factors[i * factor_stride], rows + i * row_stride} for i < n, but for factors of +0,
      * and returns how many it listed. The factors may be unaligned. */
     uint32_t (*nonzero)(term *terms, const real *factors, uint32_t factor_stride, const real *rows,

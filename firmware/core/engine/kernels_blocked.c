@@ -71,6 +71,15 @@ static void dots(term *terms, uint32_t count, const real *x, uint32_t n) {
     for (uint32_t i = 0; i < count; i++) terms[i].factor = dot(terms[i].row, x, n);
 }
 
+static void madd_rows(real *out, const real *a, const real *b, const real *c, uint32_t n) {
+    for (; n >= BLOCK; n -= BLOCK, out += BLOCK, a += BLOCK, b += BLOCK, c += BLOCK) {
+        real block[BLOCK];
+        EACH(j, BLOCK) block[j] = madd(a[j], b[j], c[j]);
+        EACH(j, BLOCK) out[j] = block[j];
+    }
+    plain_kernels.madd_rows(out, a, b, c, n);
+}
+
 /* Half of the factors are zero, in no pattern that a branch predictor could learn. */
 static uint32_t nonzero(term *terms, const real *factors, uint32_t factor_stride, const real *rows,
                         uint32_t row_stride, uint32_t n) {
@@ -121,6 +130,7 @@ const kernel_set fast_kernels = {
     .multiply = multiply,
     .combine = combine,
     .dots = dots,
+    .madd_rows = madd_rows,
     .nonzero = nonzero,
     .interleave = interleave,
     .interleave_compact = interleave_compact,

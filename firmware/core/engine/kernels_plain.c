@@ -37,6 +37,10 @@ static void dots(term *terms, uint32_t count, const real *x, uint32_t n) {
     }
 }
 
+static void madd_rows(real *out, const real *a, const real *b, const real *c, uint32_t n) {
+    for (uint32_t i = 0; i < n; i++) out[i] = madd(a[i], b[i], c[i]);
+}
+
 static uint32_t nonzero(term *terms, const real *factors, uint32_t factor_stride, const real *rows,
                         uint32_t row_stride, uint32_t n) {
     uint32_t count = 0;
@@ -85,6 +89,7 @@ const kernel_set plain_kernels = {
     .multiply = multiply,
     .combine = combine,
     .dots = dots,
+    .madd_rows = madd_rows,
     .nonzero = nonzero,
     .interleave = interleave,
     .interleave_compact = interleave_compact,

@@ -17,6 +17,7 @@ _Static_assert(offsetof(pair_product, pairs) == 4 && offsetof(pair_product, b) =
 uint32_t xtensa_multiply(const pair_product *product);
 uint32_t xtensa_combine(real *out, const term *terms, uint32_t count, uint32_t blocks, bool add);
 uint32_t xtensa_dots(term *terms, uint32_t count, const real *x, uint32_t blocks);
+uint32_t xtensa_madd_rows(real *out, const real *a, const real *b, const real *c, uint32_t blocks);
 uint32_t xtensa_interleave_strided(real *pairs, const real *first, const real *second,
                                    uint32_t stride, uint32_t blocks);
 uint32_t xtensa_interleave_rows(real *pairs, const real *first, const real *second,
@@ -77,6 +78,12 @@ static void dots(term *terms, uint32_t count, const real *x, uint32_t n) {
             terms[i].factor = madd(terms[i].row[j], x[j], terms[i].factor);
 }
 
+static void madd_rows(real *out, const real *a, const real *b, const real *c, uint32_t n) {
+    uint32_t blocks = n / LANES, done = blocks * LANES;
+    tally(xtensa_madd_rows(out, a, b, c, blocks), 3 * blocks, blocks);
+    if (done < n) plain_kernels.madd_rows(out + done, a + done, b + done, c + done, n - done);
+}
+
 static void interleave(real *pairs, const real *first, const real *second, uint32_t stride,
                        uint32_t n) {
     uint32_t blocks = n / LANES, done = blocks * LANES;
@@ -128,6 +135,7 @@ const kernel_set fast_kernels = {
     .multiply = multiply,
     .combine = combine,
     .dots = dots,
+    .madd_rows = madd_rows,
     .nonzero = xtensa_nonzero,
     .interleave = interleave,
     .interleave_compact = interleave_compact,

@@ -24,65 +24,57 @@ static layernorm ln3(const engine *e) {
 
 /* in (T, D) -> normed (T, D), which may be the same memory, and rstd (T) */
 static void normalise(worker *w, layernorm ln, matrix in) {
-    uint32_t width = w->e->config.width;
-    real per_column = 1 / (real)width;
-    span mine = share_of(w, w->e->config.context, 1);
+    const engine *e = w->e;
+    uint32_t width = e->config.width;
+    real per_column = 1 / (real)width, *centred = w->pairs;
+    span mine = share_of(w, e->config.context, 1);
     for (uint32_t t = mine.first; t < end_of(mine); t++) {
-        const real *x = reading(w, row_of(in, t), 3 * width);
-        real *normed = writing(w, row_of(ln.normed, t), width);
-        real sum = 0, squares = 0;
-        UNROLL(8)
-        for (uint32_t i = 0; i < width; i++) sum += x[i];
-        real mean = sum * per_column;
-        UNROLL(8)
-        for (uint32_t i = 0; i < width; i++) squares = madd(x[i] - mean, x[i] - mean, squares);
-        real rstd = real_rsqrt(squares * per_column + EPSILON);
-        UNROLL(8)
-        for (uint32_t i = 0; i < width; i++) normed[i] = (x[i] - mean) * rstd;
-        ln.rstd[t] = rstd;
-    }
-}
+        real mean = dot_rows(w, row_of(in, t), e->ones, width) * per_column;
+        w->terms[0] = (term){1, row_of(in, t)};
+        w->terms[1] = (term){-mean, e->ones};
+        combine_terms(w, centred, 2, width, REPLACE);
 
-/* normed (T, D) -> h, whose element (t, i) is at t * row_step + i * column_step */
-static void scale_and_shift(worker *w, layernorm ln, uint32_t row_step, uint32_t column_step) {
-    uint32_t width = w->e->config.width;
-    real *gain = row_of(w->rows, 0), *bias = row_of(w->rows, 1);
-    stage_row(w, gain, ln.gain, 0);
-    stage_row(w, bias, ln.bias, 0);
-    span mine = share_of(w, w->e->config.context, 1);
-    for (uint32_t t = mine.first; t < end_of(mine); t++) {
-        const real *normed = reading(w, row_of(ln.normed, t), width);
-        real *h = writing(w, w->e->h.at + t * row_step, width);
-        UNROLL(4)
-        for (uint32_t i = 0; i < width; i++) h[i * column_step] = madd(normed[i], gain[i], bias[i]);
+        real variance = dot_rows(w, centred, centred, width) * per_column;
+        ln.rstd[t] = real_rsqrt(variance + EPSILON);
+        w->terms[0] = (term){ln.rstd[t], centred};
+        combine_terms(w, row_of(ln.normed, t), 1, width, REPLACE);
     }
 }
 
 /* x (T, D) -> h_transposed (D, T) */
 static void layernorm_forward(worker *w, layernorm ln) {
-    normalise(w, ln, w->e->x);
-    scale_and_shift(w, ln, 1, w->e->h_transposed.stride);
+    const engine *e = w->e;
+    real *gain = row_of(w->rows, 0), *bias = row_of(w->rows, 1), *h = w->pairs;
+    normalise(w, ln, e->x);
+    stage_row(w, gain, ln.gain, 0);
+    stage_row(w, bias, ln.bias, 0);
+    span mine = share_of(w, e->config.context, 1);
+    for (uint32_t t = mine.first; t < end_of(mine); t++) {
+        madd_rows(w, h, row_of(ln.normed, t), gain, bias, e->config.width);
+        put_column(w, e->h_transposed, t, h, e->config.width, REPLACE);
+    }
 }
 
 /* normed (T, D) -> h (T, D), for the gradient of the weights above */
-static void layernorm_again(worker *w, layernorm ln) { scale_and_shift(w, ln, w->e->h.stride, 1); }
+static void layernorm_again(worker *w, layernorm ln) {
+    const engine *e = w->e;
+    real *gain = row_of(w->rows, 0), *bias = row_of(w->rows, 1);
+    stage_row(w, gain, ln.gain, 0);
+    stage_row(w, bias, ln.bias, 0);
+    span mine = share_of(w, e->config.context, 1);
+    for (uint32_t t = mine.first; t < end_of(mine); t++)
+        madd_rows(w, row_of(e->h, t), row_of(ln.normed, t), gain, bias, e->config.width);
+}
 
 /* d_h (T, D), normed (T, D) -> the gradients of the gain and the bias */
 static void layernorm_backward_weights(worker *w, layernorm ln) {
-    uint32_t context = w->e->config.context, stride = ln.normed.stride;
+    const engine *e = w->e;
     real *d_gain = row_of(w->rows, 0), *d_bias = row_of(w->rows, 1);
-    span mine = share_of(w, w->e->config.width, LANES);
-    const real *d_h = reading(w, ln.d_h.at + mine.first, context * mine.count);
-    const real *normed = reading(w, ln.normed.at + mine.first, context * mine.count);
-    for (uint32_t i = 0; i < mine.count; i++) {
-        real gain_sum = 0, bias_sum = 0;
-        for (uint32_t t = 0; t < context; t++) {
-            gain_sum = madd(d_h[t * stride + i], normed[t * stride + i], gain_sum);
-            bias_sum += d_h[t * stride + i];
-        }
-        d_gain[i] = gain_sum;
-        d_bias[i] = bias_sum;
-    }
+    span mine = share_of(w, e->config.width, LANES);
+    for (uint32_t t = 0; t < e->config.context; t++)
+        madd_rows(w, d_gain, row_of(ln.d_h, t) + mine.first, row_of(ln.normed, t) + mine.first,
+                  t == 0 ? e->zeros : d_gain, mine.count);
+    sum_rows(w, d_bias, ln.d_h, mine);
     add_gradient(w, ln.gain, 0, mine, d_gain);
     add_gradient(w, ln.bias, 0, mine, d_bias);
 }
@@ -97,21 +89,14 @@ static void layernorm_backward_input(worker *w, layernorm ln, write_mode mode) {
     stage_row(w, gain, ln.gain, 0);
     span mine = share_of(w, e->config.context, 1);
     for (uint32_t t = mine.first; t < end_of(mine); t++) {
-        const real *d_h = reading(w, row_of(ln.d_h, t), width);
-        const real *normed = reading(w, row_of(ln.normed, t), 2 * width);
-        real sum = 0, along = 0;
-        UNROLL(4)
-        for (uint32_t i = 0; i < width; i++) {
-            real d_normed = d_h[i] * gain[i];
-            sum += d_normed;
-            along = madd(d_normed, normed[i], along);
-            d[i] = d_normed;
-        }
-        real mean = sum * per_column, slope = along * per_column;
-        UNROLL(4)
-        for (uint32_t i = 0; i < width; i++) d[i] = madd(normed[i], -slope, d[i] - mean);
+        const real *normed = row_of(ln.normed, t);
+        madd_rows(w, d, row_of(ln.d_h, t), gain, e->zeros, width);
+        real mean = dot_rows(w, d, e->ones, width) * per_column;
+        real slope = dot_rows(w, d, normed, width) * per_column;
         w->terms[0] = (term){ln.rstd[t], d};
-        combine_terms(w, row_of(e->x, t), 1, width, mode);
+        w->terms[1] = (term){-ln.rstd[t] * mean, e->ones};
+        w->terms[2] = (term){-ln.rstd[t] * slope, normed};
+        combine_terms(w, row_of(e->x, t), 3, width, mode);
     }
 }
 

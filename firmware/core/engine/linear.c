@@ -20,15 +20,16 @@ void linear_forward_pair(worker *w, tensor_id id, uint32_t row, matrix out) {
     multiply(w, out, e->h_transposed, e->config.width, e->config.context, REPLACE);
 }
 
-static void put_column(worker *w, matrix out, uint32_t column, const real *values,
-                       write_mode mode) {
-    uint32_t n = w->e->config.context;
+void put_column(worker *w, matrix out, uint32_t column, const real *values, uint32_t n,
+                write_mode mode) {
     real *at = writing(w, out.at + column, n);
     if (mode == ADD) {
         reading(w, at, n);
-        for (uint32_t t = 0; t < n; t++) at[t * out.stride] += values[t];
+        UNROLL(4)
+        for (uint32_t i = 0; i < n; i++, at += out.stride) *at += values[i];
     } else {
-        for (uint32_t t = 0; t < n; t++) at[t * out.stride] = values[t];
+        UNROLL(8)
+        for (uint32_t i = 0; i < n; i++, at += out.stride) *at = values[i];
     }
 }
 
@@ -37,7 +38,7 @@ void linear_forward(worker *w, tensor_id id, matrix out, write_mode mode) {
     for (uint32_t row = mine.first; row < end_of(mine); row += 2) {
         linear_forward_pair(w, id, row, w->rows);
         for (uint32_t i = 0; i < smaller(2, end_of(mine) - row); i++)
-            put_column(w, out, row + i, row_of(w->rows, i), mode);
+            put_column(w, out, row + i, row_of(w->rows, i), w->e->config.context, mode);
     }
 }
 
@@ -73,11 +74,27 @@ void linear_backward_input(worker *w, tensor_id id, matrix d_out, matrix d_in, w
     }
 }
 
+void sum_rows(worker *w, real *out, matrix m, span columns) {
+    uint32_t context = w->e->config.context;
+    for (uint32_t t = 0; t < context; t++) w->terms[t] = (term){1, row_of(m, t) + columns.first};
+    combine_terms(w, out, context, columns.count, REPLACE);
+}
+
+real dot_rows(worker *w, const real *a, const real *b, uint32_t n) {
+    term product = {0, reading(w, a, n)};
+    w->e->kernels->dots(&product, 1, reading(w, b, n), n);
+    return product.factor;
+}
+
+void madd_rows(worker *w, real *out, const real *a, const real *b, const real *c, uint32_t n) {
+    w->e->kernels->madd_rows(writing(w, out, n), reading(w, a, n), reading(w, b, n), c, n);
+}
+
 void combine_terms(worker *w, real *out, uint32_t count, uint32_t n, write_mode mode) {
     if (w->e->spills) {
         /* The assembly goes over `out` once for every eight terms. */
         updating(w, out, n * larger(1, (count + 7) / 8));
-        if (count > 0) reading(w, w->terms[0].row, count * n);
+        for (uint32_t i = 0; i < count; i++) reading(w, w->terms[i].row, n);
     }
     w->e->kernels->combine(out, w->terms, count, n, mode == ADD);
 }

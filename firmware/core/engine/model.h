@@ -108,7 +108,8 @@ struct engine {
     uintptr_t psram_start, psram_bytes;
 
     tensor tensors[ENGINE_TENSORS];
-    real *head_gradient; /* (V, D) in PSRAM: waits there for the embedding's other use */
+    const real *ones, *zeros; /* (max(D, T)): with these the kernels also sum, and multiply */
+    real *head_gradient;      /* (V, D) in PSRAM: waits there for the embedding's other use */
 
     /* One sequence. The backward pass reuses what the forward pass is done with, and computes
      * again what is cheap, so that the default model's activations all fit in internal RAM. */

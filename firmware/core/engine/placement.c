@@ -22,6 +22,7 @@ enum {
     PIECE_SCRATCH,
     PIECE_RSTD = PIECE_SCRATCH + PORT_WORKERS * SCRATCH_PIECES,
     PIECE_LOSSES,
+    PIECE_CONSTANTS,
     /* Internal while there is room, the most often read first */
     PIECE_H,
     PIECE_X,
@@ -92,6 +93,7 @@ static void size_pieces(const engine_config *c, piece *pieces) {
     }
     pieces[PIECE_RSTD].bytes = reals(3 * t);
     pieces[PIECE_LOSSES].bytes = reals(t);
+    pieces[PIECE_CONSTANTS].bytes = reals(2 * longest_row(c));
     pieces[PIECE_H].bytes = pieces[PIECE_X].bytes = pieces[PIECE_NORMED].bytes = reals(t * d);
     pieces[PIECE_Q].bytes = pieces[PIECE_K].bytes = pieces[PIECE_V].bytes = reals(t * d);
     pieces[PIECE_ATTENTION].bytes = reals(t * t);
@@ -162,6 +164,14 @@ static void place_tensors(engine *e, const piece *pieces) {
     }
 }
 
+static void place_constants(engine *e, const piece *pieces) {
+    real *ones = address_of(e->blocks, &pieces[PIECE_CONSTANTS]);
+    uint32_t length = longest_row(&e->config);
+    for (uint32_t i = 0; i < length; i++) ones[i] = 1;
+    e->ones = ones;
+    e->zeros = ones + length;
+}
+
 static void place_workers(engine *e, const piece *pieces) {
     for (unsigned id = 0; id < PORT_WORKERS; id++) {
         const piece *scratch = &pieces[PIECE_SCRATCH + id * SCRATCH_PIECES];
@@ -210,6 +220,7 @@ engine *engine_create(const engine_config *config) {
     e->psram_bytes = l.heap_bytes[HEAP_PSRAM];
     place_activations(e, l.pieces);
     place_tensors(e, l.pieces);
+    place_constants(e, l.pieces);
     place_workers(e, l.pieces);
     for (unsigned i = 0; i < PIECE_COUNT + HEAP_COUNT; i++)
         for (unsigned j = 0; j < GUARD_WORDS; j++) guard_of(e, &l, i)[j] = GUARD_PATTERN;

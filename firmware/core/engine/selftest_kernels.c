@@ -10,7 +10,7 @@
 #define STRIDE 44u /* two of the largest blocks, then two of the smallest, and an edge */
 
 typedef struct {
-    real out[3 * STRIDE];
+    real out[4 * STRIDE];
     bfloat16 compact_out[2 * STRIDE];
     term terms[ROWS + 1];
 } outputs;
@@ -43,6 +43,12 @@ static void try_dots(const kernel_set *set, const bench *b, outputs *o, uint32_t
     set->dots(o->terms, k - 1, b->factors, n);
 }
 
+static void try_madd_rows(const kernel_set *set, const bench *b, outputs *o, uint32_t k,
+                          uint32_t n) {
+    set->madd_rows(o->out, b->factors, b->in, b->in + k * STRIDE, n);
+    set->madd_rows(o->out + STRIDE, b->factors, b->in, o->out + STRIDE, n);
+}
+
 static void try_nonzero(const kernel_set *set, const bench *b, outputs *o, uint32_t k, uint32_t n) {
     uint32_t count = set->nonzero(o->terms, b->in + k, k, b->in, STRIDE, n);
     o->out[0] = (real)count;
@@ -52,6 +58,7 @@ static void try_nonzero(const kernel_set *set, const bench *b, outputs *o, uint3
 static void try_interleave(const kernel_set *set, const bench *b, outputs *o, uint32_t k,
                            uint32_t n) {
     set->interleave(o->out, b->in + 1, b->in + k + 2, k, n);
+    set->interleave(o->out + 2 * STRIDE, b->in + k, b->in + STRIDE, 1, n);
 }
 
 static void try_interleave_compact(const kernel_set *set, const bench *b, outputs *o, uint32_t k,
@@ -79,6 +86,7 @@ static const struct {
     {"multiply", try_multiply},
     {"combine", try_combine},
     {"dots", try_dots},
+    {"madd_rows", try_madd_rows},
     {"nonzero", try_nonzero},
     {"interleave", try_interleave},
     {"interleave_compact", try_interleave_compact},
@@ -103,7 +111,7 @@ static void fill_bench(bench *b, uint32_t seed) {
     for (uint32_t i = 0; i < ROWS * STRIDE; i++)
         b->in[i] = draw(key, next++) % 4 == 0 ? 0 : coarse(key, next++);
     for (uint32_t i = 0; i < 2 * ROWS; i++) b->factors[i] = coarse(key, next++);
-    for (uint32_t i = 0; i < 3 * STRIDE; i++) b->start.out[i] = coarse(key, next++);
+    for (uint32_t i = 0; i < 4 * STRIDE; i++) b->start.out[i] = coarse(key, next++);
     for (uint32_t i = 0; i < 2 * STRIDE; i++) {
         b->compact_in[i] = rounded(coarse(key, next++), 0);
         b->start.compact_out[i] = rounded(coarse(key, next++), 0);
@@ -115,7 +123,7 @@ static void fill_bench(bench *b, uint32_t seed) {
 
 static uint32_t count_differences(const outputs *a, const outputs *b) {
     uint32_t count = 0;
-    for (uint32_t i = 0; i < 3 * STRIDE; i++) count += a->out[i] != b->out[i];
+    for (uint32_t i = 0; i < 4 * STRIDE; i++) count += a->out[i] != b->out[i];
     for (uint32_t i = 0; i < 2 * STRIDE; i++) count += a->compact_out[i] != b->compact_out[i];
     for (uint32_t i = 0; i <= ROWS; i++)
         count += a->terms[i].factor != b->terms[i].factor || a->terms[i].row != b->terms[i].row;

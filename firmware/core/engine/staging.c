@@ -16,14 +16,24 @@ static uint32_t index_of(const tensor *t, uint32_t row, uint32_t column) {
     return row * t->row_step + column * t->column_step;
 }
 
-void stage_in(worker *w, real *out, engine_array array, tensor_id id, uint32_t row, span columns) {
+static inline void stage_block(worker *w, matrix out, engine_array array, const tensor *t,
+                               span rows, span columns) {
     const engine *e = w->e;
-    const void *in = stored_at(e, array, &e->tensors[id], row, columns.first);
-    w->read_bytes += stored_bytes(e, columns.count);
-    if (e->config.compact)
-        e->kernels->copy_compact(out, in, columns.count);
-    else
-        e->kernels->copy(out, in, columns.count);
+    const void *in = stored_at(e, array, t, rows.first, columns.first);
+    uint32_t stride = t->stride;
+    w->read_bytes += stored_bytes(e, rows.count * columns.count);
+    if (e->config.compact) {
+        for (uint32_t i = 0; i < rows.count; i++)
+            e->kernels->copy_compact(row_of(out, i), (const bfloat16 *)in + i * stride,
+                                     columns.count);
+    } else {
+        for (uint32_t i = 0; i < rows.count; i++)
+            e->kernels->copy(row_of(out, i), (const real *)in + i * stride, columns.count);
+    }
+}
+
+void stage_in(worker *w, real *out, engine_array array, tensor_id id, uint32_t row, span columns) {
+    stage_block(w, (matrix){out, 0}, array, &w->e->tensors[id], (span){row, 1}, columns);
 }
 
 void stage_out(worker *w, tensor_id id, uint32_t row, span columns, const real *values) {
@@ -64,8 +74,7 @@ bool next_tile(worker *w, weight_tile *tile) {
     if (column == end_of(mine)) return false;
     tile->rows = (span){row, smaller(TILE_ROWS, t->rows - row)};
     tile->columns = (span){column, smaller(TILE_COLUMNS, end_of(mine) - column)};
-    for (uint32_t i = 0; i < tile->rows.count; i++)
-        stage_in(w, row_of(w->tile, i), ENGINE_WEIGHTS, tile->id, row + i, tile->columns);
+    stage_block(w, w->tile, ENGINE_WEIGHTS, t, tile->rows, tile->columns);
     return true;
 }
 

@@ -10,15 +10,11 @@ static void update_part(worker *w, tensor_id id, uint32_t row, span columns) {
     stage_in(w, before, ENGINE_WEIGHTS, id, row, columns);
     stage_in(w, momentum, ENGINE_MOMENTUM, id, row, columns);
 
+    w->terms[0] = (term){1, before};
+    w->terms[1] = (term){-e->optimizer.rate, momentum};
+    combine_terms(w, after, 2, n, REPLACE);
     /* A weight that only idle units use never reaches the loss. Times zero, it shows here. */
-    real rate = e->optimizer.rate, poison = w->poison;
-    UNROLL(8)
-    for (uint32_t i = 0; i < n; i++) {
-        real weight = madd(-rate, momentum[i], before[i]);
-        poison = madd(weight, 0, poison);
-        after[i] = weight;
-    }
-    w->poison = poison;
+    w->poison += dot_rows(w, after, e->zeros, n);
     stage_out(w, id, row, columns, after);
 
     if (!e->probe) return;

@@ -315,6 +315,22 @@ function xtensa_dots
     return
 end_function xtensa_dots
 
+/* ---- xtensa_madd_rows(out, a, b, c, blocks) ---- */
+
+function xtensa_madd_rows
+    repeat  madd_rows, a6, a15
+    load4   f4, f5, f6, f7, a3, ip, 16
+    load4   f8, f9, f10, f11, a4, ip, 16
+    load4   f0, f1, f2, f3, a5, ip, 16
+    madd.s  f0, f4, f8
+    madd.s  f1, f5, f9
+    madd.s  f2, f6, f10
+    madd.s  f3, f7, f11
+    store4  f0, f1, f2, f3, a2
+    end_repeat madd_rows, a15
+    return
+end_function xtensa_madd_rows
+
 /* ---- xtensa_nonzero: the whole of the kernel `nonzero` ---- */
 
     .p2align 2
