@@ -25,7 +25,7 @@ void put_memory_shortage(void);
 /* upload.c */
 command command_corpus, command_chunk, command_commit, command_symbols;
 
-/* training.c */
+/* runs.c */
 command command_plan, command_configure, command_release, command_train, command_stop,
     command_status, command_steps, command_history;
 
