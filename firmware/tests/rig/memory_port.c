@@ -1,0 +1,178 @@
+#include "memory_port.h"
+
+#include <assert.h>
+#include <setjmp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MOST_BLOCKS 64
+#define LINE_US 5000u /* large, so that it shows wherever it is wrongly counted */
+#define WRITE_US_A_BYTE 2u
+#define SECTOR_ERASE_US 45000u
+#define BLOCK_ERASE_US 150000u
+#define PAGE_BYTES 256u
+
+memory_board board;
+
+static jmp_buf power;
+static const char *off_reason;
+static uint64_t clock_us;
+static uint32_t boots, used_bytes[HEAP_COUNT], most_used_bytes[HEAP_COUNT];
+static struct {
+    uint8_t *start;
+    size_t bytes;
+    port_heap heap;
+} blocks[MOST_BLOCKS];
+
+const char *board_run(void) {
+    boots++;
+    clock_us = 0;
+    memset(most_used_bytes, 0, sizeof most_used_bytes);
+    if (!setjmp(power)) firmware_main();
+    for (unsigned i = 0; i < MOST_BLOCKS; i++) port_free(blocks[i].start);
+    return off_reason;
+}
+
+void board_power_off(const char *reason) {
+    off_reason = reason;
+    longjmp(power, 1);
+}
+
+void board_overrun(void) {
+    for (unsigned i = 1; i < MOST_BLOCKS; i++)
+        if (blocks[i].start) memset(blocks[i].start + blocks[i].bytes - 4, 0x11, 4);
+}
+
+void port_identify(port_identity *identity) {
+    *identity = (port_identity){.kind = "virtual",
+                                .clock = "instructions",
+                                .chip = "esp32s3",
+                                .reset_reason = board.reset_reason,
+                                .build_id = {0xAB, 0x01},
+                                .mac = {2, 0, 0, 0, 0, 0xFE},
+                                .boot_id = boots,
+                                .flash_bytes = 16u << 20,
+                                .psram_bytes = board.heap_bytes[HEAP_PSRAM],
+                                .checkpoint_floor_ms = board.checkpoint_floor_ms};
+}
+
+void port_reboot(void) { board_power_off("reboot"); }
+
+uint64_t port_clock_us(void) { return clock_us; }
+uint32_t port_uptime_ms(void) { return (uint32_t)(clock_us / 1000) - 2000; /* wraps early on */ }
+uint32_t port_counter(void) { return (uint32_t)clock_us; }
+void port_breathe(void) { clock_us += 10; }
+
+size_t port_serial_read(uint8_t *bytes, size_t capacity, uint32_t wait_ms) {
+    size_t count = host_send(bytes, capacity, wait_ms > 0);
+    if (count == 0) clock_us += wait_ms * 1000;
+    return count;
+}
+
+void port_serial_write(const char *bytes, size_t length) {
+    clock_us += LINE_US;
+    host_receive(bytes, length);
+}
+
+void *port_alloc(port_heap heap, size_t bytes) {
+    void *start;
+    unsigned i = 0;
+    if (bytes > port_heap_measure(heap).largest_block_bytes || posix_memalign(&start, 16, bytes))
+        return NULL;
+    while (blocks[i].start) i++;
+    blocks[i].start = memset(start, 0xFF, bytes); /* NaN, to whatever reads it unset */
+    blocks[i].bytes = bytes;
+    blocks[i].heap = heap;
+    used_bytes[heap] += bytes;
+    if (used_bytes[heap] > most_used_bytes[heap]) most_used_bytes[heap] = used_bytes[heap];
+    return start;
+}
+
+void port_free(void *block) {
+    if (!block) return;
+    unsigned i = 0;
+    while (blocks[i].start != block) i++;
+    used_bytes[blocks[i].heap] -= blocks[i].bytes;
+    blocks[i].start = NULL;
+    free(block);
+}
+
+port_heap_stats port_heap_measure(port_heap heap) {
+    uint32_t free_bytes = board.heap_bytes[heap] - used_bytes[heap],
+             largest = board.largest_block_bytes[heap];
+    return (port_heap_stats){free_bytes, board.heap_bytes[heap] - most_used_bytes[heap],
+                             largest && largest < free_bytes ? largest : free_bytes};
+}
+
+bool port_heaps_intact(void) { return true; /* or the sanitizer would have ended the run */ }
+uint32_t port_static_bytes(void) { return 1000; }
+
+void port_parallel(void (*work)(void *context, unsigned worker), void *context) {
+    clock_us += board.layer_us;
+    for (unsigned worker = 0; worker < PORT_WORKERS; worker++) work(context, worker);
+}
+
+port_stack_stats port_stack_measure(unsigned worker) {
+    return (port_stack_stats){16384, 8192 + worker};
+}
+
+/* ---- Flash ---- */
+
+static uint32_t random_below(uint32_t limit) {
+    board.tear_seed = board.tear_seed * 1664525u + 1013904223u;
+    return (uint32_t)((uint64_t)board.tear_seed * limit >> 32);
+}
+
+/* Leaves an operation part done: whole up to some byte, then a stretch in which only some bits got
+ * there, from hardly any to nearly all. NULL for `bytes` is an erase. */
+static _Noreturn void tear(uint8_t *cells, const uint8_t *bytes, uint32_t length) {
+    static const uint32_t shares[] = {0, 1, 16, 512, 1008, 1023, 1024};
+    uint32_t share = shares[random_below(sizeof shares / sizeof *shares)];
+    uint32_t whole = random_below(2) ? random_below(length) : 0;
+    uint32_t end = whole + (bytes ? PAGE_BYTES : 2 * PORT_FLASH_SECTOR);
+    for (uint32_t i = 0; i < length && i < end; i++) {
+        uint8_t reached = 0, goal = bytes ? cells[i] & bytes[i] : 0xFF;
+        for (unsigned bit = 0; bit < 8; bit++)
+            reached |= (i < whole || random_below(1024) < share) << bit;
+        cells[i] ^= (cells[i] ^ goal) & reached;
+    }
+    board_power_off(bytes ? "write" : "erase");
+}
+
+static uint8_t *cells_at(uint32_t offset, uint32_t length) {
+    assert(length <= PORT_FLASH_BLOCK && (uint64_t)offset + length <= board.flash_bytes);
+    return board.flash + offset;
+}
+
+uint32_t port_flash_bytes(void) { return board.flash_bytes; }
+
+bool port_flash_read(uint32_t offset, void *bytes, uint32_t length) {
+    memcpy(bytes, cells_at(offset, length), length);
+    return true;
+}
+
+bool port_flash_write(uint32_t offset, const void *bytes, uint32_t length) {
+    uint8_t *cells = cells_at(offset, length);
+    if (board.cut_in && --board.cut_in == 0) tear(cells, bytes, length);
+    clock_us += length * WRITE_US_A_BYTE;
+    if (board.weak_writes)
+        board.weak_writes--;
+    else
+        for (uint32_t i = 0; i < length; i++) cells[i] &= ((const uint8_t *)bytes)[i];
+    return true;
+}
+
+bool port_flash_erase(uint32_t offset, uint32_t length) {
+    assert(offset % PORT_FLASH_SECTOR == 0 && length % PORT_FLASH_SECTOR == 0);
+    uint8_t *cells = cells_at(offset, length);
+    if (board.cut_in && --board.cut_in == 0) tear(cells, NULL, length);
+    bool block = offset % PORT_FLASH_BLOCK == 0 && length == PORT_FLASH_BLOCK;
+    clock_us += block ? BLOCK_ERASE_US : length / PORT_FLASH_SECTOR * SECTOR_ERASE_US;
+    memset(cells, 0xFF, length);
+    return true;
+}
+
+bool port_display_write(const uint8_t *bytes, size_t length) {
+    if (board.has_display) host_see_display(bytes, length);
+    return board.has_display;
+}

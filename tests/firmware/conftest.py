@@ -1,0 +1,248 @@
+"""The firmware on an in-memory port, under ASan and UBSan, driven in lock-step."""
+
+import base64
+import hashlib
+import mmap
+import os
+import random
+import shutil
+import struct
+import subprocess
+import zlib
+from collections import namedtuple
+
+import pytest
+from filelock import FileLock
+
+SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+WARNINGS = ["-Wall", "-Wextra", "-Werror"]
+SMALL = {"width": 8, "context": 8, "batch": 2, "steps": 40}
+FOR_EVER_MS = 10**9
+
+Frame = namedtuple("Frame", "marker number word keys clock_us")
+
+
+class PowerOffError(Exception):
+    """Its argument says when: "write", "erase" or "reboot"."""
+
+
+def parse(line):
+    """Every line that the firmware writes, in any test, must be one sound frame."""
+    clock_us, text = line.split(" ", 1)
+    body, crc = text.split("*")
+    assert len(text) < 1024
+    assert crc == f"{zlib.crc32(body.encode('ascii')):08x}"
+    head, word, *pairs = body.split(" ")
+    keys = dict(pair.split("=", 1) for pair in pairs)
+    assert head[0] == "@"
+    assert len(keys) == len(pairs)
+    assert "boot" in keys
+    return Frame(head[1], int(head[2:]), word, keys, int(clock_us))
+
+
+class Fields(dict):
+    """A reply's keys, with numbers as numbers."""
+
+    def __getattr__(self, key):
+        if key == "data":
+            return base64.b64decode(self[key], validate=True)
+        for kind in () if key in ("sha256", "lr_bits", "boot") else (int, float):
+            try:
+                return kind(self[key])
+            except ValueError:
+                pass
+        return self[key]
+
+    def pick(self, keys):
+        return tuple(getattr(self, key) for key in keys.split())
+
+
+class Rig:
+    """See firmware/tests/rig/rig.c for the orders that it takes."""
+
+    def __init__(self, program, flash_path, flash_bytes):
+        flash_path.write_bytes(b"\xff" * flash_bytes)
+        with flash_path.open("r+b") as file:
+            self.flash = mmap.mmap(file.fileno(), 0)
+        self.process = subprocess.Popen(
+            [program, flash_path], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+        self.frames, self.i2c, self.last_id = [], [], 0
+        assert self.process.stdout.readline() == "#off new\n"
+        self.set(internal_bytes=300_000, psram_bytes=8 << 20, layer_us=100)
+        self.boot()
+
+    def close(self):
+        self.process.communicate()
+        self.flash.close()
+        assert self.process.returncode == 0
+
+    def order(self, text):
+        self.process.stdin.write(text + "\n")
+
+    def set(self, **fields):
+        for name, value in fields.items():
+            self.order(f"set {name} {value}")
+
+    def _resume(self, order):
+        self.order(order)
+        self.process.stdin.flush()
+        first = len(self.frames)
+        while (line := self.process.stdout.readline().rstrip("\n")) != "#on":
+            assert line, "the firmware crashed"
+            if line.startswith("#off "):
+                raise PowerOffError(line[5:])
+            if line.startswith("#i2c "):
+                self.i2c.append(bytes.fromhex(line[5:]))
+            else:
+                self.frames.append(parse(line))
+        return self.frames[first:]
+
+    def boot(self, reason="poweron"):
+        """Cut the power, and start again. Returns when the firmware first listens."""
+        self.frames = []
+        return self._resume(f"boot {reason}")
+
+    def run(self, ms=FOR_EVER_MS):
+        return self._resume(f"run {ms}")
+
+    def wait(self, ms):
+        return self._resume(f"wait {ms}")
+
+    def send(self, data):
+        self.order(f"send {data.hex()}")
+
+    @staticmethod
+    def frame(number, text):
+        body = f"@>{number} {text}".encode()
+        return b"%s*%08x\n" % (body, zlib.crc32(body))
+
+    def post(self, verb, **keys):
+        """Send a request, and return its bytes."""
+        self.last_id += 1
+        words = [
+            f"{key}={base64.b64encode(value).decode() if isinstance(value, bytes) else value}"
+            for key, value in keys.items()
+        ]
+        frame = self.frame(self.last_id, " ".join([verb, *words]))
+        self.send(frame)
+        return frame
+
+    def ask(self, verb, **keys):
+        """The reply, with `code` None when it is ok. The board goes no further than it must."""
+        self.post(verb, **keys)
+        for turn in range(1000):
+            for frame in self.run(turn):
+                if (frame.marker, frame.number) == ("<", self.last_id):
+                    assert (frame.word == "err") == ("code" in frame.keys)
+                    return Fields(frame.keys) if frame.word == "err" else Ok(frame.keys)
+        raise AssertionError(f"no reply to {verb}")
+
+    def ok(self, verb, **keys):
+        reply = self.ask(verb, **keys)
+        assert reply.code is None, reply
+        return reply
+
+    def status(self):
+        return self.ok("status")
+
+    def events(self, name):
+        return [Fields(f.keys) for f in self.frames if (f.marker, f.word) == ("!", name)]
+
+    @staticmethod
+    def blob(tokens=2000, vocab=7):
+        """Synthetic: each token is one or two past the last."""
+        steps, token, text = random.Random(tokens), 0, bytearray()
+        for _ in range(tokens):
+            text.append(token := (token + 1 + (steps.random() < 0.2)) % vocab)
+        return struct.pack(f"<{vocab}I", *range(0x61, 0x61 + vocab)) + text
+
+    def upload(self, tokens=2000, vocab=7, blob=None):
+        blob = blob or self.blob(tokens, vocab)
+        digest = hashlib.sha256(blob).hexdigest()
+        if not self.ok("corpus", tokens=tokens, vocab=vocab, sha256=digest).have:
+            for offset in range(0, len(blob), 512):
+                self.ok("chunk", offset=offset, data=blob[offset : offset + 512])
+        return self.ask("commit")
+
+    def configure(self, **settings):
+        assert self.upload().code is None
+        return self.ok("configure", **SMALL | settings)
+
+    def store(self, mode="detached", checkpoint_every=10, eval_every=0, **settings):
+        self.configure(**settings)
+        self.ok("store", mode=mode, checkpoint_every=checkpoint_every, eval_every=eval_every)
+
+    def train(self, **keys):
+        self.ok("train", **keys)
+        return self.finish()
+
+    def finish(self):
+        self.run()
+        return self.status()
+
+    def digest(self):
+        return self.ok("hash").sha256
+
+    def history(self):
+        """The points, as bytes: NaN would not compare."""
+        data = b""
+        while page := self.ok("history", first=len(data) // 12).data:
+            data += page
+        return data
+
+
+class Ok(Fields):
+    code = None
+
+
+@pytest.fixture(scope="session")
+def sanitized(root, tmp_path_factory):
+    """Builds a program from the core and files of firmware/tests/rig, once for all workers."""
+    shared = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        shared = shared.parent
+    core, tests = root / "firmware/core", root / "firmware/tests/rig"
+
+    def build(main, compiler, flags=(), own_flags=lambda source: ()):
+        folder, program = shared / main, shared / main / main
+        common = [compiler, "-O1", "-g1", *SANITIZE]
+        with FileLock(shared / f"{main}.lock"):
+            if program.exists():
+                return program
+            folder.mkdir(exist_ok=True)
+            sources = [*core.rglob("*.c"), tests / "memory_port.c", tests / f"{main}.c"]
+            for source in sources:
+                options = ["-std=gnu11", "-ffp-contract=off", *WARNINGS, *own_flags(source)]
+                subprocess.run(
+                    [*common, *options, "-I", core, "-c", source], cwd=folder, check=True
+                )
+            subprocess.run([*common, *flags, *folder.glob("*.o"), "-o", program], check=True)
+        return program
+
+    return build
+
+
+@pytest.fixture
+def rigs(sanitized, tmp_path):
+    """Makes booted boards with blank flash."""
+    program = sanitized("rig", os.environ.get("CC") or shutil.which("cc") or "gcc")
+    made = []
+
+    def make(flash_bytes=1 << 19):
+        made.append(Rig(program, tmp_path / f"flash-{len(made)}", flash_bytes))
+        return made[-1]
+
+    yield make
+    for one in made:
+        one.close()
+
+
+@pytest.fixture
+def rig(rigs):
+    return rigs()
+
+
+@pytest.fixture
+def power_off():
+    return PowerOffError

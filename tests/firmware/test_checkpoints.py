@@ -1,0 +1,251 @@
+"""The bytes of docs/checkpoints.md: cut, damaged, newer than the firmware, and older than it."""
+
+import collections
+import contextlib
+import hashlib
+import json
+import lzma
+import os
+import random
+import struct
+import zlib
+from pathlib import Path
+
+import pytest
+
+GOLDEN = Path(__file__).parent / "golden"
+CUTS = int(os.environ.get("HIL_TEST_CUTS", "200"))
+SLOTS = 1 << 16, 2 << 16  # for a small corpus and model
+TEARS = 8  # ways to tear each write or erase
+
+
+def rewrite(flash, record, offset, value):
+    """Change a word of a record, as a release that meant it would."""
+    flash[record + offset : record + offset + 4] = struct.pack("<I", value)
+    flash[record + 252 : record + 256] = struct.pack("<I", zlib.crc32(flash[record : record + 252]))
+
+
+def test_the_flash_holds_what_the_docs_say(rig):
+    rig.store(checkpoint_every=30, seed=9)
+    status = rig.train()
+    flash, blob = rig.flash, rig.blob()
+    manifest = struct.unpack_from("<4sI4I2I32s7If2I", flash)
+    assert manifest[:9] == (b"HILJ", 1, 1, 30, 0, 128, 2000, 7, hashlib.sha256(blob).digest())
+    assert manifest[9:] == (8, 8, 32, 0, 9, 2, 40, pytest.approx(0.05), *SLOTS)
+    assert flash[:256] == flash[256:512]
+    assert flash[8192 : 8192 + len(blob)] == blob
+
+    slot = flash[SLOTS[1] :]
+    magic, version, sequence, history_crc, arrays_crc, us, step, loss, heldout = struct.unpack_from(
+        "<4s6I2f", slot
+    )
+    assert (magic, version, sequence, us, step) == (b"HILC", 1, 2, status.checkpoint_us, 40)
+    assert (loss, heldout) == pytest.approx(status.pick("loss heldout"))
+    assert zlib.crc32(slot[:252]) == struct.unpack_from("<I", slot, 252)[0]
+    assert zlib.crc32(slot[512:3600]) == history_crc
+    assert slot[512:].startswith(struct.pack("<4I", 0, 1, 40, 0) + rig.history())
+    size = 4 * rig.ok("plan", width=8, context=8).params
+    weights, momentum = slot[4096:][:size], slot[4096 + size + -size % 256 :][:size]
+    assert hashlib.sha256(weights).hexdigest() == rig.digest()
+    assert zlib.crc32(weights + momentum) == arrays_crc
+
+
+@pytest.mark.parametrize("name", ["v1-float32", "v1-compact"])
+def test_flash_written_by_an_earlier_release_still_loads(rig, name):
+    """Never make these files again: users' boards hold the same bytes."""
+    image = lzma.decompress((GOLDEN / f"{name}.bin.xz").read_bytes())
+    expected = json.loads((GOLDEN / f"{name}.json").read_text())
+    rig.flash[: len(image)] = image
+    rig.boot()
+    rig.ok("stop")
+    assert rig.finish().items() >= expected["status"].items()
+    assert rig.ok("job").items() >= expected["job"].items()
+    assert (rig.digest(), rig.history().hex()) == (expected["weights_sha256"], expected["history"])
+    # Kernels may come to round differently, but lost momentum would move this by far more.
+    assert rig.train().heldout == pytest.approx(expected["final_heldout"], rel=1e-3)
+
+
+def test_a_run_cut_at_random_points_ends_as_an_uncut_one(rigs, power_off):
+    job = {"steps": 2 * CUTS, "checkpoint_every": 2, "eval_every": 50, "width": 4, "batch": 1}
+    uncut, rig = rigs(), rigs()
+    uncut.store(**job)
+    expected = uncut.train()
+    rig.store(**job)
+    rng, cuts, saved_step = random.Random(1), collections.Counter(), 0
+    for _ in range(CUTS):
+        rig.boot()
+        status = rig.status()
+        assert status.pick("job fallback") == ("unfinished", 0)
+        assert status.saved_step >= saved_step
+        in_flash = rng.random() < 0.8
+        rig.set(cut_in=rng.randint(1, 16) if in_flash else 0, tear_seed=rng.getrandbits(32))
+        try:
+            rig.run(10**6 if in_flash else rng.randrange(200))
+            cuts["work"] += 1
+        except power_off as cut:
+            cuts[str(cut)] += 1
+        saved_step = max([status.saved_step, *(saved.step for saved in rig.events("saved"))])
+    rig.set(cut_in=0)
+    rig.boot()
+    assert rig.finish().pick("job loss heldout") == expected.pick("job loss heldout")
+    assert (rig.digest(), rig.history()) == (uncut.digest(), uncut.history())
+    assert cuts.keys() == {"work", "write", "erase"}
+    assert saved_step > CUTS // 4
+    print(f"{dict(cuts)}: the last at step {saved_step} of {2 * CUTS}")
+
+
+@pytest.fixture
+def after_each_cut(rig, power_off):
+    """Cuts `action` in each of its writes and erases, in several ways, and boots after each."""
+
+    def cut(action):
+        image = rig.flash[:]
+        for operation in range(1, 100):
+            for tear in range(TEARS):
+                rig.flash[:] = image
+                rig.boot()
+                rig.set(
+                    cut_in=operation, tear_seed=random.Random(99 * operation + tear).getrandbits(32)
+                )
+                with contextlib.suppress(power_off):
+                    action()
+                    rig.set(cut_in=0)
+                    assert operation > 1, "nothing was written"
+                    return
+                rig.boot()
+                yield rig.status()
+
+    return cut
+
+
+def test_a_cut_in_store_leaves_the_old_job_or_none_or_the_new(rig, after_each_cut):
+    rig.configure(seed=2, steps=3)
+    rig.train()
+    digests = {2: rig.digest()}
+    rig.store(steps=3, checkpoint_every=2)
+    rig.train()
+    rig.ok("exported")
+    digests[1] = rig.digest()
+    seen = set()
+    for status in after_each_cut(lambda: rig.store(seed=2, steps=3)):
+        seen.add(status.pick("job guarded fallback"))
+        if status.job != "none":
+            rig.finish()
+            rig.ok("load")
+            assert rig.digest() == digests[rig.ok("job").seed]
+    assert seen == {("finished", 0, 0), ("none", 0, 0), ("unfinished", 1, 0)}
+
+
+def test_a_cut_in_discard_leaves_the_job_whole_or_gone(rig, after_each_cut):
+    rig.store()
+    rig.train()
+    rig.ok("exported")
+    seen = {s.pick("job guarded step") for s in after_each_cut(lambda: rig.ok("discard confirm=1"))}
+    assert seen == {("finished", 0, 40), ("none", 0, 0)}
+
+
+def test_a_cut_in_exported_can_be_made_good(rig, after_each_cut):
+    rig.store()
+    rig.train()
+    for status in after_each_cut(lambda: rig.ok("exported")):
+        assert status.job == "finished"
+        rig.ok("exported")
+        rig.boot()
+        assert rig.status().guarded == 0
+
+
+def test_a_cut_while_counting_a_crash_loses_at_most_that_crash(rig, after_each_cut):
+    rig.store()
+    rig.boot("brownout")
+    for status in after_each_cut(lambda: rig.boot("panic")):
+        assert status.pick("crashes crash_reason") in [(1, "brownout"), (2, "panic")]
+        for _ in range(3 - status.crashes):
+            rig.boot("watchdog")
+        assert rig.status().pick("error crash_reason") == ("crash-loop", "watchdog")
+
+
+def test_a_cut_while_clearing_crashes_leaves_a_job_that_can_finish(rig, after_each_cut):
+    rig.store(steps=2)
+    for _ in range(3):
+        rig.boot("panic")
+    for _ in after_each_cut(lambda: rig.ok("load")):
+        rig.ok("load")
+        rig.boot()
+        assert rig.finish().job == "finished"
+
+
+@pytest.mark.parametrize("offset", [0, 4, 8, 24, 253, 512, 600, 4096, 11_000, "all"])
+@pytest.mark.parametrize("steps", [10, 30, 40], ids=["only", "newest", "final"])
+def test_a_corrupt_checkpoint_falls_back_and_says_so(rig, offset, steps):
+    rig.configure()
+    rig.train()
+    expected = rig.digest()
+    rig.store()
+    rig.train(steps=steps)
+    newest = SLOTS[(steps // 10 - 1) % 2]
+    if offset == "all":
+        rig.flash[newest : newest + 65536] = b"\xff" * 65536
+    else:
+        rig.flash[newest + offset] ^= 0x10
+    rig.boot()
+    rig.ok("load")
+    rig.finish()
+    assert rig.train().pick("job fallback resumed_step") == ("finished", 1, steps - 10)
+    assert rig.digest() == expected
+    rig.boot()
+    rig.ok("load")
+    assert rig.status().pick("fallback resumed_step") == (0, 40)
+
+
+def test_with_both_checkpoints_corrupt_the_job_starts_again(rig):
+    rig.store()
+    rig.train()
+    expected = rig.digest(), rig.history()
+    for slot in SLOTS:
+        rig.flash[slot + 5000] ^= 1
+    rig.boot()
+    assert rig.ok("load").step == 0
+    assert rig.train(steps=10).pick("fallback guarded") == (1, 1)
+    rig.boot()
+    rig.ok("load")
+    assert rig.status().resumed_step == 10
+    rig.finish()
+    rig.train()
+    assert (rig.digest(), rig.history()) == expected
+
+
+@pytest.mark.parametrize("copy", [0, 256])
+def test_a_job_outlives_a_damaged_copy_of_its_manifest(rig, copy):
+    rig.store()
+    rig.flash[copy + 70] ^= 1
+    rig.boot()
+    assert rig.finish().job == "finished"
+
+
+def test_a_damaged_corpus_is_never_trained_on(rig):
+    rig.store()
+    rig.flash[9000] ^= 1
+    rig.boot()
+    assert rig.finish().pick("state error step guarded") == ("failed", "corrupt", 0, 1)
+    assert rig.ask("load").code == "corrupt"
+
+
+@pytest.mark.parametrize(
+    ("record", "offset", "value"),
+    [(0, 4, 2), (256, 4, 2), (SLOTS[0], 4, 2), (SLOTS[1], 4, 2), (0, 76, 8), (0, 96, 0)],
+    ids=["job", "second-copy", "older-checkpoint", "newer-checkpoint", "flag", "layout"],
+)
+def test_what_a_later_release_wrote_is_reported_guarded_and_untouched(rig, record, offset, value):
+    rig.store("attached")
+    rig.train(steps=20)
+    rewrite(rig.flash, record, offset, value)
+    before = rig.flash[:]
+    rig.boot("panic")
+    assert rig.finish().pick("state job guarded") == ("idle", "unknown", 1)
+    for command in ["load", "job", "exported", "store mode=trial", "configure"]:
+        assert rig.ask(command).code == "guarded"
+    assert rig.flash[:] == before
+    rig.ok("discard", confirm=1)
+    rig.store()
+    rig.boot()
+    assert rig.finish().job == "finished"
