@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hil.errors import HilError, UsageError
 from hil.report import figures
 from hil.report.database import Series, history_path, open_history
-from hil.report.model import BoardResult, Case, Measurement, Results
+from hil.report.model import MERGED, BoardResult, Case, Measurement, Results
 from hil.report.regression import MIN_RUNS, Comparison, Rule, bad_signs, compare, rule_for
 from hil.report.wording import problems
 
@@ -61,6 +61,8 @@ def judge_and_record(results: Results) -> Results:
 
 def accept(results: Results) -> list[Acceptance]:
     """Accept this run's regressions as deliberate, on every board or on none."""
+    if results.command == MERGED:
+        raise UsageError("these results were merged from several jobs. Give one job's own results.")
     regressed = [board for board in results.boards if any(m.regressed for m in board.measurements)]
     for board in regressed or results.boards:
         if others := [case.name for case in problems(board) if case.cause != REGRESSION]:

@@ -9,11 +9,9 @@ from pathlib import Path
 
 from hil.errors import UsageError
 from hil.report import wording
-from hil.report.model import BoardResult, Case, Results
+from hil.report.model import MERGED, BoardResult, Case, Results
 from hil.report.publish import make_folder
 from hil.report.store import NewerResultsError, load_results, log_file, results_file
-
-MERGED = "report"  # the `command` of results that were merged
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ def _read(file: Path, label: str) -> _Input:
 
 def _labels(files: list[Path]) -> list[str]:
     """The part of each path that tells it from the others: `a` for jobs/a/results/results.json."""
-    parts = [file.absolute().with_name(file.stem or "results").parts for file in files]
+    parts = [(*file.parent.resolve().parts, file.stem) for file in files]
     for end in (0, -1):
         while min(map(len, parts)) > 1 and len({each[end] for each in parts}) == 1:
             parts = [each[1:] if end == 0 else each[:-1] for each in parts]

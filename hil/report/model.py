@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, computed_field, field_validator
 
 RESULTS_VERSION = 1
+MERGED = "report"  # the `command` of results that were merged from several runs
 
 Outcome = Literal["passed", "failed", "error", "skipped"]
 Verdict = Literal["passed", "failed", "error"]

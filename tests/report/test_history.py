@@ -160,6 +160,11 @@ def test_results_of_another_machine_cannot_be_accepted(run):
         accept(results)
 
 
+def test_merged_results_cannot_be_accepted(make):
+    with pytest.raises(UsageError, match="one job's own"):
+        accept(make.results(make.board(), command="report"))
+
+
 def test_hil_baseline_accepts_the_last_run(run, hil, publish_to):
     run(100_000)
     publish_to(run(110_000))
