@@ -1,10 +1,13 @@
 """Compiling the firmware for a virtual board, cached by content: each object, and each build."""
 
+import contextlib
 import hashlib
 import os
 import re
+import shutil
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
@@ -21,6 +24,7 @@ _SOURCE_SUFFIXES = {".c", ".h", ".S", ".inc", ".def", ".ld"}
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n]+)[">])?', re.MULTILINE)
 _FACTS = "static_bytes.c"
 _MAX_OUTPUT_LINES = 60
+_KEEP_UNUSED_S = 30 * 86400
 
 
 class Toolchain(Protocol):
@@ -52,9 +56,10 @@ def build_cached(firmware: Path, toolchain: Toolchain, tell: Tell) -> Path:
     key = _digest(toolchain.identity + Path(pack.__file__).read_text(), sources, sources)
     folder = cache_dir() / "builds" / f"{toolchain.kind}-{key}"
     try:
-        if not folder.is_dir():
+        if not _use(folder):
             tell(f"Compiling {firmware} for the {toolchain.kind} board")
             _build(sources, toolchain, folder)
+            _forget_unused()
         _admit((folder / pack.PAYLOAD_FILE).read_bytes())
     except OSError as error:
         raise BenchError(
@@ -161,7 +166,7 @@ def _compile_all(tree: Path, sources: dict[str, bytes], toolchain: Toolchain) ->
 def _object(tree: Path, name: str, sources: Mapping[str, bytes], toolchain: Toolchain) -> Path:
     key = _digest(toolchain.identity + name, _inputs(name, sources), sources)
     cached = cache_dir() / "objects" / f"{PurePosixPath(name).stem}-{key}.o"
-    if not cached.exists():
+    if not _use(cached):
         draft = tree / f"{name}.o"
         toolchain.compile(tree, name, draft)
         cached.parent.mkdir(exist_ok=True)
@@ -169,10 +174,31 @@ def _object(tree: Path, name: str, sources: Mapping[str, bytes], toolchain: Tool
     return cached
 
 
+def _use(entry: Path) -> bool:
+    """Whether the cache has this entry, which then counts as just used."""
+    try:
+        os.utime(entry)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+def _forget_unused() -> None:
+    for part in ("builds", "objects", "payloads"):
+        for entry in (cache_dir() / part).glob("*"):
+            with contextlib.suppress(OSError):  # another builder is at it too
+                if time.time() - entry.stat().st_mtime < _KEEP_UNUSED_S:
+                    continue
+                if entry.is_dir():  # renamed first, so that no one finds half a build
+                    shutil.rmtree(entry.rename(entry.with_name(f".old-{os.getpid()}")))
+                else:
+                    entry.unlink()
+
+
 def _admit(payload: bytes) -> None:
     """Record the program as one that this user built."""
     path = payload_path(cache_dir(), payload)
-    if not os.access(path, os.X_OK):
+    if not (_use(path) and os.access(path, os.X_OK)):
         path.parent.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as scratch:
             draft = Path(scratch) / path.name

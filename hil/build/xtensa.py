@@ -70,7 +70,7 @@ class _XtensaToolchain:
         code = run_tool([*clang, "-S", "-emit-llvm"], tree, failure)
         code = _hide_constant_choices(_fuse_multiply_adds(code))
         assembly = run_tool([_LLC, "-O2"], tree, failure, stdin=code)
-        run_tool(assemble, tree, failure, stdin=_inline_literals(assembly))
+        run_tool(assemble, tree, failure, stdin=_fit_for_the_assembler(assembly))
 
     def link(self, tree: Path, objects: Sequence[Path], elf: Path, payload: Path) -> None:
         options = ["--no-relax", "-z", "noexecstack", "--no-warn-rwx-segments"]
@@ -105,7 +105,11 @@ def _hide_constant_choices(code: str) -> str:
     return code + "\ndeclare float @llvm.arithmetic.fence.f32(float)\n"
 
 
-def _inline_literals(assembly: str) -> str:
-    """LLVM's assembler misaligns literal pools, so each becomes words before its function."""
+def _fit_for_the_assembler(assembly: str) -> str:
+    """LLVM's assembler misaligns literal pools, and rejects some of LLVM's own unwind tables.
+
+    So each pool becomes plain words before its function, and the tables, unused here, go.
+    """
+    assembly = re.sub(r"(?m)^\s*\.cfi_.*", "", assembly)
     assembly = re.sub(r"(?m)^\s*\.literal_position", ".text\n.p2align 2", assembly)
     return re.sub(r"(?m)^\s*\.literal ([^,]+), (.*)", r"\1: .long \2", assembly)

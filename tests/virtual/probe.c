@@ -53,6 +53,59 @@ __attribute__((noinline)) static void crash_here(void *chosen, unsigned worker) 
     sink = 0;
 }
 
+static uint64_t draw(void) {
+    static uint64_t state = 88172645463325252u;
+    state ^= state << 13, state ^= state >> 7, state ^= state << 17;
+    return state >> state % 64;
+}
+
+static uint64_t bits_of(float value) {
+    uint32_t bits;
+    __builtin_memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+__attribute__((noinline)) static uint32_t with_alloca(uint32_t count, uint32_t depth) {
+    uint32_t below = depth ? with_alloca(count + 1, depth - 1) : 0; /* spills our caller */
+    volatile uint8_t *bytes = __builtin_alloca(count);
+    bytes[count - 1] = (uint8_t)below;
+    return bytes[count - 1] + count;
+}
+
+/* One checksum for each routine of the compiler's runtime. */
+static void exercise_runtime(void) {
+    uint64_t sums[13] = {0};
+    for (int round = 0; round < 3000; round++) {
+        uint64_t a = draw(), b = draw() | 1;
+        int64_t s = (int64_t)(a >> 2) * (round & 1 ? -1 : 1);
+        int64_t t = (int64_t)(b >> 1 | 1) * (round & 2 ? -1 : 1);
+        size_t to = draw() % 40, from = draw() % 40, count = draw() % 70;
+        __builtin_memset(page + from, round, count / 2);
+        __builtin_memcpy(page + 128 + to, page + from, count);
+        __builtin_memmove(page + to, page + from, count);
+        uint64_t bytes = __builtin_memcmp(page + to, page + from, count) < 0;
+        for (int i = 0; i < 256; i++) bytes = bytes * 31 + page[i];
+        volatile uint64_t again = b; /* or the remainders would be made from the quotients */
+        const uint64_t results[] = {
+            a * b,
+            a / b,
+            a % again,
+            (uint64_t)(s / t),
+            (uint64_t)(s % (int64_t)(again >> 1 | 1)),
+            bits_of((float)a),
+            bits_of((float)s),
+            (uint64_t)(float)(a >> 1),
+            (uint64_t)(int64_t)(float)s,
+            bits_of((float)s / (float)t),
+            bits_of(__builtin_sqrtf((float)a)),
+            bytes,
+            with_alloca((uint32_t)count + 1, 6),
+        };
+        for (int i = 0; i < 13; i++) sums[i] = (sums[i] << 5 | sums[i] >> 59) + results[i];
+    }
+    for (int i = 0; i < 13; i++) give(sums[i]);
+}
+
 static void identify(void) {
     port_identity identity;
     port_identify(&identity);
@@ -133,6 +186,7 @@ static void run(const char *word, uint32_t *n) {
     }
     put("=");
     if (same(word, "id")) identify();
+    if (same(word, "runtime")) exercise_runtime();
     if (same(word, "reboot")) port_reboot();
     if (same(word, "crash")) port_parallel(crash_here, n);
     if (same(word, "trap")) __builtin_trap();

@@ -22,7 +22,7 @@ uint32_t port_counter(void) { return (uint32_t)instructions(); }
 
 uint64_t machine_work_us(void) { return instructions() / INSTRUCTIONS_PER_US; }
 
-static uint8_t *stack_low(unsigned worker) { return (uint8_t *)STACK_LOW(worker); }
+static uint8_t *stack_low(unsigned worker) { return (uint8_t *)(uintptr_t)STACK_LOW(worker); }
 
 static void run_as(unsigned worker, cpu_work work, void *context) {
     current_worker = worker;
