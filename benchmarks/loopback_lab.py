@@ -2,6 +2,9 @@
 
 import contextlib
 import json
+import os
+import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -13,16 +16,26 @@ from urllib.parse import urlsplit
 from hil.bench.remote.coordinator import connect
 from hil.errors import BenchError
 
+SER2NET = shutil.which("ser2net") or shutil.which("/usr/sbin/ser2net")
+
 _START_S = 120.0
+
+# The exporter has ser2net listen on every interface, and a virtual chip runs what it is sent.
+_SER2NET_ON_LOOPBACK = f"""#!/bin/sh
+for word; do
+    set -- "$@" "$(printf %s "$word" | sed 's/,tcp,/,tcp,127.0.0.1,/')"
+    shift
+done
+exec {SER2NET} "$@"
+"""
 
 
 def serial_resource(url: str) -> dict[str, object]:
+    """A pty is served by the exporter's own ser2net, as a real board is."""
+    if "://" not in url:
+        return {"RawSerialPort": {"port": url}}
     address = urlsplit(url)
     return {"NetworkSerialPort": {"host": address.hostname, "port": address.port}}
-
-
-def labgrid_client(address: str, *arguments: str) -> list[str]:
-    return [sys.executable, "-m", "labgrid.remote.client", "--coordinator", address, *arguments]
 
 
 @contextlib.contextmanager
@@ -31,6 +44,8 @@ def serve_lab(folder: Path, places: Mapping[str, Mapping[str, object]]) -> Itera
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     (folder / "exporter.yaml").write_text(json.dumps(places, indent=1))
+    (folder / "ser2net").write_text(_SER2NET_ON_LOOPBACK)
+    (folder / "ser2net").chmod(0o700)
     exporter = ["--coordinator", address, "--name", "lab", "--hostname", "127.0.0.1"]
     with _daemon(folder, "coordinator", "--listen", address):
         _wait_for_resources(address, {})
@@ -47,14 +62,17 @@ def serve_lab(folder: Path, places: Mapping[str, Mapping[str, object]]) -> Itera
 @contextlib.contextmanager
 def _daemon(folder: Path, name: str, *arguments: str) -> Iterator[None]:
     command = [sys.executable, "-m", f"labgrid.remote.{name}", *arguments]
+    environment = {**os.environ, "PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
     with (
         (folder / f"{name}.log").open("wb") as log,
-        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as process,
+        subprocess.Popen(
+            command, cwd=folder, env=environment, stdout=log, stderr=log, process_group=0
+        ) as process,
     ):
         try:
             yield
         finally:
-            process.kill()
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def _wait_for_resources(address: str, counts: dict[str, int]) -> None:

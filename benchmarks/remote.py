@@ -1,6 +1,6 @@
 """How much longer `hil run` takes through labgrid than on a local port.
 
-    python benchmarks/remote.py [--rounds N] [-- options for hil run]
+    python -m benchmarks.remote [--rounds N] [--ser2net] [-- options for hil run]
 
 Each run gets a blank virtual chip, so each flashes in full. The local chip is on a pty, and the
 remote one behind a real coordinator and exporter on loopback. Exits with 1 past twice as long.
@@ -15,8 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from loopback_lab import serial_resource, serve_lab
-
+from benchmarks.loopback_lab import SER2NET, serial_resource, serve_lab
 from hil.build.host import build_host
 from hil.paths import packaged
 from hil.virtual.serve import serve_chip
@@ -44,9 +43,9 @@ def local_s(folder: Path, options: list[str]) -> float:
         return timed_run(folder, ["--port", chip.locate(), *options])
 
 
-def remote_s(folder: Path, options: list[str]) -> float:
+def remote_s(folder: Path, options: list[str], ser2net: bool) -> float:
     with (
-        serve_chip(folder / "remote.flash", transport="bridge") as chip,
+        serve_chip(folder / "remote.flash", transport="pty" if ser2net else "bridge") as chip,
         serve_lab(folder, {"place": serial_resource(chip.locate())}) as address,
     ):
         board = f'coordinator = "{address}"\ntags = {{ board = "esp32s3" }}'
@@ -57,13 +56,17 @@ def remote_s(folder: Path, options: list[str]) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--ser2net", action="store_true", help="not the chip's own RFC 2217 server")
     parser.add_argument("options", nargs="*")
     arguments = parser.parse_args()
+    if arguments.ser2net and not SER2NET:
+        parser.error("ser2net is not installed")
     options = ["--build", str(build_host(packaged("firmware"), print)), *arguments.options]
     ratios = []
     for _ in range(arguments.rounds):
         with tempfile.TemporaryDirectory() as folder:
-            local, remote = local_s(Path(folder), options), remote_s(Path(folder), options)
+            local = local_s(Path(folder), options)
+            remote = remote_s(Path(folder), options, arguments.ser2net)
         ratios.append(remote / local)
         print(f"local {local:.1f} s, remote {remote:.1f} s: {ratios[-1]:.2f} times as long")
     ratio = statistics.median(ratios)

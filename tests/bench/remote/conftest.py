@@ -24,7 +24,7 @@ class Relay(http.server.BaseHTTPRequestHandler):
 
 @pytest.fixture(scope="package")
 def running_lab(root, tmp_path_factory, virtual_build):
-    """The places `left`, which has a power switch, and `right`: a virtual chip behind each."""
+    """Two places with a virtual chip each: `left` has a power switch, and `right` uses ser2net."""
     pytest.importorskip("labgrid", reason="the labgrid extra is not installed")
     tools = SimpleNamespace(**runpy.run_path(str(root / "benchmarks/loopback_lab.py")))
     folder, chips = tmp_path_factory.mktemp("lab"), {}
@@ -33,14 +33,17 @@ def running_lab(root, tmp_path_factory, virtual_build):
         relay.switched = []
         threading.Thread(target=relay.serve_forever, daemon=True).start()
         stack.callback(relay.shutdown)
-        for name in ("left", "right"):
+        for name, transport in (
+            ("left", "bridge"),
+            ("right", "pty" if tools.SER2NET else "bridge"),
+        ):
             preload(folder / name, virtual_build)
-            chips[name] = stack.enter_context(serve_chip(folder / name, transport="bridge"))
+            chips[name] = stack.enter_context(serve_chip(folder / name, transport=transport))
         places = {name: tools.serial_resource(chip.locate()) for name, chip in chips.items()}
         url = f"http://127.0.0.1:{relay.server_port}/relay"
         places["left"]["NetworkPowerPort"] = {"model": "rest", "host": url, "index": 0}
         address = stack.enter_context(tools.serve_lab(folder, places))
-        yield SimpleNamespace(address=address, chips=chips, relay=relay, tools=tools)
+        yield SimpleNamespace(address=address, chips=chips, relay=relay)
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ def test_three_runs_compete_for_two_boards_and_never_share_one(lab, rivals):
     )
     assert len(rivals.holders()) == 2
     assert set(rivals.finish()) == {chip.mac for chip in lab.chips.values()}
+    assert "retrying" not in "".join(map(rivals.said, "abc"))
 
 
 def test_sigterm_releases_the_place(lab, rivals):
