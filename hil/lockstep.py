@@ -6,8 +6,15 @@ from collections.abc import Iterable, Iterator
 
 from hil.board import Board
 from hil.checks import bookkeeping
-from hil.checks.lockstep import LOSS_TOLERANCE, Findings, Fingerprints, compare, loss_error
-from hil.checks.trials import Trial, forecast, job_trials, long_trial
+from hil.checks.lockstep import (
+    LOSS_TOLERANCE,
+    Findings,
+    Fingerprints,
+    compare,
+    is_wrong,
+    loss_error,
+)
+from hil.checks.trials import Forecast, Trial, forecast, job_trials, long_trial
 from hil.corpus import Corpus
 from hil.errors import FirmwareError
 from hil.job import Job
@@ -32,7 +39,20 @@ def check_job(board: Board) -> Findings:
 
 
 def check_trials(board: Board, trials: Iterable[Trial]) -> Findings:
-    return sum((_check_trial(board, trial) for trial in trials), Findings())
+    found = Findings()
+    for expected in map(forecast, trials):
+        try:
+            found += _check_trial(board, expected)
+        except FirmwareError as error:
+            if error.cause != "not-finite":
+                raise
+            # Every trial is finite in the reference, so the advice to lower --lr would mislead.
+            state = expected.trial.state(expected.trial.step)
+            complaint = f"the board's loss is not finite, and the reference's is. State: {state}."
+            found += Findings(complaints=(complaint,))
+        if found.complaints:  # wrong tensors alone go on: another state may show them earlier
+            break
+    return found
 
 
 def check_many_steps(board: Board) -> Findings:
@@ -82,8 +102,7 @@ def _configure(board: Board, trial: Trial, workers: int = 2) -> None:
     )
 
 
-def _check_trial(board: Board, planned: Trial) -> Findings:
-    expected = forecast(planned)
+def _check_trial(board: Board, expected: Forecast) -> Findings:
     trial, weights = expected.trial, expected.weights
     _configure(board, trial)
     if complaints := list(_check_start(board, trial, weights)):
@@ -98,6 +117,8 @@ def _check_trial(board: Board, planned: Trial) -> Findings:
         reported = _fingerprints(board.client)
         errors += compare(trial.state(step), predicted, loss, reported, trial.leeway)
         weights = predicted.weights
+        if any(map(is_wrong, errors)):  # the next step would be wrong from its start
+            return Findings(tuple(errors))
     complaints += _check_guards(board, trial)
     if trial.shape.params <= _MOST_PARAMS_READ:
         complaints += _check_download(board, trial)

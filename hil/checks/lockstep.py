@@ -96,17 +96,20 @@ def loss_error(expected: float, reported: float) -> float:
     return abs(reported - expected) / max(expected, 1)
 
 
+def is_wrong(comparison: TensorError) -> bool:
+    return not comparison.error <= comparison.tolerance  # NaN is wrong too
+
+
 def _first_wrong(errors: Sequence[TensorError]) -> str | None:
-    """Where the first wrong step first leaves the reference."""
-    wrong = [error for error in errors if not error.error <= error.tolerance]  # NaN is wrong too
+    """The earliest point of a step at which any state leaves the reference."""
+    wrong = sorted(filter(is_wrong, errors), key=_position)
     if not wrong:
         return None
-    in_state = sorted((error for error in wrong if error.state == wrong[0].state), key=_position)
-    first = in_state[0]
+    first = wrong[0]
     layer = _UPDATE.get(first.quantity) or _LAYERS[first.quantity, first.tensor]
     what = "the loss" if first.tensor == "loss" else f"the {first.quantity} of {first.tensor}"
     size = f"is off by {first.error:.2g} of its size" if first.error < math.inf else "is not finite"
-    also = [error.tensor for error in in_state[1:] if error.quantity == first.quantity]
+    also = [e.tensor for e in wrong[1:] if (e.state, e.quantity) == (first.state, first.quantity)]
     return (
         f"{what} {size}; the tolerance is {first.tolerance:.2g}. The error begins in {layer}: "
         f"all that a step computes before it agrees with the reference. State: {first.state}."
