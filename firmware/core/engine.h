@@ -101,7 +101,7 @@ typedef struct {
 /* While `probe` is not NULL, each engine_step() overwrites it. */
 void engine_set_probe(engine *e, engine_probe *probe);
 
-/* While on, each engine_step() counts its cost afresh, and does not call the pause. */
+/* While on, each engine_step() counts its cost afresh. The pauses are left out of the count. */
 void engine_set_counting(engine *e, bool on);
 
 /* The counters of the last counted step, by index from 0; false past the last. A name is at most 32

@@ -85,10 +85,8 @@ static void run_phase(engine *e, const phase *p, pass_kind kind) {
     if (counted) meter_before_phase(e);
     share_out((assignment){e, p->work, counted});
     if (kind == PASS_TRAINING && e->probe && p->probe) share_out((assignment){e, p->probe, false});
-    if (counted)
-        meter_after_phase(e, p->layer);
-    else
-        passes_pause();
+    passes_pause();
+    if (counted) meter_after_phase(e, p->layer);
 }
 
 void pass_forward(engine *e, pass_kind kind) {

@@ -48,19 +48,23 @@ TEST(spilled_activations_are_counted) {
 }
 
 static unsigned pauses;
-static void count_pause(void) { pauses++; }
 
-TEST(a_counted_step_does_not_pause) {
-    engine_boot(count_pause);
+/* The test port's counter moves by one each time that it is read. */
+static void slow_pause(void) {
+    pauses++;
+    for (int i = 0; i < 100; i++) port_counter();
+}
+
+TEST(pauses_are_left_out_of_the_count) {
     engine *e = seeded(tiny, ENGINE_FRESH);
     engine_corpus corpus = corpus_for(e);
-    const char *name;
-    uint64_t value;
     engine_step(e, &short_run, &corpus, 0);
-    CHECK(pauses > 10 && !engine_counter(e, 0, &name, &value));
-    pauses = 0;
+    CHECK(total(e, "_ticks") == 0);
     engine_set_counting(e, true);
     engine_step(e, &short_run, &corpus, 1);
-    CHECK(pauses == 0 && engine_counter(e, 0, &name, &value));
+    uint64_t without = total(e, "_ticks");
+    engine_boot(slow_pause);
+    engine_step(e, &short_run, &corpus, 2);
+    CHECK(pauses > 10 && without > 0 && total(e, "_ticks") == without);
     engine_destroy(e);
 }

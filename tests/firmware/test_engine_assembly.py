@@ -1,0 +1,132 @@
+"""The assembly kernels as the chip's build sees them, which no emulator here can run."""
+
+import re
+import subprocess
+from dataclasses import dataclass
+
+import pytest
+
+pytestmark = pytest.mark.xtensa
+
+LATENCY = 4  # instructions that must stand between a madd.s and one that uses its result
+
+# The two instructions as the Technical Reference Manual defines them: the register that is named
+# last has the lowest address, and the pointer moves afterwards.
+AS_THE_MANUAL_SAYS = "".join(
+    rf"""
+.macro ee.{wide}.128.{form} f_3, f_2, f_1, f_0, pointer, step
+    {scalar}i \f_3, \pointer, 12
+    {scalar}i \f_2, \pointer, 8
+    {scalar}i \f_1, \pointer, 4
+    {scalar}{form} \f_0, \pointer, \step
+.endm
+"""
+    for wide, scalar, form in [("ldf", "ls", "ip"), ("ldf", "ls", "xp"), ("stf", "ss", "ip")]
+)
+WIDE = ("ee.ldf.128.ip", "ee.ldf.128.xp", "ee.stf.128.ip")
+
+
+def as_one_instruction(names):
+    return "".join(f".macro {name} operands:vararg\nor a1, a1, a1\n.endm\n" for name in names)
+
+
+@pytest.fixture
+def source(root):
+    def preprocess(*macros):
+        command = ["clang-22", "-E", "-P", "-DXTENSA_KERNELS", *(f"-D{name}" for name in macros)]
+        path = root / "firmware/core/engine/xtensa_loops.S"
+        return subprocess.check_output([*command, path], text=True)
+
+    return preprocess
+
+
+@dataclass(frozen=True)
+class Instruction:
+    name: str
+    operands: tuple[str, ...]
+
+    @property
+    def target(self):
+        return int(self.operands[-1], 16)
+
+
+@pytest.fixture
+def assemble(tmp_path):
+    def by_address(text):
+        path = tmp_path / "loops.o"
+        assembler = ["llvm-mc-22", "-triple=xtensa", "-mcpu=esp32", "-filetype=obj", "-o", path]
+        subprocess.run(assembler, input=text, text=True, check=True)
+        dump = ["llvm-objdump-22", "-d", "--mcpu=esp32", "--no-show-raw-insn", path]
+        lines = re.findall(
+            r"(?m)^ *([0-9a-f]+):\s+(\S+)[ \t]*([^<\n]*)", subprocess.check_output(dump, text=True)
+        )
+        return {
+            int(address, 16): Instruction(name, tuple(operands.replace(",", " ").split()))
+            for address, name, operands in lines
+        }
+
+    return by_address
+
+
+def successors(code):
+    """Where each instruction can lead: on, along a branch, or round a hardware loop."""
+    following = dict(zip(code, [*list(code)[1:], None], strict=True))
+    loop_tops = {i.target: following[at] for at, i in code.items() if i.name.startswith("loop")}
+    paths = {}
+    for at, instruction in code.items():
+        jumps = re.match(r"b|j$|loop", instruction.name)
+        paths[at] = {instruction.target} if jumps else set()
+        if not re.match(r"j$|retw", instruction.name):
+            paths[at] |= {following[at], loop_tops.get(following[at])}
+    return {at: ahead & code.keys() for at, ahead in paths.items()}
+
+
+def stalls(code):
+    """Pairs of addresses: a product, and a madd.s that needs it too soon on some path."""
+    paths, found = successors(code), set()
+    for at, producer in code.items():
+        near = {at} if producer.name in ("madd.s", "mul.s") else set()
+        for _ in range(LATENCY):
+            near = {after for address in near for after in paths[address]}
+            found |= {
+                (at, address)
+                for address in near
+                if code[address].name == "madd.s" and producer.operands[0] in code[address].operands
+            }
+    return found
+
+
+def test_no_madd_follows_within_four_instructions_of_one_that_it_needs(source, assemble):
+    code = assemble(as_one_instruction(WIDE) + source("XTENSA_S3"))
+    assert sum(instruction.name == "madd.s" for instruction in code.values()) > 250
+    assert not stalls(code)
+
+
+@pytest.mark.parametrize(
+    ("body", "count"),
+    [
+        ("madd.s f0,f8,f9; nop; nop; nop; madd.s f0,f8,f9", 1),
+        ("madd.s f0,f8,f9; nop; nop; nop; nop; madd.s f0,f8,f9", 0),
+        ("mul.s f0,f8,f9; madd.s f1,f0,f9", 1),
+        ("loopnez a2,1f; madd.s f0,f8,f9; nop; nop; nop; 1: nop", 1),
+        ("1: madd.s f0,f8,f9; bnez a2,1b; nop", 1),
+    ],
+)
+def test_the_distance_rule_sees_straight_lines_loops_and_branches(assemble, body, count):
+    assert len(stalls(assemble(body.replace(";", "\n") + "\nretw\n"))) == count
+
+
+def test_the_emulator_runs_what_the_chip_would(source, assemble):
+    chip = source("XTENSA_S3")
+    assert "ee.ldf.128" in chip
+    assert "ee." not in source()
+    assert assemble(AS_THE_MANUAL_SAYS + chip) == assemble(source())
+
+
+def test_gnu_as_accepts_the_directives_and_macros(source, tmp_path):
+    """Debian's GNU as is for the lx106, so the opcodes that it lacks are stood in for."""
+    lacking = "entry retw loopnez madd.s mul.s add.s lsi lsxp ssi ssip wfr rfr"
+    text = as_one_instruction([*WIDE, *lacking.split()]) + source("XTENSA_S3")
+    command = ["xtensa-lx106-elf-as", "--fatal-warnings", "-o", tmp_path / "loops.o"]
+    done = subprocess.run(command, input=text, text=True, capture_output=True)
+    assert done.returncode == 0, done.stderr

@@ -1,0 +1,104 @@
+"""The assembly kernels at work under QEMU: the checking build, and the fallback at boot."""
+
+import contextlib
+import shutil
+
+import pytest
+
+from hil.bench.session import connect
+from hil.board import Board
+from hil.build.load import load_build
+from hil.build.xtensa import build_xtensa
+from hil.checks.profile import CPU_HZ, Profile
+from hil.choices import BoardChoice
+from hil.corpus import load_corpus
+from hil.errors import FirmwareError
+from hil.job import Job
+
+pytestmark = pytest.mark.xtensa
+
+SELFTESTS = ("gradcheck", "kernels", "causality", "workers")
+SMALL = Job(width=12, context=8, batch=1)
+
+
+def quiet(_message):
+    pass
+
+
+@contextlib.contextmanager
+def booted(firmware, **options):
+    build = load_build(build_xtensa(firmware, quiet, **options))
+    with connect(BoardChoice(bench="xtensa").target(), quiet) as session:
+        session.provision(build)
+        yield Board(session, SMALL, load_corpus(None), quiet)
+
+
+@pytest.fixture
+def altered(root, tmp_path):
+    def copy_with(file, right, wrong):
+        firmware = shutil.copytree(root / "firmware", tmp_path / "firmware")
+        path = firmware / "core/engine" / file
+        assert path.read_text().count(right) == 1
+        path.write_text(path.read_text().replace(right, wrong))
+        return firmware
+
+    return copy_with
+
+
+def test_every_wide_access_is_aligned_and_counted_at_any_size(root):
+    """The checking build traps on an address that is not, and on a count that is wrong."""
+    sizes = [(2, 2, 2), (5, 3, 3), (13, 7, 50), (34, 33, 70), (203, 5, 35), (12, 32, 2001)]
+    with booted(root / "firmware", check_align=True) as board:
+        assert board.identity.kernels == "xtensa"
+        for name in SELFTESTS:
+            assert board.client.selftest(name).passed, name
+        for width, context, ffn in sizes:
+            job, losses = Job(width=width, context=context, batch=1), []
+            for options in ({"plain": True}, {}, {"compact": True}):
+                board.configure(job, ffn=ffn, **options)
+                losses.append(board.train(2).losses)
+                assert board.memory().intact
+            plain, fast, compact = losses
+            assert fast == pytest.approx(plain, rel=1e-4)
+            assert compact == pytest.approx(plain, rel=5e-2)
+
+
+@pytest.mark.parametrize(
+    ("file", "right", "wrong"),
+    [
+        ("placement.c", "e->zeros = ones + length;", "e->zeros = ones + length + 1;"),
+        ("kernels_xtensa.c", "blocks), 3 * blocks, blocks)", "blocks), 4 * blocks, blocks)"),
+    ],
+    ids=["misaligned", "miscounted"],
+)
+def test_the_checking_build_traps(altered, file, right, wrong):
+    with (
+        pytest.raises(FirmwareError, match=r"IllegalInstruction(.|\n)*madd_rows"),
+        booted(altered(file, right, wrong), check_align=True) as board,
+    ):
+        board.train(1)
+
+
+def test_a_wrong_kernel_is_found_at_boot_and_not_used(altered, hil):
+    firmware = altered("xtensa_loops.S", "multiply_step f14, f15", "multiply_step f15, f14")
+    with booted(firmware) as board:
+        assert board.identity.kernels == "fallback"
+        result = board.client.selftest("kernels")
+        assert (result.passed, result.where) == (False, "multiply")
+        assert board.client.selftest("gradcheck").passed
+    done = hil("profile", "--firmware", firmware)
+    assert done.returncode == 1
+    assert "disagreed with the plain ones" in done.stderr
+
+
+def test_the_counters_agree_with_the_clock_that_times_a_step(root):
+    with booted(root / "firmware") as board:
+        for workers in (1, 2):
+            board.configure(Job(width=64, batch=1), workers=workers)
+            (step_us,) = board.train(1, count=True).step_us
+            profile = Profile.from_counters(board.client.counters(), mac=1)
+            path = profile.busier + profile.layers["serial"]
+            assert path.instructions == pytest.approx(step_us * CPU_HZ / 1e6, rel=0.005)
+            assert profile.total.instructions / path.instructions == pytest.approx(
+                workers, rel=0.05
+            )
