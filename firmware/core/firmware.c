@@ -4,6 +4,7 @@
 #include "store/job.h"
 #include "trainer/cadence.h"
 #include "trainer/memory.h"
+#include "trainer/screen.h"
 #include "trainer/trainer.h"
 
 #define IDLE_WAIT_MS 100u
@@ -35,5 +36,6 @@ void firmware_main(void) {
             link_listen(IDLE_WAIT_MS);
         }
         if (commands_waiting()) commands_run_waiting();
+        screen_refresh();
     }
 }

@@ -5,7 +5,6 @@ import hashlib
 import mmap
 import os
 import random
-import shutil
 import struct
 import subprocess
 import zlib
@@ -223,14 +222,18 @@ def sanitized(root, tmp_path_factory):
     return build
 
 
+@pytest.fixture(scope="session")
+def rig_program(sanitized):
+    return sanitized("rig", os.environ.get("CC", "cc"))
+
+
 @pytest.fixture
-def rigs(sanitized, tmp_path):
+def rigs(rig_program, tmp_path):
     """Makes booted boards with blank flash."""
-    program = sanitized("rig", os.environ.get("CC") or shutil.which("cc") or "gcc")
     made = []
 
     def make(flash_bytes=1 << 19):
-        made.append(Rig(program, tmp_path / f"flash-{len(made)}", flash_bytes))
+        made.append(Rig(rig_program, tmp_path / f"flash-{len(made)}", flash_bytes))
         return made[-1]
 
     yield make

@@ -207,11 +207,22 @@ def test_with_both_checkpoints_corrupt_the_job_starts_again(rig):
     assert rig.ok("load").step == 0
     assert rig.train(steps=10).pick("fallback guarded") == (1, 1)
     rig.boot()
-    rig.ok("load")
-    assert rig.status().resumed_step == 10
-    rig.finish()
-    rig.train()
+    assert rig.finish().pick("job resumed_step") == ("finished", 10)
     assert (rig.digest(), rig.history()) == expected
+
+
+@pytest.mark.parametrize("compact", [0, 1])
+@pytest.mark.parametrize("array", [0, 1], ids=["weights", "momentum"])
+def test_one_infinite_value_is_enough_to_refuse_a_checkpoint(rig, array, compact):
+    rig.store("trial", compact=compact)
+    rig.ok("checkpoint")
+    size = (2 if compact else 4) * rig.ok("plan", width=8, context=8).params
+    starts = [SLOTS[0] + 4096, SLOTS[0] + 4096 + size + -size % 256]
+    rig.flash[starts[array] + size - 2 : starts[array] + size] = b"\x80\xff"
+    rewrite(rig.flash, SLOTS[0], 16, zlib.crc32(b"".join(rig.flash[s : s + size] for s in starts)))
+    rig.boot()
+    rig.ok("load")
+    assert rig.ask("checkpoint").code == "not-finite"
 
 
 @pytest.mark.parametrize("copy", [0, 256])

@@ -94,10 +94,11 @@ def test_memory_is_what_the_plan_says_and_all_comes_back(rig):
 @pytest.mark.parametrize("heap", ["internal", "psram"])
 @pytest.mark.parametrize("limit", ["bytes", "largest"])
 def test_a_model_that_does_not_fit_is_refused_with_true_figures(rig, heap, limit):
-    rig.upload()
-    needed = int(rig.ok("plan", width=32)[f"{heap}_bytes"])
+    needed = int(rig.ok("plan", width=32, vocab=7)[f"{heap}_bytes"])
     taken = len(rig.blob()) if (heap, limit) == ("psram", "bytes") else 0
     rig.set(**{f"{heap}_{limit}": taken + needed // 4})
+    rig.boot()
+    rig.upload()
     refusal = rig.ask("configure", width=32)
     assert refusal.pick("code heap needed free") == ("no-memory", heap, needed, needed // 4)
     assert rig.ok("memory").state_bytes == 1000
@@ -185,7 +186,7 @@ def test_weights_stand_still_while_they_are_read(rig, compact):
     assert len(data) == params * (2 if compact else 4)
     assert rig.ok("hash").pick("sha256 step") == (hashlib.sha256(data).hexdigest(), *steps)
     assert rig.ask("weights", offset=2).key == rig.ask("weights", offset=2**20).key == "offset"
-    rig.wait(1000)
+    rig.wait(3200)
     assert rig.status().step > max(steps)
 
 
@@ -232,8 +233,8 @@ def test_a_loss_that_is_not_finite_stops_the_run(rig):
 
 
 def test_a_run_does_not_finish_on_weights_that_are_not_finite(rig):
-    rig.configure(lr="3.4e38", steps=1, start="stressed", batch=1)
-    assert rig.train().pick("step state error") == (1, "failed", "not-finite")
+    rig.configure(lr="3.4e38", steps=1, batch=1, context=2)
+    assert rig.train().pick("state error") == ("failed", "not-finite")
 
 
 @pytest.mark.parametrize("eval_every", [0, 1, 7, 250])

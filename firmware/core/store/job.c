@@ -130,6 +130,8 @@ static outcome restore(void) {
             result = slot_load_history(job.manifest.slots[c->slot], &c->record);
         if (result == OUTCOME_OK) break;
         if (result != OUTCOME_CORRUPT) return result;
+        /* Or the next boot would believe its record, and might take the job for finished. */
+        slot_revoke(job.manifest.slots[c->slot]);
     }
     if (damaged == all.count) model_seed(ENGINE_FRESH, 0);
     adopt(damaged < all.count ? &all.at[damaged] : NULL);

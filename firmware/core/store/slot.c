@@ -106,5 +106,6 @@ outcome slot_load_arrays(uint32_t slot, const slot_record *record) {
     return crc == record->arrays_crc ? OUTCOME_OK : OUTCOME_CORRUPT;
 }
 
+bool slot_revoke(uint32_t slot) { return nor_set_mark(slot); }
 bool slot_supersede(uint32_t slot) { return nor_set_mark(slot + SUPERSEDED_AT); }
 bool slot_is_superseded(uint32_t slot) { return nor_has_mark(slot + SUPERSEDED_AT); }

@@ -27,6 +27,9 @@ bool slot_rehearse(uint32_t slot, uint32_t *estimate_us);
 outcome slot_load_history(uint32_t slot, const slot_record *record);
 outcome slot_load_arrays(uint32_t slot, const slot_record *record);
 
+/* Spoils the record, and leaves the rest. */
+bool slot_revoke(uint32_t slot);
+
 /* Set once the other slot holds a newer checkpoint. It is how the loss of that one is noticed,
  * whatever part of it is damaged. */
 bool slot_supersede(uint32_t slot);

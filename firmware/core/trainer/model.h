@@ -9,6 +9,7 @@
 
 #define MODEL_MAX_STEPS 1000000000u
 #define MODEL_RECENT_STEPS 128u
+#define SAMPLE_LINE_TOKENS 21u
 
 typedef struct {
     engine_config config;
@@ -29,6 +30,14 @@ typedef struct {
     uint32_t us;
 } step_record;
 
+/* The text on the display. */
+typedef struct {
+    uint8_t tokens[SAMPLE_LINE_TOKENS];
+    uint32_t length, drawn;
+    uint64_t paid_until_us; /* the elapsed time that its cost so far has used up */
+    bool final;             /* all from the finished model */
+} sample_line;
+
 typedef struct {
     engine *engine; /* NULL when there is no model */
     model_settings settings;
@@ -39,6 +48,7 @@ typedef struct {
     uint32_t recent_count;
     bool probed, counted; /* some step has been */
     engine_probe probe;
+    sample_line line;
 } model_state;
 
 extern model_state model;

@@ -1,0 +1,55 @@
+"""What the trainer puts on the display, and what that costs."""
+
+import pytest
+
+from hil.virtual.oled import Sh1106
+
+CURVE_ROWS, TEXT_ROWS = slice(28, 48), slice(56, 64)
+
+
+def lit(rig, rows):
+    panel = Sh1106()
+    for transaction in rig.i2c:
+        panel.write(transaction)
+    return sum(map(sum, panel.pixels()[rows]))
+
+
+@pytest.fixture
+def watched(rigs):
+    rig = rigs()
+    rig.set(has_display=1)
+    rig.wait(40_000)  # it looks for a display only now and then
+    return rig
+
+
+def test_the_display_changes_no_weight_and_its_text_costs_2_percent(rig, watched):
+    results = []
+    for board in (rig, watched):
+        board.set(layer_us=10_000)
+        board.store(steps=150, checkpoint_every=1000)
+        results.append((board.train().elapsed_us, board.digest()))
+    (plain_us, plain_digest), (watched_us, watched_digest) = results
+    assert watched_digest == plain_digest
+    assert 1.01 < watched_us / plain_us < 1.025
+
+
+def test_the_display_follows_a_run_and_shows_its_result_after_a_boot(watched):
+    assert lit(watched, TEXT_ROWS) == 0
+    idle_dots = lit(watched, CURVE_ROWS)
+    watched.set(layer_us=10_000)
+    watched.store(steps=100)
+    watched.ok("train")
+    watched.wait(15_000)
+    assert watched.status().state == "training"
+    running_dots = lit(watched, TEXT_ROWS)
+    assert running_dots > 0
+    watched.finish()
+    watched.wait(10_000)
+    assert lit(watched, TEXT_ROWS) > max(running_dots, 21 * 8)
+    result = lit(watched, slice(0, 52))
+    assert lit(watched, CURVE_ROWS) > idle_dots
+    watched.i2c.clear()
+    watched.boot()
+    watched.wait(10_000)
+    assert watched.status().loaded == 0
+    assert lit(watched, slice(0, 52)) == result
