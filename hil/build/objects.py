@@ -205,3 +205,8 @@ def _admit(payload: bytes) -> None:
             draft.write_bytes(payload)
             draft.chmod(0o700)
             draft.replace(path)
+    if not os.access(path, os.X_OK):
+        raise BenchError(
+            f"programs cannot be run from {path.parent}. Set HIL_CACHE_DIR to a folder on a file "
+            "system that is not mounted noexec."
+        )

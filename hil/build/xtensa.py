@@ -9,6 +9,7 @@ from pathlib import Path
 from hil.bench.slot import Tell
 from hil.build.objects import build_cached, run_tool
 from hil.errors import BenchError
+from hil.virtual.settings import QEMU
 
 _CLANG, _LLC, _ASSEMBLER, _LINKER = "clang-22", "llc-22", "llvm-mc-22", "xtensa-lx106-elf-ld"
 _PACKAGES = {
@@ -16,7 +17,7 @@ _PACKAGES = {
     _LLC: "llvm-22",
     _ASSEMBLER: "llvm-22",
     _LINKER: "binutils-xtensa-lx106",
-    "qemu-system-xtensa": "qemu-system-misc",
+    QEMU: "qemu-system-misc",
 }
 # What the ESP32-S3 and QEMU's de233_fpu core have in common. That leaves out multiply-high.
 _FEATURES = "fp bool density mul32 div32 loop windowed nsa sext minmax"

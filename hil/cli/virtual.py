@@ -55,6 +55,8 @@ def command(
         raise UsageError("a pty has no reset lines. Give --rfc2217 0 with --usb-jtag.")
     if number and kind != "virtual":
         raise UsageError("there is one xtensa board. Leave out --number.")
+    if display and display.suffix.lower() != ".png":
+        raise UsageError(f"--display would overwrite {display}. Give a name that ends in .png.")
     source = firmware_dir(firmware)
     target = VirtualTarget(f"{kind}-{number}" if number else kind, kind, fault, paced)
     wiring: dict[str, Any] = {"display": display}

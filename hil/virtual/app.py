@@ -14,9 +14,8 @@ from typing import Protocol
 
 from hil.virtual.boot import AppImage
 from hil.virtual.payloads import payload_path
-from hil.virtual.settings import ChipSettings, Cut
+from hil.virtual.settings import QEMU, ChipSettings, Cut
 
-QEMU = "qemu-system-xtensa"
 # Each instruction takes 32 ns of QEMU's time, more than a tick of CCOUNT, so counts are exact.
 _QEMU_OPTIONS = (
     "-M", "kc705", "-cpu", "de233_fpu", "-m", "64M", "-nodefaults", "-display", "none",
@@ -93,7 +92,7 @@ class App:
             program = self._program(Path(settings.cache), image.payload)
             self._process = subprocess.Popen(
                 [QEMU, *_QEMU_OPTIONS, program] if image.kind == "xtensa" else [program],
-                stdin=wires,
+                stdin=wires.fileno(),
                 stdout=subprocess.DEVNULL,
                 pass_fds=(serial.fileno(), flash_fd),
             )
@@ -104,7 +103,8 @@ class App:
     def _program(self, cache: Path, payload: bytes) -> str:
         path = payload_path(cache, payload)
         if not path.exists():  # in the cache all the same, since /tmp may forbid execution
-            scratch = tempfile.TemporaryDirectory(dir=cache, prefix=".boot-")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            scratch = tempfile.TemporaryDirectory(dir=path.parent, prefix=".boot-")
             path = Path(self._cleanup.enter_context(scratch)) / "app"
             path.write_bytes(payload)
             path.chmod(0o700)

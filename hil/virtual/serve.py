@@ -106,8 +106,8 @@ def serve_chip(
     with ours:
         with theirs:
             process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, Path(__file__).resolve().parents[2]],
-                stdin=theirs,
+                [sys.executable, "-P", "-c", _START, str(Path(__file__).resolve().parents[2])],
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 cwd="/",
                 process_group=0,  # Ctrl-C is for the owner, who may still have things to tell it

@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from typing import Literal
 
+QEMU = "qemu-system-xtensa"
 FAULTS = (
     "noisy-line", "replug", "panic", "hang", "slow", "no-psram",
     "brownout", "unplug", "stale-flash",

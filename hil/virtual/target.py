@@ -1,6 +1,7 @@
 """A virtual board on the bench: its flash and its lock are in the state folder."""
 
 import contextlib
+import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +9,11 @@ from typing import Any
 
 from hil.bench.locks import hold
 from hil.bench.slot import Tell
-from hil.errors import UnavailableError, UsageError
+from hil.errors import BenchError, UnavailableError, UsageError
 from hil.paths import state_dir
 from hil.virtual.flash import is_blank, preload
 from hil.virtual.serve import ServedChip, attach_chip, serve_chip
-from hil.virtual.settings import FAULTS
+from hil.virtual.settings import FAULTS, QEMU
 
 __all__ = ["FAULTS", "VirtualTarget"]
 
@@ -33,13 +34,17 @@ class VirtualTarget:
         """Leads to the chip while `hil virtual` serves it."""
         return state_dir() / f"{self.name}.served"
 
-    def _lock(self, wait_s: float, tell: Tell) -> contextlib.AbstractContextManager[None]:
+    def _reserve(self, wait_s: float, tell: Tell) -> contextlib.AbstractContextManager[None]:
+        if self.kind == "xtensa" and not shutil.which(QEMU):
+            raise BenchError(
+                f"the xtensa board needs {QEMU}. On Debian: `sudo apt-get install qemu-system-misc`."
+            )
         return hold(state_dir(), self.name, label=self.name, wait_s=wait_s, tell=tell)
 
     @contextlib.contextmanager
     def claim(self, wait_s: float, tell: Tell) -> Iterator[ServedChip]:
         """The chip that `hil virtual` serves, or else one that has power only while claimed."""
-        with self._lock(wait_s, tell), attach_chip(self.link) as served:
+        with self._reserve(wait_s, tell), attach_chip(self.link) as served:
             if served:
                 self._check_served_as_asked(served)
                 yield served
@@ -53,7 +58,7 @@ class VirtualTarget:
     ) -> Iterator[ServedChip]:
         """Power it for others to claim. A blank flash first gets what `build` returns."""
         with contextlib.ExitStack() as power:
-            with self._lock(wait_s, tell), attach_chip(self.link) as served:
+            with self._reserve(wait_s, tell), attach_chip(self.link) as served:
                 if served:
                     raise UnavailableError(
                         f"{self.name} is already served, on {served.status().port}. "

@@ -120,7 +120,7 @@ def test_noise_depends_on_the_seed_and_not_on_how_bytes_arrive():
 
 
 def test_an_unknown_fault_is_refused(power):
-    with pytest.raises(UsageError, match="no fault 'fire'.*brownout"):
+    with pytest.raises(UsageError, match=r"no fault 'fire'.*brownout"):
         power(fault="fire")
 
 

@@ -100,12 +100,22 @@ def test_nothing_outlives_a_kill(served, connect, eventually, kind, victim):
     [
         (["--usb-jtag"], "a pty has no reset lines"),
         (["--kind", "xtensa", "--number", "2"], "there is one xtensa board"),
+        (["--display", "corpus.txt"], "ends in .png"),
         (["--display", "nowhere/oled.png"], "cannot write"),
     ],
 )
 def test_bad_options_exit_2(hil, probe_firmware, options, words):
     done = hil("virtual", "--firmware", probe_firmware, *options)
     assert (done.returncode, words in done.stderr) == (2, True)
+
+
+def test_without_qemu_the_xtensa_board_is_bench_trouble(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with (
+        pytest.raises(BenchError, match="qemu-system-misc"),
+        VirtualTarget("xtensa", "xtensa").claim(5, print),
+    ):
+        pass
 
 
 def test_a_flash_file_that_is_too_large_is_left_alone():
