@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import pytest
 
@@ -8,6 +7,23 @@ from hil.errors import UsageError
 from hil.report.model import Case
 from hil.report.tighten import tighten
 
+# Not the shipped file, which stops being provisional once a project has tightened it.
+BUDGETS = """\
+version = 1
+
+[all.memory]
+state_bytes = { max = 4_250_000 }
+
+# Loose, until a board has run.
+[esp32s3.timing]
+step_median_us = { min = 1, max = 20_000_000, provisional = true }
+step_worst_us = { max = 30_000_000, provisional = true }
+step_jitter_percent = { max = 30, provisional = true }
+
+[esp32s3.memory]
+internal_free_min = { min = 4_096, provisional = true }
+leak_bytes = { max = 256, provisional = true }
+"""
 MEASURED = {
     "step_median_us": 1_200_000,
     "step_worst_us": 1_300_000,
@@ -19,8 +35,9 @@ MEASURED = {
 
 
 @pytest.fixture
-def budgets(root, tmp_path):
-    return shutil.copyfile(root / "fixtures" / "budgets.toml", tmp_path / "budgets.toml")
+def budgets(tmp_path):
+    (tmp_path / "budgets.toml").write_text(BUDGETS)
+    return tmp_path / "budgets.toml"
 
 
 @pytest.fixture
