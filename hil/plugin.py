@@ -32,9 +32,8 @@ def pytest_configure(config: pytest.Config) -> None:
     from hil.runner import fixtures
     from hil.runner.hooks import RunHooks
 
-    # labgrid's plugin shadows a fixture of pytest-embedded's, which would skip every test.
-    config.pluginmanager.set_blocked("labgrid")
     config.pluginmanager.register(fixtures)
+    config.addinivalue_line("filterwarnings", "ignore:record_xml_attribute is an experimental")
     hooks = next((p for p in config.pluginmanager.get_plugins() if isinstance(p, RunHooks)), None)
     if hooks is None and (config.getoption("hil_bench") or config.getoption("port", None)):
         hooks = RunHooks(_own_run(config))

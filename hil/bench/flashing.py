@@ -57,7 +57,7 @@ def flash(
         stale = [file for file in build.files if manner.rewrite or not _holds(esp, file)]
         contents = [(file.offset, file.path.read_bytes()) for file in stale]
         if contents:
-            _write(esp, contents, fast=not (manner.rewrite or getattr(slot, "usb_jtag", False)))
+            _write(esp, contents, fast=not (manner.rewrite or slot.usb_jtag))
         if not all(_holds(esp, file) for file in stale):
             raise BenchError("the flash does not verify: it may be worn out.", cause="flash")
     return Flashed(mac, sum(len(content) for _, content in contents))
@@ -68,7 +68,7 @@ def loader(
     port: serial.SerialBase, slot: Slot, log: SerialLog, manner: Manner
 ) -> Iterator[tuple[Any, str]]:
     """esptool's stub on the right chip, and that chip's MAC. Afterwards the app is started."""
-    before = "usb-reset" if getattr(slot, "usb_jtag", False) else "default-reset"
+    before = "usb-reset" if slot.usb_jtag else "default-reset"
     with contextlib.redirect_stdout(log), contextlib.redirect_stderr(log):  # type: ignore[type-var]
         try:
             esp = ESP32S3ROM(port, BAUD)

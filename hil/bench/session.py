@@ -159,7 +159,7 @@ class Session:
             if absent and remedy != self._power_cycle:
                 continue
             note = f"{trouble.cause or 'trouble'}: {what}, after: {trouble}"
-            self._tell(f"retrying. {note}")
+            self._tell(f"recovering from: {trouble}")
             try:
                 remedy(trouble)
                 self._confirm()
@@ -170,6 +170,7 @@ class Session:
                 trouble, absent = error, not self._present()
             else:
                 self._retries.append(note)
+                self._tell(what)
                 return
         if absent and first.cause == "unplug":
             raise PortLostError(f"the port vanished, and did not return. {trouble}", cause="unplug")

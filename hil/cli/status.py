@@ -28,10 +28,12 @@ def command(boards: BoardChoice, follow: bool, as_json: bool) -> None:
 
     with connect(boards.target(seek_run=True), tell, wait_s=boards.wait) as session:
         identity, client = session.attach(), session.client
+        status = client.status()
+        # The history comes with the checkpoint.
+        if status.job in ("unfinished", "finished") and not status.loaded:
+            client.load_and_carry_on()
         if follow:
             _watch(session)
-        if client.status().job in ("unfinished", "finished"):
-            client.load()  # the history comes with the checkpoint
         status = client.status()
         history = client.history() if status.loaded else []
     if as_json:

@@ -92,8 +92,7 @@ def _pick_up(client: Client, wish: Wish, tell: Tell) -> None:
     stored = client.job()
     if wish.checkpoint_every not in (None, stored.checkpoint_every):
         tell("the run keeps the checkpoint interval that it was started with")
-    client.load()
-    status = client.status()
+    status = client.load_and_carry_on()
     if status.job == "finished":
         tell("this run has already finished on the board; --force would train it again")
         return

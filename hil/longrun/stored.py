@@ -31,8 +31,7 @@ def load_run(client: Client, tell: Tell) -> StoredJob:
             "untouched: flash the firmware that wrote it.",
             cause="unknown-version",
         )
-    client.load()
-    status = client.status()
+    status = client.load_and_carry_on()
     if status.state == "failed":
         raise training_failure(status)
     if status.fallback:

@@ -222,6 +222,15 @@ class Client:
         flash_bytes = _CORPUS_BYTES + 2 * self._checkpoint_bytes()
         return self._ask("load", {}, flash_bytes=flash_bytes).integer("step")
 
+    def load_and_carry_on(self) -> Status:
+        """A finished job whose last checkpoint is corrupt has steps to train again."""
+        self.load()
+        status = self.status()
+        if status.fallback and status.state == "ready" and status.step < status.steps:
+            self.train()
+            return self.status()
+        return status
+
     def history(self) -> list[replies.HistoryPoint]:
         """A running board may thin its history between two pages, so steps must keep rising."""
         points: list[replies.HistoryPoint] = []

@@ -54,8 +54,7 @@ class Exchange:
         stopwatch, resend_s = Stopwatch(), _FIRST_RESEND_S
         frames, heard_at_s = link.received_frames, 0.0
         while True:
-            link.write(line)
-            self.wait(lambda: link.reply is not None, resend_s + 2 * len(line) / _BYTES_PER_S)
+            self._try(line, resend_s)
             if frame := link.reply:
                 reply = Reply(verb, frame.keys)
                 if frame.word != "ok":
@@ -68,6 +67,16 @@ class Exchange:
                 raise _hang(f"stopped answering: silent for {silence_s:.0f} s after `{verb}`")
             if waited_s > total_s:
                 raise _hang(f"did not finish `{verb}` in {total_s:.0f} s, though it is alive")
+
+    def _try(self, line: bytes, resend_s: float) -> None:
+        """A damaged frame is most likely the reply, so the first tries end early on one."""
+        link = self.link
+        damaged, eager = link.damaged_frames, resend_s < _LAST_RESEND_S
+        link.write(line)
+        self.wait(
+            lambda: link.reply is not None or (eager and link.damaged_frames != damaged),
+            resend_s + 2 * len(line) / _BYTES_PER_S,
+        )
 
 
 def _hang(what: str) -> SilenceError:

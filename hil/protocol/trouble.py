@@ -46,9 +46,8 @@ def diagnose(link: Link, elf: Path | None) -> HilError | None:
             return CrashError(crash) if crash.cause != "clean" else _false_alarm(link, elf)
         boot = link.events.get("boot")
         return unexpected_reboot(boot.keys.get("reset", "unknown") if boot else "unknown")
-    return PortLostError(
-        f"the port vanished ({link.lost}). Check the board's cable and hub.", cause="unplug"
-    )
+    advice = "Check the board's cable and hub, and that no other program reads the port."
+    return PortLostError(f"the port vanished. {advice}", cause="unplug")
 
 
 def _false_alarm(link: Link, elf: Path | None) -> HilError | None:

@@ -75,6 +75,12 @@ def dut(hil_run: Run, serial: BoardSerial, request: pytest.FixtureRequest) -> It
         yield made
 
 
+@pytest.fixture(scope="session")
+def target() -> str:
+    """pytest-embedded asks for this in every test, and labgrid's own would skip them all."""
+    return "esp32s3"
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _mp_manager() -> None:
     """pytest-embedded's forks a child that outlives a kill -9, holding the board's lock."""

@@ -9,7 +9,6 @@ from hil.board import Board, Training
 from hil.checks import forecast
 from hil.checks.budgets import Effort
 from hil.checks.learning import learning
-from hil.checks.lockstep import failure
 from hil.lockstep import check_job
 from hil.longrun.start import store
 from hil.protocol.replies import Evaluation, Memory
@@ -41,10 +40,10 @@ def test_the_job_fits_in_memory_and_in_flash(board: Board) -> None:
 
 
 def test_the_gradients_are_right(board: Board, record: Callable[..., None]) -> None:
-    errors = check_job(board)
-    record(tensor_errors=errors)
-    if message := failure(errors):
-        pytest.fail(message, pytrace=False)
+    findings = check_job(board)
+    record(tensor_errors=findings.errors)
+    if findings.failure:
+        pytest.fail(findings.failure, pytrace=False)
 
 
 @pytest.fixture(scope="module")

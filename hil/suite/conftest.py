@@ -9,11 +9,12 @@ import pytest
 from hil.board import Board
 from hil.checks.budgets import Effort
 from hil.job import Job
-from hil.protocol.replies import Memory
+from hil.protocol.replies import Memory, Model
 
 
 @dataclass(frozen=True)
 class ShortRun:
+    model: Model
     losses: tuple[float, ...]
     step_us: tuple[int, ...]
     heldout_before: float
@@ -25,13 +26,13 @@ class ShortRun:
 def short_run(session_board: Board, effort: Effort, record: Callable[..., None]) -> ShortRun:
     """The job, from fresh weights to the end of its schedule."""
     board = session_board
-    board.configure()
+    model = board.configure()
     before = board.evaluate(effort.eval_windows)
     training = board.train()
     record(losses=training.losses, step_us=training.step_us)
     after = board.evaluate(effort.eval_windows)
     record(sample=board.sample(length=3 * effort.steps))
-    return ShortRun(training.losses, training.step_us, before, after, board.memory())
+    return ShortRun(model, training.losses, training.step_us, before, after, board.memory())
 
 
 @pytest.fixture(scope="session")

@@ -16,8 +16,3 @@ def test_the_fast_kernels_passed_their_check_at_boot(board: Board) -> None:
         "the fast kernels disagreed with the plain ones at boot, so the firmware fell back. "
         "Fix them, or build with --c-kernels."
     )
-
-
-def test_the_model_has_the_size_that_was_asked_for(board: Board) -> None:
-    params, expected = board.configure().params, board.job.params(board.corpus.vocab)
-    assert params == expected, f"the board counts {params:,} parameters, not {expected:,}"

@@ -21,8 +21,15 @@ def test_training_leaves_a_large_block(short_run: ShortRun, limits: Limits, heap
     limits.check(f"{heap}_largest_block", getattr(short_run.memory, f"{heap}_largest"))
 
 
-def test_training_state(short_run: ShortRun, limits: Limits) -> None:
-    limits.check("state_bytes", short_run.memory.state_bytes)
+def test_training_state(short_run: ShortRun, board: Board, limits: Limits) -> None:
+    params, state_bytes = board.job.params(board.corpus.vocab), short_run.memory.state_bytes
+    assert short_run.model.params == params, (
+        f"the board counts {short_run.model.params:,} parameters, not {params:,}"
+    )
+    assert state_bytes >= params * (4 if board.job.compact else 8), (
+        f"{state_bytes:,} bytes of state cannot hold the weights and the momentum: it is miscounted"
+    )
+    limits.check("state_bytes", state_bytes)
 
 
 def test_nothing_wrote_past_its_buffer(board: Board, short_run: ShortRun) -> None:
