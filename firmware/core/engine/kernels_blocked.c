@@ -1,69 +1,84 @@
-/* The fast kernels in portable C. Each works on blocks of a fixed size, which a compiler keeps in
- * registers, and vectorises where it can. What is left over goes to the plain kernel. */
+/* The fast kernels in portable C. Each works on blocks of four vectors, which stay in registers.
+ * What is left over goes to the plain kernel. */
 #include "kernels.h"
 
 #include <stddef.h>
 
 #ifndef XTENSA_KERNELS
 
+/* GCC's and clang's vector type, since what they make of scalar loops varies threefold with the
+ * flags. Xtensa has no float vectors, so there a vector is one number. */
 #if defined(__XTENSA__) || defined(__xtensa__)
-#define BLOCK 4u /* sixteen scalar registers */
+typedef real vector;
+#define VECTOR_MADD madd
 #else
-#define BLOCK 16u /* sixteen registers of four lanes, or more */
+typedef real vector
+    __attribute__((vector_size(LANES * sizeof(real)), aligned(sizeof(real)), may_alias));
+#define VECTOR_MADD(a, b, c) ((a) * (b) + (c))
 #endif
 
-#define EACH(j, width) UNROLL(16) for (size_t j = 0; j < (width); j++)
+#define VECTORS 4u
+#define VECTOR (sizeof(vector) / sizeof(real))
+#define BLOCK (VECTORS * VECTOR)
+
+#define EACH(j, count) UNROLL(4) for (size_t j = 0; j < (count); j++)
 #define INLINE static inline __attribute__((always_inline))
 
-INLINE void multiply_block(const pair_product *p, size_t column, size_t width) {
-    real *upper_out = p->out + column, *lower_out = upper_out + p->out_stride;
-    real upper[BLOCK] = {0}, lower[BLOCK] = {0};
-    if (p->add) {
-        EACH(j, width) upper[j] = upper_out[j];
-        EACH(j, width) lower[j] = lower_out[j];
-    }
+INLINE void multiply_block(const pair_product *p, size_t column, size_t vectors) {
+    vector *upper_out = (vector *)(p->out + column);
+    vector *lower_out = (vector *)(p->out + p->out_stride + column);
+    vector upper[VECTORS], lower[VECTORS];
+    EACH(j, vectors) upper[j] = p->add ? upper_out[j] : (vector){0};
+    EACH(j, vectors) lower[j] = p->add ? lower_out[j] : (vector){0};
     for (size_t i = 0; i < p->k; i++) {
-        const real *b = p->b + i * p->b_stride + column;
-        EACH(j, width) upper[j] = madd(p->pairs[2 * i], b[j], upper[j]);
-        EACH(j, width) lower[j] = madd(p->pairs[2 * i + 1], b[j], lower[j]);
+        const vector *b = (const vector *)(p->b + i * p->b_stride + column);
+        EACH(j, vectors) upper[j] = VECTOR_MADD(p->pairs[2 * i], b[j], upper[j]);
+        EACH(j, vectors) lower[j] = VECTOR_MADD(p->pairs[2 * i + 1], b[j], lower[j]);
     }
-    EACH(j, width) upper_out[j] = upper[j];
-    EACH(j, width) lower_out[j] = lower[j];
+    EACH(j, vectors) upper_out[j] = upper[j];
+    EACH(j, vectors) lower_out[j] = lower[j];
 }
 
 static void multiply(const pair_product *product) {
     uint32_t column = 0;
-    for (; column + BLOCK <= product->n; column += BLOCK) multiply_block(product, column, BLOCK);
-    for (; column + LANES <= product->n; column += LANES) multiply_block(product, column, LANES);
+    for (; column + BLOCK <= product->n; column += BLOCK) multiply_block(product, column, VECTORS);
+    for (; column + VECTOR <= product->n; column += VECTOR) multiply_block(product, column, 1);
     multiply_edge(product, column);
 }
 
-INLINE void combine_block(real *out, const term *terms, size_t count, size_t column, size_t width,
+INLINE void combine_block(real *out, const term *terms, size_t count, size_t column, size_t vectors,
                           bool add) {
-    real sums[BLOCK] = {0};
-    if (add) EACH(j, width) sums[j] = out[column + j];
+    vector *block = (vector *)(out + column), sums[VECTORS];
+    EACH(j, vectors) sums[j] = add ? block[j] : (vector){0};
     for (size_t i = 0; i < count; i++) {
-        const real *row = terms[i].row + column;
-        EACH(j, width) sums[j] = madd(terms[i].factor, row[j], sums[j]);
+        const vector *row = (const vector *)(terms[i].row + column);
+        EACH(j, vectors) sums[j] = VECTOR_MADD(terms[i].factor, row[j], sums[j]);
     }
-    EACH(j, width) out[column + j] = sums[j];
+    EACH(j, vectors) block[j] = sums[j];
 }
 
 static void combine(real *out, const term *terms, uint32_t count, uint32_t n, bool add) {
     uint32_t column = 0;
     for (; column + BLOCK <= n; column += BLOCK)
-        combine_block(out, terms, count, column, BLOCK, add);
-    for (; column + LANES <= n; column += LANES)
-        combine_block(out, terms, count, column, LANES, add);
-    for (; column < n; column++) combine_block(out, terms, count, column, 1, add);
+        combine_block(out, terms, count, column, VECTORS, add);
+    for (; column + VECTOR <= n; column += VECTOR) combine_block(out, terms, count, column, 1, add);
+    combine_edge(out, terms, count, column, n, add);
 }
 
 static real dot(const real *row, const real *x, size_t n) {
-    real sums[BLOCK] = {0}, sum = 0;
+    vector sums[VECTORS] = {0};
     size_t i = 0;
-    for (; i + BLOCK <= n; i += BLOCK) EACH(j, BLOCK) sums[j] = madd(row[i + j], x[i + j], sums[j]);
+    for (; i + BLOCK <= n; i += BLOCK) {
+        const vector *a = (const vector *)(row + i), *b = (const vector *)(x + i);
+        EACH(j, VECTORS) sums[j] = VECTOR_MADD(a[j], b[j], sums[j]);
+    }
+    union {
+        vector whole;
+        real lanes[VECTOR];
+    } partial = {(sums[0] + sums[1]) + (sums[2] + sums[3])};
+    real sum = 0;
+    EACH(j, VECTOR) sum += partial.lanes[j];
     for (; i < n; i++) sum = madd(row[i], x[i], sum);
-    for (size_t j = 0; j < BLOCK; j++) sum += sums[j];
     return sum;
 }
 
@@ -72,11 +87,8 @@ static void dots(term *terms, uint32_t count, const real *x, uint32_t n) {
 }
 
 static void madd_rows(real *out, const real *a, const real *b, const real *c, uint32_t n) {
-    for (; n >= BLOCK; n -= BLOCK, out += BLOCK, a += BLOCK, b += BLOCK, c += BLOCK) {
-        real block[BLOCK];
-        EACH(j, BLOCK) block[j] = madd(a[j], b[j], c[j]);
-        EACH(j, BLOCK) out[j] = block[j];
-    }
+    for (; n >= VECTOR; n -= VECTOR, out += VECTOR, a += VECTOR, b += VECTOR, c += VECTOR)
+        *(vector *)out = VECTOR_MADD(*(const vector *)a, *(const vector *)b, *(const vector *)c);
     plain_kernels.madd_rows(out, a, b, c, n);
 }
 
