@@ -37,7 +37,8 @@ class VirtualTarget:
     def _reserve(self, wait_s: float, tell: Tell) -> contextlib.AbstractContextManager[None]:
         if self.kind == "xtensa" and not shutil.which(QEMU):
             raise BenchError(
-                f"the xtensa board needs {QEMU}. On Debian: `sudo apt-get install qemu-system-misc`."
+                f"the xtensa board needs {QEMU}. "
+                "On Debian: `sudo apt-get install qemu-system-misc`."
             )
         return hold(state_dir(), self.name, label=self.name, wait_s=wait_s, tell=tell)
 
