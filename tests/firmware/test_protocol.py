@@ -233,7 +233,7 @@ def test_a_loss_that_is_not_finite_stops_the_run(rig):
 
 
 def test_a_run_does_not_finish_on_weights_that_are_not_finite(rig):
-    rig.configure(lr="3.4e38", steps=1, batch=1, context=2)
+    rig.configure(lr="3.4e38", steps=1, batch=1, context=2, width=32)
     assert rig.train().pick("state error") == ("failed", "not-finite")
 
 
