@@ -20,12 +20,15 @@ _MODULE = "Use an ESP32-S3 N16R8 module."
 def check_board(target: Target, tell: Tell) -> list[Finding]:
     """A board that is locked or open elsewhere is left alone."""
     findings: list[Finding] = []
+
+    def progress(message: str) -> None:
+        tell(f"{target.name}: {message}")
+
     try:
-        with target.claim(0, tell) as slot:
+        with target.claim(0, progress) as slot:
             findings.append(check_port(slot.locate()))
             if findings[0].status == "ok":
-                chip = examine(slot, lambda message: tell(f"{target.name}: {message}"))
-                findings += judge_chip(chip)
+                findings += judge_chip(examine(slot, progress))
                 if isinstance(target, UsbTarget) and not slot.mac:
                     detail = (
                         "its bridge does not report the MAC, so a swapped board would go "

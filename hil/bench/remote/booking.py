@@ -37,20 +37,19 @@ class Booking:
                 continue
             if time.monotonic() >= deadline:
                 raise UnavailableError(
-                    f"{self._board}: no place became free in time: {self._states()}. "
-                    "Try again later.",
+                    f"no place became free in time: {self._states()}. Try again later.",
                     cause="locked",
                 )
             if not told:
                 left_s = deadline - time.monotonic()
-                self._tell(f"{self._board}: {self._states()}; waiting up to {left_s:.0f} s")
+                self._tell(f"the place {self._states()}; waiting up to {left_s:.0f} s")
                 told = True
             self._coordinator.wait_for_news(_LOOK_AGAIN_S)
 
     def pass_over(self, place: PlaceView, why: str) -> None:
         """Give it back, if we hold it, and do not ask for it again."""
         self._passed_over[place.name] = why
-        self._tell(f"{self._board}: passing over the place {place.name}, which {why}")
+        self._tell(f"passing over the place {place.name}, which {why}")
         owners.give_back(self._coordinator, self._coordinator.owner, keep_lease=True)
         self._tokens.clear()
 
@@ -100,10 +99,10 @@ class Booking:
     def _no_place(self) -> BenchError:
         if states := self._states():
             cause = "quarantined" if any(map(quarantined, self._matching())) else "no-board"
-            return UnavailableError(f"{self._board}: no place can be used: {states}.", cause=cause)
+            return UnavailableError(f"no place can be used: {states}.", cause=cause)
         tags = " ".join(f"{key}={value}" for key, value in self._tags.items())
         return BenchError(
-            f"{self._board}: no place at {self._coordinator.address} has the tags {tags}. "
+            f"no place at {self._coordinator.address} has the tags {tags}. "
             f"Tag one: labgrid-client -p PLACE set-tags {tags}",
             cause="no-board",
         )

@@ -2,7 +2,7 @@
 
 labgrid keeps a place locked for ever when its holder dies. So each run has an owner name of its
 own, and two signs of life: a kernel-held lock, which tells this machine at once, and a lease,
-which tells the others within a minute. The lease is a reservation that no place can match.
+which tells the others when it lapses. The lease is a reservation that no place can match.
 """
 
 import contextlib

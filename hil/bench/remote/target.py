@@ -39,7 +39,7 @@ class RemoteTarget:
                 if len(booking.candidates()) < 2 or _holds_run(slot) == self.seek_run:
                     break
                 booking.pass_over(slot.place, "holds no run" if self.seek_run else "holds a run")
-            tell(f"{self.name}: using the place {slot.place.name}")
+            tell(f"using the place {slot.place.name}")
             yield slot
 
     def places(self) -> list["PlaceView"]:
