@@ -16,7 +16,6 @@ import pytest
 GOLDEN = Path(__file__).parent / "golden"
 CUTS = int(os.environ.get("HIL_TEST_CUTS", "200"))
 SLOTS = 1 << 16, 2 << 16  # for a small corpus and model
-TEARS = 8  # ways to tear each write or erase
 
 
 def rewrite(flash, record, offset, value):
@@ -98,10 +97,10 @@ def test_a_run_cut_at_random_points_ends_as_an_uncut_one(rigs, power_off):
 def after_each_cut(rig, power_off):
     """Cuts `action` in each of its writes and erases, in several ways, and boots after each."""
 
-    def cut(action):
+    def cut(action, tears=8):
         image = rig.flash[:]
         for operation in range(1, 100):
-            for tear in range(TEARS):
+            for tear in range(tears):
                 rig.flash[:] = image
                 rig.boot()
                 rig.set(
@@ -140,7 +139,8 @@ def test_a_cut_in_discard_leaves_the_job_whole_or_gone(rig, after_each_cut):
     rig.store()
     rig.train()
     rig.ok("exported")
-    seen = {s.pick("job guarded step") for s in after_each_cut(lambda: rig.ok("discard confirm=1"))}
+    statuses = after_each_cut(lambda: rig.ok("discard", confirm=1), tears=40)
+    seen = {status.pick("job guarded step") for status in statuses}
     assert seen == {("finished", 0, 40), ("none", 0, 0)}
 
 

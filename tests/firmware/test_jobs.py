@@ -240,7 +240,7 @@ def test_automatic_checkpoints_cost_under_3_percent_and_the_forecast_holds(rig, 
     early = rig.train(steps=3)
     done = rig.train()
     costs_us = [saved.us for saved in rig.events("saved")]
-    assert 0.01 < sum(costs_us) / done.elapsed_us < 0.03
+    assert 0.01 < sum(costs_us) / (sum(costs_us) + steps * done.step_us) < 0.03
     assert len(costs_us) == math.ceil(steps / early.checkpoint_every)
     forecast_s = early.elapsed_us / 1e6 + early.left_s
     assert forecast_s == pytest.approx(done.elapsed_us / 1e6, rel=0.15)

@@ -124,13 +124,15 @@ static uint32_t random_below(uint32_t limit) {
 }
 
 /* Leaves an operation part done: whole up to some byte, then a stretch in which only some bits got
- * there, from hardly any to nearly all. NULL for `bytes` is an erase. */
+ * there, from hardly any to nearly all. NULL for `bytes` is an erase, which may also spare its
+ * first pages. */
 static _Noreturn void tear(uint8_t *cells, const uint8_t *bytes, uint32_t length) {
     static const uint32_t shares[] = {0, 1, 16, 512, 1008, 1023, 1024};
     uint32_t share = shares[random_below(sizeof shares / sizeof *shares)];
     uint32_t whole = random_below(2) ? random_below(length) : 0;
     uint32_t end = whole + (bytes ? PAGE_BYTES : 2 * PORT_FLASH_SECTOR);
-    for (uint32_t i = 0; i < length && i < end; i++) {
+    uint32_t spared = !bytes && random_below(2) ? PAGE_BYTES * random_below(4) : 0;
+    for (uint32_t i = spared; i < length && i < end; i++) {
         uint8_t reached = 0, goal = bytes ? cells[i] & bytes[i] : 0xFF;
         for (unsigned bit = 0; bit < 8; bit++)
             reached |= (i < whole || random_below(1024) < share) << bit;
