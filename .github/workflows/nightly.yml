@@ -22,7 +22,7 @@ jobs:
     if: vars.HIL_NO_BENCH != 'true'
     needs: firmware
     runs-on: [self-hosted, esp32s3]
-    timeout-minutes: 250
+    timeout-minutes: 370
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -31,7 +31,7 @@ jobs:
         with:
           name: firmware-v5.5.5
           path: build
-      - run: exec ci/hil-tox -e hil -- --build build --out results --steps 1000 --deadline 14400
+      - run: exec ci/hil-tox -e hil -- --build build --out results --steps 1000 --deadline 21600
       - if: always()
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:

@@ -139,7 +139,7 @@ def test_smoke_takes_its_inputs(runner, serve, root):
 def test_cancelling_publishes_and_frees_the_board(runner, serve, hil, number):
     port = serve()
     with runner.step("nightly", "bench", port) as step:
-        while "train" not in runner.log.read_text().partition("commands[0]")[2].lower():
+        while ": passed: " not in runner.log.read_text():
             assert step.poll() is None
             time.sleep(0.1)
         step.send_signal(number)  # to the step's own process alone
