@@ -4,6 +4,8 @@ import contextlib
 import json
 import signal
 import stat
+import subprocess
+import sys
 from pathlib import Path
 
 import psutil
@@ -93,6 +95,23 @@ def test_nothing_outlives_a_kill(served, connect, eventually, kind, victim):
     eventually(lambda: not alive(family), 20)
     with target.claim(0, print) as chip:
         assert connect(chip).ask("id")[0] == kind
+
+
+def test_a_forked_child_does_not_keep_the_chip_alive(flash, host_build, eventually):
+    preload(flash, host_build)
+    script = (
+        "import os, pathlib, sys; from hil.virtual.serve import serve_chip\n"
+        "with serve_chip(pathlib.Path(sys.argv[1])):\n"
+        "    if child := os.fork(): print(child, flush=True)\n"
+        "    sys.stdin.read(); os._exit(0)"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script, flash], **pipes) as owner:
+        child = psutil.Process(int(owner.stdout.readline()))
+        family = set(psutil.Process(owner.pid).children(True)) - {child}
+        owner.kill()
+        eventually(lambda: not alive(family), 20)
+        assert (len(family), alive([child])) == (3, [child])
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,6 @@
 /* The compiler's runtime, where its instruction count matters. */
 
-.macro function name
-    .p2align 2
-    .global \name
-    .type \name, @function
-\name:
-    entry a1, 32
-.endm
+#include "function.inc"
 
     .text
 function memcpy /* (to, from, count). memmove relies on its copying upwards. */

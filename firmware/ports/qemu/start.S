@@ -1,6 +1,7 @@
 /* Reset, the exception vectors, and what C cannot say, for QEMU's kc705 with a de233_fpu core. */
 
 #include "cpu.h"
+#include "function.inc"
 
 #define PS_WINDOWS_ON 0x40000
 #define CAUSE_ALLOCA 5
@@ -174,14 +175,6 @@ _start:
     movi a0, 0
     l32r a4, .Lmain
     callx4 a4
-
-.macro function name
-    .p2align 2
-    .global \name
-    .type \name, @function
-\name:
-    entry a1, 32
-.endm
 
     .text
 function cpu_call_on_stack /* (work, context, worker, stack_top) */
