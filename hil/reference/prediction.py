@@ -99,8 +99,9 @@ class Follower:
 
     def _next_momentum(self, name: str, parts: list[Array], slack: float) -> Expected:
         before = self._momentum[name]
-        even_slack = slack / np.sqrt(parts[0].size) / len(parts)
-        doubts = [_ELEMENT_DOUBT * (np.abs(part) + _rms(part)) + even_slack for part in parts]
+        # A part that is small because its terms cancelled errs as much as a large one.
+        floor = _ELEMENT_DOUBT * max(map(_rms, parts)) + slack / np.sqrt(np.size(parts))
+        doubts = [_ELEMENT_DOUBT * np.abs(part) + floor for part in parts]
         # A board may add each sequence into a float32 momentum, and round every time.
         roundings = 1 if self._recipe.compact else 1 + np.sqrt(self._recipe.batch)
         doubts[0] = doubts[0] + roundings * _FLOAT32_ULP * np.abs(before[1])

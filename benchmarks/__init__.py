@@ -1,0 +1,1 @@
+"""Measurements of the project itself. Run each as `python -m benchmarks.NAME`."""
