@@ -1,11 +1,16 @@
 import os
-import shutil
+import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
+
+
+def pytest_configure():
+    """A shell ignores Ctrl-C in a background job, and commands under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):
@@ -68,21 +73,6 @@ def eventually():
         return value
 
     return wait
-
-
-@pytest.fixture
-def altered_firmware(root, tmp_path):
-    """A copy of the firmware, with one piece of text replaced."""
-
-    def alter(file, old, new):
-        copy = tmp_path / "altered"
-        shutil.copytree(root / "firmware", copy, ignore=shutil.ignore_patterns("build", ".pio"))
-        source = (copy / file).read_text()
-        assert source.count(old) == 1
-        (copy / file).write_text(source.replace(old, new))
-        return copy
-
-    return alter
 
 
 @pytest.fixture

@@ -65,6 +65,8 @@ class Connection:
         finally:
             self.link.clear()
             try:
+                if not self.port.is_open:  # esptool closes a port on which it gives up
+                    raise serial.PortNotOpenError
                 self.link.start(self.port)
             except PORT_ERRORS as error:
                 self.link.lost = str(error)

@@ -25,16 +25,22 @@ _CURVE_WIDTH = 60
 def command(boards: BoardChoice, follow: bool, as_json: bool) -> None:
     """Show a board's run: progress, loss curve and time left. The board is not reset."""
     from hil.bench.session import connect
+    from hil.longrun.stored import holds_no_run
 
     with connect(boards.target(seek_run=True), tell, wait_s=boards.wait) as session:
         identity, client = session.attach(), session.client
         status = client.status()
+        no_run = holds_no_run(client, status)
         # The history comes with the checkpoint.
-        if status.job in ("unfinished", "finished") and not status.loaded:
+        if status.job in ("unfinished", "finished") and not (status.loaded or no_run):
             client.load_and_carry_on()
         if follow:
             _watch(session)
         status = client.status()
+        if no_run and not status.working:
+            status = dataclasses.replace(
+                status, job="none", state="idle", loaded=False, step=0, steps=0
+            )
         history = client.history() if status.loaded else []
     if as_json:
         facts = dataclasses.asdict(status)

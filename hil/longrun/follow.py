@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from hil.bench.session import Session
 from hil.bench.slot import Tell
-from hil.errors import BenchError, UnavailableError
+from hil.errors import BenchError, FirmwareError, UnavailableError
 from hil.protocol.replies import Status
+from hil.protocol.trouble import CrashError
 
 _MOST_RETRIES = 3  # with no step gained between them
 FALLBACK = "the newest checkpoint was corrupt, so the run fell back to the older one"
@@ -28,6 +29,9 @@ def follow(session: Session, watch: Callable[[Status], None], tell: Tell) -> Sta
     while True:
         try:
             return session.client.wait(observe)
+        except CrashError as crash:
+            advice = "The run goes on from its last checkpoint: `hil status` shows how it fares."
+            raise FirmwareError(f"{crash}\n{advice}", cause=crash.cause) from crash
         except BenchError as trouble:
             retries += 1
             if retries > _MOST_RETRIES or isinstance(trouble, UnavailableError):

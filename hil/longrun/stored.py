@@ -9,7 +9,7 @@ from hil.errors import BenchError, FirmwareError, UnavailableError, UsageError
 from hil.longrun.follow import FALLBACK
 from hil.protocol.client import CHUNK_BYTES, Client, Progress
 from hil.protocol.refusals import training_failure
-from hil.protocol.replies import StoredJob
+from hil.protocol.replies import Status, StoredJob
 from hil.sampling import sample_tokens
 
 
@@ -21,9 +21,14 @@ class Snapshot:
     heldout_loss: float
 
 
+def holds_no_run(client: Client, status: Status) -> bool:
+    """A trial that an unfinished `hil smoke` or `hil run` left behind is no run."""
+    return status.job == "none" or (status.job != "unknown" and client.job().mode == "trial")
+
+
 def load_run(client: Client, tell: Tell) -> StoredJob:
     status = client.status()
-    if status.job == "none":
+    if holds_no_run(client, status):
         raise UsageError("the board holds no run. Start one with `hil train`.", cause="no-job")
     if status.job == "unknown":
         raise UnavailableError(
