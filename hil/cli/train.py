@@ -62,7 +62,7 @@ def command(
 def _let_go(session: "Session", boards: BoardChoice) -> dict[str, object]:
     tell(f"the board trains whenever it has power. Watch it with: {command_line('status', boards)}")
     if session.identity.kind != "esp32s3":
-        tell("a virtual board has power only while a command runs, or `hil virtual` serves it")
+        tell("a virtual board has power while a command runs on it, or `hil virtual` serves it")
     return {
         "step": session.client.status().step,
         "state_bytes": session.client.memory().state_bytes,

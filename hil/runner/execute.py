@@ -43,7 +43,7 @@ def execute(order: Order, deadline_s: float | None, tell: Tell, show: Show) -> R
         "duration_s": round(time.monotonic() - started, 2),
     }  # fmt: skip
     results = results.model_copy(update=update)
-    if usage is None:
+    if usage is None and order.command == "run":
         results = judge_and_record(results)
     publish(results, order.out)
     if usage:

@@ -81,8 +81,9 @@ def test_the_heldout_loss_falls(trial: Trial, limits: Limits) -> None:
     limits.check("heldout_drop", trial.before.loss - trial.after.loss)
 
 
-def test_a_checkpoint_survives_a_reset(trial: Trial, session_board: Board) -> None:
-    board, saved_at = session_board, len(trial.training.losses)
+def test_a_checkpoint_survives_a_reset(trial: Trial, board: Board) -> None:
+    saved_at = len(trial.training.losses)
+    board.resume()  # it is still loaded: this keeps `board` from seeding a new model
     end = min(board.job.steps, saved_at + _STEPS_AFTER_RESET)
     board.train(end - saved_at)
     unbroken = board.weights_sha256()
