@@ -21,6 +21,17 @@ SEEDS = [
 ]
 
 
+EDGES = ["0", "1", "255", "256", "257", "65536", "2147483648", "4294967295", "4294967296"]
+
+
+def at_the_edges():
+    """Each seed with each number in turn at each edge: mutating text seldom makes a long number."""
+    for seed in SEEDS:
+        for number in re.finditer(r"(?<==)[0-9][0-9.e-]{0,9}\b", seed):
+            for edge in EDGES:
+                yield seed[: number.start()] + edge + seed[number.end() :]
+
+
 def has_libfuzzer(compiler, folder):
     empty = "int LLVMFuzzerTestOneInput(void) { return 0; }"
     command = [compiler, "-fsanitize=fuzzer,address", "-xc", "-", "-o", folder / "empty"]
@@ -48,7 +59,7 @@ def fuzzer(sanitized, tmp_path):
 def test_no_input_crashes_hangs_or_deafens_the_firmware(fuzzer, tmp_path):
     corpus = tmp_path / "corpus"
     corpus.mkdir()
-    for number, seed in enumerate(SEEDS):
+    for number, seed in enumerate([*SEEDS, *at_the_edges()]):
         (corpus / str(number)).write_text(seed)
     words = sorted(set(re.findall(r"[a-z_]+[0-9]*=?", " ".join(SEEDS))))
     (tmp_path / "words").write_text("".join(f'"{word}"\n' for word in words))
