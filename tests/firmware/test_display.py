@@ -4,6 +4,7 @@ import math
 import os
 import re
 import subprocess
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -123,12 +124,18 @@ def test_a_falling_curve_fills_its_band(bench, points):
     assert (depths[0], depths[-1]) == (1, 27)
 
 
+def test_noise_is_smoothed_away(bench):
+    noisy = [3 - index / 127 + 0.1 * (-1) ** index for index in range(128)]
+    depths = curve_tops(bench, noisy)[2:-2]
+    assert max(abs(a - b) for a, b in pairwise(depths)) <= 2
+
+
 def test_awkward_curves_stay_in_their_band(bench):
     assert set(curve_tops(bench, [2.5] * 9)) == {1}
     assert set(curve_tops(bench, [math.nan, math.inf])) == {-1}
     assert max(curve_tops(bench, [3e38, -3e38, 1])) <= 27
     broken = curve_tops(bench, [3, 2, math.nan])
-    assert (broken[0], broken[63], broken[64]) == (1, 27, -1)
+    assert (broken[0], broken[61], broken[62]) == (1, 27, -1)
 
 
 @pytest.mark.parametrize("bus", [f"bus {MANY} 0", "bus 0 50", "bus 8 50"])

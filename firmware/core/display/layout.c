@@ -11,6 +11,7 @@
 #define SAMPLE_Y 55u
 
 #define GAP 4u /* the least between a line's left and right parts */
+#define SMOOTHING_REACH 2u
 #define MINUTE_S 60u
 #define HOUR_S 3600u
 #define DAY_S 86400u
@@ -117,18 +118,27 @@ static float curve_at(const display_view *view, unsigned x) {
     return fraction > 0 ? point[0] + fraction * (point[1] - point[0]) : point[0];
 }
 
+/* Batch noise is several pixels tall, so columns are averaged; less so at the ends, which stay put.
+ */
+static float smoothed_at(const display_view *view, unsigned x) {
+    unsigned reach = least(SMOOTHING_REACH, least(x, CANVAS_WIDTH - 1 - x));
+    float sum = 0;
+    for (unsigned near = x - reach; near <= x + reach; near++) sum += curve_at(view, near);
+    return sum / (float)(2 * reach + 1);
+}
+
 /* Scaled to fill its band. A loss that is not finite leaves a gap. */
 static void draw_curve(canvas *picture, const display_view *view) {
     if (view->curve_points < 2) return;
     float low = __builtin_inff(), high = -low;
     for (unsigned x = 0; x < CANVAS_WIDTH; x++) {
-        float loss = curve_at(view, x);
+        float loss = smoothed_at(view, x);
         if (real_is_finite(loss) && loss < low) low = loss;
         if (real_is_finite(loss) && loss > high) high = loss;
     }
     unsigned previous = 0;
     for (unsigned x = 0; x < CANVAS_WIDTH; x++) {
-        float depth = (high - curve_at(view, x)) / (high - low + 1e-6f);
+        float depth = (high - smoothed_at(view, x)) / (high - low + 1e-6f);
         unsigned y = 0;
         if (depth >= 0 && depth <= 1) {
             y = CURVE_TOP + (unsigned)(depth * (CURVE_BOTTOM - CURVE_TOP) + 0.5f);
