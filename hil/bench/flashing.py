@@ -69,7 +69,7 @@ def loader(
 ) -> Iterator[tuple[Any, str]]:
     """esptool's stub on the right chip, and that chip's MAC. Afterwards the app is started."""
     before = "usb-reset" if slot.usb_jtag else "default-reset"
-    with contextlib.redirect_stdout(log), contextlib.redirect_stderr(log):  # type: ignore[type-var]
+    with contextlib.redirect_stdout(log), contextlib.redirect_stderr(log):
         try:
             esp = ESP32S3ROM(port, BAUD)
             esp.connect(before if manner.enter else "no-reset", _CONNECT_ATTEMPTS)

@@ -36,7 +36,7 @@ def _open(url: str) -> serial.SerialBase:
     port = _unopened(url)
     port.baudrate = BAUD
     try:
-        port.open()
+        port.open()  # type: ignore[attr-defined]
         _set_lines(port, rts=False, dtr=False)
     except PORT_ERRORS as error:
         port.close()

@@ -20,8 +20,8 @@ _SHIPPED = "fixtures/budgets.toml"
 
 
 class _Bounds(BaseModel):
-    min: float | None = Field(None, allow_inf_nan=False)
-    max: float | None = Field(None, allow_inf_nan=False)
+    min: float | None = Field(default=None, allow_inf_nan=False)
+    max: float | None = Field(default=None, allow_inf_nan=False)
     provisional: bool = False
 
     @model_validator(mode="after")
@@ -36,9 +36,9 @@ class _Bounds(BaseModel):
 class Effort(BaseModel):
     """How much work the suite asks of a board."""
 
-    steps: int = Field(20, ge=4)  # of the short run, unless --steps says otherwise
-    eval_windows: int = Field(32, ge=1, le=1024)
-    side_width: int | None = Field(None, ge=2, le=4096)  # caps the width of the other runs
+    steps: int = Field(default=20, ge=4)  # of the short run, unless --steps is given
+    eval_windows: int = Field(default=32, ge=1, le=1024)
+    side_width: int | None = Field(default=None, ge=2, le=4096)  # the other runs' widest
 
 
 class _Kind(BaseModel):

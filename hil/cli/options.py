@@ -24,7 +24,10 @@ def _group(
             given = {key: value for key, value in own.items() if value is not None}
             return command(**values, **{name: choice(**given)})
 
-        return functools.reduce(lambda done, option: option(done), reversed(options), gathered)
+        decorated: Command = gathered
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
 
     return decorate
 

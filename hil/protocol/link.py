@@ -128,7 +128,7 @@ class Link:
     def _read(self, port: serial.SerialBase) -> None:
         try:
             while not self._stopping:
-                if chunk := port.read(port.in_waiting or 1):
+                if chunk := port.read(port.in_waiting or 1):  # type: ignore[attr-defined]
                     self._take(chunk)
         except OSError as error:
             self._lose(error)

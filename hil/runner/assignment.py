@@ -48,7 +48,7 @@ class Assignment:
 
     def blank_result(self) -> BoardResult:
         job, corpus = self.job, self.corpus
-        facts = {
+        facts: dict[str, int | str] = {
             "corpus": corpus.name, "corpus_sha256": corpus.sha256, "vocab": corpus.vocab,
             "params": job.params(corpus.vocab),
         }  # fmt: skip
