@@ -123,7 +123,7 @@ def _show(tuned: "Profile", plain: "Profile") -> None:
         f"{theirs['instructions_per_mac']:.3f} with the plain kernels"
     )
     if tuned.spills:
-        say("Some activations spill to PSRAM, and are counted as if its cache never hit.")
+        say("Some activations spill to PSRAM, and are counted at each use, cached or not.")
     say(
         f"Projected step: {ours['projected_step_s']:.3f} s = {ours['projected_cpu_s']:.3f} of "
         f"instructions + {ours['projected_psram_s']:.3f} of PSRAM "

@@ -9,8 +9,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
+
 FIRMWARE = Path(__file__).resolve().parents[2] / "firmware"
 TESTS = FIRMWARE / "tests/engine"
+CASES = [TESTS / "cases.c", *TESTS.glob("test_*.c")]
 WARNINGS = "-std=c11 -Wall -Wextra -Werror -ffp-contract=off -pthread"
 SANITIZERS = "-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 
@@ -29,10 +32,9 @@ def run(*command):
 
 
 def test_the_c_tests_pass_under_the_sanitizers(tmp_path):
-    sources = [TESTS / "cases.c", *TESTS.glob("test_*.c")]
-    program = build(tmp_path / "tests", FIRMWARE / "core", SANITIZERS, sources)
+    program = build(tmp_path / "tests", FIRMWARE / "core", SANITIZERS, CASES)
     names = run(program).stdout.split()
-    written = sum(len(re.findall(r"(?m)^TEST\(", path.read_text())) for path in sources)
+    written = sum(len(re.findall(r"(?m)^TEST\(", path.read_text())) for path in CASES)
     assert len(names) == written > 0
     results = {name: run(program, name) for name in names}
     failures = [f"{name}: {done.stderr}" for name, done in results.items() if done.returncode]
@@ -48,12 +50,32 @@ def test_gradient_check(tmp_path, capsys):
     assert "passed: vocabulary 11, context 8, width 16, FFN 64: 3552 parameters" in done.stdout
 
 
-def test_finite_differences_see_a_small_mistake(tmp_path):
-    right, wrong = ".factor - expected)", ".factor - expected * REAL(0.999))"
-    core = shutil.copytree(FIRMWARE / "core", tmp_path / "core")
-    source = core / "engine/attention.c"
+def altered(folder, file, right, wrong):
+    core = shutil.copytree(FIRMWARE / "core", folder / "core")
+    source = core / "engine" / file
     assert right in source.read_text()
     source.write_text(source.read_text().replace(right, wrong))
+    return core
+
+
+def test_finite_differences_see_a_small_mistake(tmp_path):
+    core = altered(tmp_path, "attention.c", "- expected)", "- expected * REAL(0.999))")
     done = run(build(tmp_path / "gradcheck", core, "-O1 -DENGINE_DOUBLE", [TESTS / "gradcheck.c"]))
     assert done.returncode == 1
     assert done.stdout.count("FAILED") == 2
+
+
+@pytest.mark.parametrize(
+    ("selftest", "file", "right", "wrong"),
+    [
+        ("gradients", "attention.c", "- expected) * scale", "- expected) * scale * 0.95f"),
+        ("kernels", "kernels_blocked.c", "multiply_edge(product, column);", ""),
+        ("causality", "attention.c", "seen = t + 1;", "seen = e->config.context;"),
+        ("workers", "ffn.c", "through_hidden(w, W1,", "ln2_again(w), through_hidden(w, W1,"),
+    ],
+)
+def test_each_selftest_sees_its_kind_of_mistake(tmp_path, selftest, file, right, wrong):
+    program = build(tmp_path / "tests", altered(tmp_path, file, right, wrong), "-O0", CASES)
+    done = run(program, f"selftest_of_{selftest}")
+    assert done.returncode == 1
+    assert ("engine_boot" if selftest == "kernels" else "passed") in done.stderr

@@ -7,8 +7,9 @@
 
 #define CONTEXT 7u
 #define DIRECTIONS 3u
-#define NUDGE REAL(0x1p-9)
-#define LIMIT 0.05f
+#define LARGEST_NUDGE REAL(0x1p-9)
+#define SMALLEST_NUDGE REAL(0x1p-13)
+#define LIMIT 0.02f /* the worst of 20,000 seeds is 0.006 */
 
 static const engine_config small = {.vocab = 11, .context = CONTEXT, .width = 14, .ffn = 21};
 
@@ -51,6 +52,15 @@ static void move(engine *e, tensor_id id, uint32_t key, real distance) {
                     element_get(e, ENGINE_WEIGHTS, id, i) + distance * direction(key, i));
 }
 
+static real measured_slope(engine *e, tensor_id id, uint32_t key, real nudge) {
+    move(e, id, key, nudge);
+    real ahead = loss_of(e);
+    move(e, id, key, -2 * nudge);
+    real behind = loss_of(e);
+    move(e, id, key, nudge);
+    return (ahead - behind) / (2 * nudge);
+}
+
 static real slope_error(engine *e, tensor_id id, uint32_t key) {
     /* Below this length, the loss's own rounding would decide the result. */
     real slope = 0, squares = REAL(0.02) * REAL(0.02);
@@ -59,12 +69,15 @@ static real slope_error(engine *e, tensor_id id, uint32_t key) {
         slope += gradient * direction(key, i);
         squares += gradient * gradient;
     }
-    move(e, id, key, NUDGE);
-    real ahead = loss_of(e);
-    move(e, id, key, -2 * NUDGE);
-    real behind = loss_of(e);
-    move(e, id, key, NUDGE);
-    return magnitude((ahead - behind) / (2 * NUDGE) - slope) * real_rsqrt(squares);
+
+    /* Curvature spoils a large nudge, and rounding a small one. A wrong gradient fits neither. */
+    real least = 0;
+    for (real nudge = LARGEST_NUDGE; nudge >= SMALLEST_NUDGE; nudge /= 2) {
+        real error = magnitude(measured_slope(e, id, key, nudge) - slope) * real_rsqrt(squares);
+        if (nudge == LARGEST_NUDGE || error < least) least = error;
+        if (least < LIMIT / 8) break;
+    }
+    return least;
 }
 
 selftest_result selftest_gradients(uint32_t seed) {

@@ -37,7 +37,8 @@ static inline void stage_row(worker *w, real *out, tensor_id id, uint32_t row) {
 }
 
 /* A large model's activations spill to PSRAM and are used in place, through the cache. Layers
- * reach activations by these three, which count `n` reals each time, as if the cache never hit. */
+ * reach activations by these three, which count `n` reals at each use, with no credit for the
+ * cache. */
 
 static inline bool is_spilled(const engine *e, const real *at) {
     return e->spills && (uintptr_t)at - e->psram_start < e->psram_bytes;

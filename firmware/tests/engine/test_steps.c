@@ -150,12 +150,15 @@ TEST(sampling_sees_the_last_window_and_cools_to_the_likeliest) {
     engine_destroy(e);
 }
 
-TEST(the_selftests_pass_for_many_seeds) {
+static void check_selftest(selftest_kind kind) {
     CHECK(strcmp(engine_boot(NULL), "c") == 0);
-    for (uint32_t seed = 0; seed < 10; seed++)
-        for (selftest_kind kind = SELFTEST_GRADCHECK; kind <= SELFTEST_WORKERS; kind++)
-            CHECK(engine_selftest(kind, seed).passed);
+    for (uint32_t seed = 0; seed < 10; seed++) CHECK(engine_selftest(kind, seed).passed);
 }
+
+TEST(selftest_of_gradients) { check_selftest(SELFTEST_GRADCHECK); }
+TEST(selftest_of_kernels) { check_selftest(SELFTEST_KERNELS); }
+TEST(selftest_of_causality) { check_selftest(SELFTEST_CAUSALITY); }
+TEST(selftest_of_workers) { check_selftest(SELFTEST_WORKERS); }
 
 TEST(a_selftest_with_no_memory_fails) {
     test_heap_limit[HEAP_INTERNAL] = 0;
