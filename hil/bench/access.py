@@ -11,6 +11,7 @@ from pathlib import Path
 
 from hil.errors import BenchError, UnavailableError
 
+_MAX_USERS = 5
 _GONE = (errno.ENOENT, errno.ENODEV, errno.ENXIO, errno.EIO, errno.ENOTDIR)
 
 
@@ -60,7 +61,8 @@ def port_users(port: str) -> list[str]:
         return []
     device = os.path.realpath(port)
     found = _users_in_proc(device) if Path("/proc/self/fd").is_dir() else _users_by_lsof(device)
-    return [f"{name} (pid {pid})" for pid, name in sorted(found.items()) if pid != os.getpid()]
+    users = [f"{name} (pid {pid})" for pid, name in sorted(found.items()) if pid != os.getpid()]
+    return users[:_MAX_USERS]
 
 
 def _users_in_proc(device: str) -> dict[int, str]:

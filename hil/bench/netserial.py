@@ -193,6 +193,7 @@ class NetworkSerial(serial.SerialBase):
         ended = "the server hung up"
         try:
             while chunk := connection.recv(1 << 16):
+                _acknowledge_now(connection)
                 data, answer = self._telnet.feed(chunk)
                 if answer:
                     self._send(answer)
@@ -217,3 +218,10 @@ class NetworkSerial(serial.SerialBase):
             raise serial.PortNotOpenError
         if self._ended and not self._received:
             raise serial.SerialException(f"lost {self.port}: {self._ended}")
+
+
+def _acknowledge_now(connection: socket.socket) -> None:
+    """ser2net holds back the rest of a reply until its start is acknowledged (Nagle's algorithm),
+    and the kernel would delay that by 40 ms. Only Linux can be told not to, and it soon forgets."""
+    if option := getattr(socket, "TCP_QUICKACK", None):
+        connection.setsockopt(socket.IPPROTO_TCP, option, 1)

@@ -1,5 +1,6 @@
 """From --bench, --port and --fault to the boards that a command will use. Nothing is opened."""
 
+import os
 import re
 import stat
 from pathlib import Path
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 DEFAULT_BENCH = Path("bench.toml")
 MAX_VIRTUAL_BOARDS = 32
 
+_BENCHES = "Give virtual, virtual:N, xtensa, or a bench file, which `hil boards --save` writes."
 _WITHOUT_A_BOARD = "Without a board, use `--bench virtual`."
 
 
@@ -56,21 +58,19 @@ def resolve(
     return [*targets]
 
 
-def bench_path(bench: str | None) -> Path:
-    """The bench file. Only the default one may be missing."""
-    if bench is None:
-        return DEFAULT_BENCH
+def bench_path(bench: str | None, *, may_be_new: bool = False) -> Path:
+    """The bench file. The default one may always be missing."""
+    path = DEFAULT_BENCH if bench is None else Path(os.path.expanduser(bench))  # noqa: PTH111
+    if bench == "":
+        raise UsageError(f"--bench is empty. {_BENCHES}")
     try:
-        path = Path(bench).expanduser()
-        if bench:
-            path.stat()
-            return path
-    except (OSError, RuntimeError):
-        pass
-    raise UsageError(
-        f"--bench {bench}: there is no such file. Give virtual, virtual:N, xtensa, "
-        "or a bench file, which `hil boards --save` writes."
-    )
+        path.stat()
+    except FileNotFoundError as error:
+        if bench is not None and not may_be_new:
+            raise UsageError(f"--bench {bench}: there is no such file. {_BENCHES}") from error
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}. Check the path.") from error
+    return path
 
 
 def enrolled(path: Path, *, seek_run: bool = False) -> list[UsbTarget | RemoteTarget]:

@@ -44,7 +44,7 @@ def command(
         raise UsageError("--port goes with --save, to enrol only that port.")
     if bench is not None and targets.virtual_names(bench):
         raise UsageError(f"{bench} needs no enrolling: `hil boards --bench` takes a bench file.")
-    path = Path(bench).expanduser() if bench and save else targets.bench_path(bench)
+    path = targets.bench_path(bench, may_be_new=save)
     added = _save(path, port) if save else []
     if identify:
         _identify(path)
@@ -107,7 +107,9 @@ def _release(name: str, enrolled: list[UsbTarget | RemoteTarget]) -> None:
         unlisted = targets.port_target(str(stranger.port))
         released = isinstance(unlisted, UsbTarget) and unlisted.release()
     else:
-        raise UsageError(f"no board is called {name}. `hil boards` lists their names.")
+        raise UsageError(
+            f"no board is called {name}. `hil boards` lists the names; add --bench for another file."
+        )
     tell(f"released {name}" if released else f"{name} was not quarantined")
 
 

@@ -84,6 +84,12 @@ def test_a_port_that_a_monitor_has_open_is_left_alone(desk, virtual_build):
     assert f"is open in sleep (pid {monitor.pid})" in findings["port"].detail
 
 
+def test_a_port_that_is_listed_but_not_there_is_not_blamed_on_permissions(usb_bus, bench_file):
+    usb_bus.plug_bridge("/made-up/ttyUSB0", location="1-2")
+    bench_file('[boards.desk]\nlocation = "1-2"')
+    assert "ttyUSB0 is not there" in check_desk()["port"].detail
+
+
 def test_firmware_without_psram_is_a_problem(desk, virtual_build):
     desk(build=virtual_build, fault="no-psram")
     psram = check_desk()["PSRAM"]

@@ -3,8 +3,9 @@
 import dataclasses
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
-from hil.bench.access import permission_fix, port_users
+from hil.bench.access import explain_open_error, permission_fix, port_users
 from hil.bench.doctor.finding import Finding
 from hil.bench.glance import Chip, examine
 from hil.bench.local import UsbTarget
@@ -47,6 +48,10 @@ def check_port(port: str) -> Finding:
     """Opens nothing."""
     if "://" in port:
         return Finding("port", "ok", f"it is at {port}")
+    try:
+        Path(port).stat()  # a container lists its host's ports, whether or not it was given them
+    except OSError as error:
+        return Finding("port", "problem", str(explain_open_error(port, error)))
     if not os.access(port, os.R_OK | os.W_OK):
         return Finding("port", "problem", f"no permission to open {port}. {permission_fix(port)}")
     if users := port_users(port):
