@@ -60,13 +60,13 @@ def check_many_steps(board: Board) -> Findings:
     trial, client = long_trial(), board.client
     expected = _reference_run(trial)
     _configure(board, trial)
-    losses = board.train(5).losses
-    early = bookkeeping.check_status(client.status(), losses, math.nan)
-    losses += board.train().losses
+    first, early = board.train(5), client.status()
+    losses = first.losses + board.train().losses
     heldout = board.evaluate()
     complaints = (
         *bookkeeping.check_losses(expected, losses),
-        *early,
+        *bookkeeping.check_status(early, first.losses, math.nan),
+        *bookkeeping.check_pace(early, first.step_us),
         *bookkeeping.check_status(client.status(), losses, heldout),
         *bookkeeping.check_oldest_steps(client.steps(1), losses),
         *bookkeeping.check_history(client.history(), losses, heldout),

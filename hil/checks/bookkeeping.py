@@ -34,6 +34,15 @@ def check_status(status: Status, losses: Sequence[float], heldout: float) -> Ite
             yield f"after {len(losses)} steps, `status` has {key}={reported}, not {expected:.7g}"
 
 
+def check_pace(status: Status, step_us: Sequence[int]) -> Iterator[str]:
+    """The estimate of the time left rests on this mean."""
+    if not min(step_us) <= status.step_us <= max(step_us):
+        yield (
+            f"`status` has step_us={status.step_us}, but every step took from {min(step_us)} to "
+            f"{max(step_us)}"
+        )
+
+
 def check_oldest_steps(records: Sequence[StepRecord], losses: Sequence[float]) -> Iterator[str]:
     expected = list(enumerate(losses, 1))[-_STEPS_KEPT:][:_STEPS_A_REPLY]
     if [(record.step, record.loss) for record in records] != expected:

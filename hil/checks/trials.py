@@ -67,7 +67,7 @@ def job_trials(job: Job, corpus: Corpus) -> list[Trial]:
     floats = replace(job, width=widths[False], compact=False, batch=1, steps=1000)
     floats = replace(floats, lr=min(job.lr, Job.lr))
     halves = replace(job, width=widths[True], compact=True, batch=2, steps=1000, lr=Job.lr)
-    narrow = replace(job, width=6, context=4)
+    narrow = replace(job, width=8, context=4)
     return [
         replace(trial, job=replace(job, batch=batch), step=job.steps // 2, replay=False),
         replace(trial, name="first steps", job=floats, ffn=floats.ffn, start="fresh", steps=2),
@@ -89,7 +89,7 @@ def shape_trials(seed: int) -> list[Trial]:
             Trial("fresh", few, replace(odd, width=10, steps=3), ffn=18, start="fresh", steps=2),
             Trial("plain kernels", few, replace(odd, width=9), ffn=11, step=7, plain=True),
             Trial("tile edges", few, tiles, ffn=87, step=970),
-            Trial("large batch", few, replace(odd, width=4, context=2, batch=19), ffn=3),
+            Trial("large batch", few, replace(odd, width=8, context=2, batch=19), ffn=3),
         ]
     last = Job(width=16, context=6, batch=1, steps=50, lr=0.5, seed=seed)
     wide = Job(width=203, context=3, batch=1, seed=seed)

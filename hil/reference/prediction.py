@@ -24,9 +24,9 @@ _RATE_DOUBT = 5e-7
 _FLOAT32_ULP = 2.0**-23
 # Another order of summing may lose this many times what NumPy's float32 loses.
 _OTHER_ORDER = 8
-# Float32 usually loses a third of this. Where it loses more, a few roundings decide how much, and
+# Float32 usually loses under half of this. Where it loses more, a few roundings decide how much, and
 # one sample of them says little.
-_USUAL_LOSS = 2e-6
+_USUAL_LOSS = 1e-6
 _MORE_SAMPLES = 5
 
 
@@ -99,8 +99,9 @@ class Follower:
 
     def _next_momentum(self, name: str, parts: list[Array], slack: float) -> Expected:
         before = self._momentum[name]
-        # A part that is small because its terms cancelled errs as much as a large one.
-        floor = _ELEMENT_DOUBT * max(map(_rms, parts)) + slack / np.sqrt(np.size(parts))
+        # A part that is small because its terms cancelled errs as much as a large one, and any
+        # one part may hold all of the gradient's error.
+        floor = _ELEMENT_DOUBT * max(map(_rms, parts)) + slack / np.sqrt(parts[0].size)
         doubts = [_ELEMENT_DOUBT * np.abs(part) + floor for part in parts]
         # A board may add each sequence into a float32 momentum, and round every time.
         roundings = 1 if self._recipe.compact else 1 + np.sqrt(self._recipe.batch)

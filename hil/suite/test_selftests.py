@@ -1,8 +1,10 @@
-"""The checks that the firmware runs on itself, on small models of its own."""
+"""The checks that the firmware runs on itself."""
 
 import pytest
 
 from hil.board import Board
+from hil.checks.trials import noise_corpus
+from hil.job import Job
 
 MEANINGS = {
     "gradcheck": "a gradient differs from the slope of the loss",
@@ -26,3 +28,16 @@ def test_selftest(board: Board, name: str) -> None:
             pytrace=False,
         )
     assert result.cases >= FEWEST_CASES, f"the {name} self-test made only {result.cases} checks"
+
+
+@pytest.mark.parametrize("compact", [False, True], ids=["float32", "bfloat16"])
+def test_a_run_that_diverges_is_stopped(board: Board, compact: bool) -> None:
+    """At this rate, the second step's products overflow."""
+    corpus = noise_corpus(11, 407)
+    board.configure(Job(width=4, context=2, batch=1, lr=1e30, compact=compact), corpus=corpus)
+    board.client.train(5)
+    status = board.client.wait()
+    board.release(corpus)
+    assert (status.state, status.error) == ("failed", "not-finite"), (
+        f"a run that was made to diverge went on to step {status.step}, with loss {status.loss}"
+    )

@@ -1,0 +1,95 @@
+"""Plant each bug in a copy of the firmware, and see whether `hil run` fails it.
+
+Exits 1 unless every bug is caught and rightly blamed, and the unaltered firmware passes.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmarks.mutants.bugs import Bug, load_bugs
+from benchmarks.runs import Run, hil_run
+from hil.build.host import build_host
+from hil.errors import HilError
+from hil.paths import packaged
+
+FIRMWARE = packaged("firmware")
+WIDTH = 32
+LOSS_FELL = "test_loss_falls"
+
+
+@dataclass(frozen=True)
+class Fate:
+    bug: Bug
+    note: str
+    caught: bool = False
+    blamed: bool = False
+    caught_by_loss: bool = False
+
+
+def try_bug(bug: Bug) -> Fate:
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "firmware")
+        try:
+            bug.plant(FIRMWARE, copy)
+            build_host(copy, lambda _: None)  # `hil run` exits 1 for a compiler's error too
+        except (LookupError, HilError) as error:
+            return Fate(bug, f"NOT BUILT: {error}")
+        options = ("--firmware", copy, "--width", WIDTH)
+        run = hil_run(*options)
+        if run.exit_code != 1 or not run.failures:
+            return Fate(bug, f"MISSED: exit {run.exit_code}")
+        fell = _loss_fell(run)
+        if fell is None:  # a crash ended the suite early, perhaps in a check of its own
+            fell = hil_run(*options, "--", "-k", LOSS_FELL).exit_code == 0
+    blaming = [case for case in run.failures if bug.blames in case.message]
+    note = blaming[0].name if blaming else f"WRONGLY BLAMED: {[c.message for c in run.failures]}"
+    return Fate(bug, note, caught=True, blamed=bool(blaming), caught_by_loss=not fell)
+
+
+def _loss_fell(run: Run) -> bool | None:
+    outcomes = {case.name: case.outcome for case in run.board.cases} if run.board else {}
+    return {"passed": True, "failed": False}.get(outcomes.get(LOSS_FELL, ""))
+
+
+def print_totals(fates: Sequence[Fate]) -> None:
+    print(f"\n{'kind':16}{'bugs':>6}{'the suite':>11}{'loss fell':>11}")
+    for kind in [*dict.fromkeys(fate.bug.kind for fate in fates), "all"]:
+        group = [fate for fate in fates if kind in (fate.bug.kind, "all")]
+        suite, loss = sum(f.caught for f in group), sum(f.caught_by_loss for f in group)
+        print(f"{kind:16}{len(group):6}{suite:11}{loss:11}")
+
+
+def choose_bugs() -> list[Bug]:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.mutants", description=__doc__)
+    parser.add_argument("names", nargs="*", help="bugs or kinds from bugs.toml; all by default")
+    parser.add_argument("--quick", action="store_true", help="the subset that CI runs")
+    options, bugs = parser.parse_args(), load_bugs()
+    if unknown := set(options.names) - {word for bug in bugs for word in (bug.kind, bug.name)}:
+        parser.error(f"bugs.toml has no {', '.join(sorted(unknown))}")
+    named = [bug for bug in bugs if {bug.kind, bug.name} & set(options.names)]
+    return named or [bug for bug in bugs if bug.quick or not options.quick]
+
+
+def main() -> int:
+    bugs, fates = choose_bugs(), []
+    with tempfile.TemporaryDirectory() as cache, ThreadPoolExecutor(os.cpu_count()) as pool:
+        os.environ["HIL_CACHE_DIR"] = cache  # no mutant outlives the benchmark
+        if (sound := hil_run("--firmware", FIRMWARE, "--width", WIDTH)).exit_code:
+            print(f"The unaltered firmware fails, so a failure would prove nothing: {sound.reason}")
+            return 1
+        for fate in pool.map(try_bug, bugs):
+            loss = "loss caught it" if fate.caught_by_loss else ""
+            print(f"{fate.bug.name:39}{loss:16}{fate.note}", flush=True)
+            fates.append(fate)
+    print_totals(fates)
+    return 0 if all(fate.blamed for fate in fates) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

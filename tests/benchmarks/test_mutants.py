@@ -1,0 +1,26 @@
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.mutants.bugs import Bug, load_bugs
+
+
+def test_every_bug_has_exactly_one_place(root):
+    bugs = load_bugs()
+    stale = [bug.name for bug in bugs if len(bug.places(root / "firmware")) != 1]
+    assert not stale, "the core has changed: update these in benchmarks/mutants/bugs.toml"
+    assert len({bug.name for bug in bugs}) == len(bugs) >= 40
+
+
+def test_a_bug_with_no_place_is_not_planted(root, tmp_path):
+    with pytest.raises(LookupError, match="0 times"):
+        Bug("kind", "name", "no such text", "").plant(root / "firmware", tmp_path / "copy")
+
+
+def test_the_suite_catches_the_quick_subset(root):
+    command = [sys.executable, "-m", "benchmarks.mutants", "--quick"]
+    done = subprocess.run(command, cwd=root, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    _, bugs, by_suite, by_loss = done.stdout.splitlines()[-1].split()
+    assert int(bugs) == int(by_suite) > int(by_loss)
