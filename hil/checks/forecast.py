@@ -33,7 +33,6 @@ class Costs:
     window_us: float  # one held-out window
     checkpoint_us: int
     checkpoint_every: int
-    store_us: int
 
 
 def duration_s(job: Job, corpus: Corpus, costs: Costs) -> float:
@@ -45,7 +44,7 @@ def duration_s(job: Job, corpus: Corpus, costs: Costs) -> float:
     checkpoints_us = math.ceil(job.steps / costs.checkpoint_every) * costs.checkpoint_us
     evaluations = math.ceil(job.steps / eval_every(job, corpus))
     evaluations_us = evaluations * heldout_windows(job, corpus) * costs.window_us
-    return (costs.store_us + steps_us + checkpoints_us + evaluations_us) / 1e6
+    return (steps_us + checkpoints_us + evaluations_us) / 1e6
 
 
 def overfit_warning(job: Job, corpus: Corpus) -> str | None:

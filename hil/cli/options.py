@@ -58,7 +58,7 @@ _DATA = (
     click.option("--batch", type=int, help="Sequences in a step (8)."),
     click.option("--lr", type=float, help="Learning rate (0.05; less past width 160)."),
     click.option("--context", type=int, help="Characters that the model sees (32)."),
-    click.option("--compact", is_flag=True, help="bfloat16 state: a third of the memory."),
+    click.option("--compact", is_flag=True, help="bfloat16 state: about half the memory."),
 )
 _WIDTH = click.option("--width", type=int, help="Model width (160); the FFN is four times that.")
 

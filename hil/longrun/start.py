@@ -71,8 +71,10 @@ def start(
     client.train()
 
 
-def store(client: Client, job: Job, corpus: Corpus, mode: str, checkpoint_every: int | None) -> int:
-    return client.store(
+def store(
+    client: Client, job: Job, corpus: Corpus, mode: str, checkpoint_every: int | None
+) -> None:
+    client.store(
         mode,
         checkpoint_every=checkpoint_every or 0,
         eval_every=eval_every(job, corpus),

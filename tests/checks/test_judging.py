@@ -39,9 +39,9 @@ def test_one_loss_that_is_not_finite_spoils_every_figure():
 
 
 def test_the_forecast_adds_steps_checkpoints_and_evaluations():
-    costs = Costs([3_000_000, 2_000_000, 1_000_000], 10_000, 20_000_000, 400, 5_000_000)
+    costs = Costs([3_000_000, 2_000_000, 1_000_000], 10_000, 20_000_000, 400)
     assert eval_every(Job(), CORPUS) == 300
-    assert duration_s(Job(), CORPUS, costs) == pytest.approx(5 + 1003 + 3 * 20 + 4 * 1.24)
+    assert duration_s(Job(), CORPUS, costs) == pytest.approx(1003 + 3 * 20 + 4 * 1.24)
 
 
 def test_many_passes_over_the_corpus_draw_a_warning():
