@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from hil.checks.lockstep import loss_error
 from hil.protocol.replies import HistoryPoint, Status, StepRecord
@@ -13,6 +14,7 @@ DRIFT_TOLERANCE = 1e-4
 _AVERAGE_STEPS = 20
 _STEPS_KEPT = 128
 _STEPS_A_REPLY = 64
+_FEWEST_POINTS = 128  # just after its 256 were merged in pairs
 
 
 def check_losses(expected: Sequence[float], reported: Sequence[float]) -> Iterator[str]:
@@ -59,6 +61,9 @@ def check_history(
         if not covered or _differs(statistics.fmean(covered), point.train_loss):
             yield f"the history's point at step {point.step} is not the mean loss since {before}"
         before = point.step
+    gaps = {later.step - earlier.step for earlier, later in pairwise(points[:-1])}
+    if len(gaps) > 1 or len(points) < min(len(losses), _FEWEST_POINTS):
+        yield f"the history has {len(points)} points, {sorted(gaps)} steps apart: uneven or too few"
     evaluated = [point for point in points if not math.isnan(point.heldout_loss)]
     if [p.step for p in evaluated] != [len(losses)] or _differs(heldout, points[-1].heldout_loss):
         yield f"the history does not end at step {len(losses)} with its one held-out loss"

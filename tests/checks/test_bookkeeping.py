@@ -34,11 +34,12 @@ def test_the_oldest_steps_are_the_first_of_the_last_128():
 @pytest.mark.parametrize(
     ("points", "sound"),
     [
-        ([(2, 3.5, math.nan), (3, 2, 2.5)], True),
-        ([(2, 3.0, math.nan), (3, 2, 2.5)], False),
-        ([(2, 3.5, 2.5)], False),
-        ([(3, 3.0, 2.6)], False),
-        ([(9, 3.0, 2.5)], False),
+        ([(1, 4, math.nan), (2, 3, math.nan), (3, 2, 2.5)], True),
+        ([(1, 4, math.nan), (2, 3.5, math.nan), (3, 2, 2.5)], False),
+        ([(1, 4, math.nan), (2, 3, 2.5), (3, 2, 2.5)], False),
+        ([(1, 4, math.nan), (2, 3, math.nan), (3, 2, 2.6)], False),
+        ([(1, 4, math.nan), (2, 3, math.nan), (9, 2, 2.5)], False),
+        ([(3, 3, 2.5)], False),
         ([], False),
     ],
 )
