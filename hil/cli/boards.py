@@ -108,7 +108,7 @@ def _release(name: str, enrolled: list[UsbTarget | RemoteTarget]) -> None:
         released = isinstance(unlisted, UsbTarget) and unlisted.release()
     else:
         raise UsageError(
-            f"no board is called {name}. `hil boards` lists the names; add --bench for another file."
+            f"no board is called {name}. `hil boards` lists the names; --bench picks the file."
         )
     tell(f"released {name}" if released else f"{name} was not quarantined")
 
