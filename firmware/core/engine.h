@@ -17,6 +17,8 @@ typedef struct {
     bool compact;                        /* bfloat16 weights and momentum, no gradient buffer */
     bool plain;                          /* the plain kernels in place of the fast ones */
     bool one_worker;                     /* both halves of the work on worker 0 */
+    /* If not 0, activations that would take internal RAM past this go to PSRAM. No bit changes. */
+    uint32_t internal_room_bytes;
 } engine_config;
 
 typedef struct {

@@ -94,16 +94,38 @@ def test_memory_is_what_the_plan_says_and_all_comes_back(rig):
 @pytest.mark.parametrize("heap", ["internal", "psram"])
 @pytest.mark.parametrize("limit", ["bytes", "largest"])
 def test_a_model_that_does_not_fit_is_refused_with_true_figures(rig, heap, limit):
-    needed = int(rig.ok("plan", width=32, vocab=7)[f"{heap}_bytes"])
     taken = len(rig.blob()) if (heap, limit) == ("psram", "bytes") else 0
-    rig.set(**{f"{heap}_{limit}": taken + needed // 4})
-    rig.boot()
     rig.upload()
+    rig.set(**{f"{heap}_{limit}": taken + 4000})
     refusal = rig.ask("configure", width=32)
-    assert refusal.pick("code heap needed free") == ("no-memory", heap, needed, needed // 4)
-    assert rig.ok("memory").state_bytes == 1000
-    rig.set(**{f"{heap}_{limit}": taken + needed})
+    assert refusal.pick("code heap free") == ("no-memory", heap, 4000)
+    rig.set(**{f"{heap}_{limit}": taken + refusal.needed - 1})
+    assert rig.ask("configure", width=32).needed == refusal.needed
+    rig.set(**{f"{heap}_{limit}": taken + refusal.needed})
     rig.ok("configure", width=32)
+
+
+def test_a_refused_model_leaves_nothing_allocated(rig):
+    rig.set(internal_largest=4000)
+    rig.upload()
+    assert rig.ask("configure", width=32).code == "no-memory"
+    assert rig.ok("memory").state_bytes == 1000
+
+
+@pytest.mark.parametrize("compact", [0, 1])
+def test_a_board_short_of_internal_ram_trains_the_same_bits_from_psram(rig, compact):
+    planned = rig.ok("plan", width=32, context=32, vocab=7).internal_bytes
+    digests, psram_free = set(), []
+    for largest in (2 * planned, planned - 1, planned // 2, planned // 4):
+        rig.set(internal_largest=largest)
+        rig.configure(width=32, context=32, steps=2, compact=compact)
+        assert rig.train().pick("step error") == (2, "none")
+        memory = rig.ok("memory")
+        assert memory.intact
+        digests.add(rig.digest())
+        psram_free.append(memory.psram_free)
+    assert len(digests) == 1
+    assert psram_free == sorted(set(psram_free), reverse=True)
 
 
 def test_without_psram_a_corpus_is_refused(rig):

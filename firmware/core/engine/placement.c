@@ -2,8 +2,8 @@
  * and after every piece. */
 #include "model.h"
 
-/* What an engine takes of internal RAM at most. The chip's largest block is about 255 KiB, and the
- * default model just fits. Activations past this limit spill to PSRAM. */
+/* What an engine takes of internal RAM at most. The chip's largest block should be about 255 KiB,
+ * and the default model just fits. Activations past this limit spill to PSRAM. */
 #define INTERNAL_LIMIT_BYTES (240u * 1024u)
 #define GUARD_WORDS 4u
 #define GUARD_BYTES (GUARD_WORDS * 4u)
@@ -108,13 +108,18 @@ static void size_pieces(const engine_config *c, piece *pieces) {
     }
 }
 
+static uint32_t internal_limit(const engine_config *c) {
+    uint32_t room = c->internal_room_bytes;
+    return room ? smaller(room, INTERNAL_LIMIT_BYTES) : INTERNAL_LIMIT_BYTES;
+}
+
 static void lay_out(const engine_config *c, layout *l) {
     size_pieces(c, l->pieces);
     l->heap_bytes[HEAP_INTERNAL] = l->heap_bytes[HEAP_PSRAM] = GUARD_BYTES;
     for (unsigned i = 0; i < PIECE_COUNT; i++) {
         piece *p = &l->pieces[i];
         p->bytes = round_up(p->bytes, 16);
-        bool fits = l->heap_bytes[HEAP_INTERNAL] + p->bytes + GUARD_BYTES <= INTERNAL_LIMIT_BYTES;
+        bool fits = l->heap_bytes[HEAP_INTERNAL] + p->bytes + GUARD_BYTES <= internal_limit(c);
         p->heap = i < PIECE_H || (i < PIECE_HEAD_GRADIENT && fits) ? HEAP_INTERNAL : HEAP_PSRAM;
         p->offset = l->heap_bytes[p->heap];
         l->heap_bytes[p->heap] += p->bytes + GUARD_BYTES;

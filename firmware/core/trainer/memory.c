@@ -1,5 +1,8 @@
 #include "trainer/memory.h"
 
+/* ESP-IDF's largest block leaves out what aligning it costs, which is under 64 bytes. */
+#define ALIGNING_BYTES 64u
+
 static uint32_t free_at_boot;
 static memory_shortage shortage;
 
@@ -12,6 +15,11 @@ void memory_boot(void) { free_at_boot = free_now(); }
 uint32_t memory_taken_since_boot(void) {
     uint32_t now = free_now();
     return free_at_boot > now ? free_at_boot - now : 0;
+}
+
+uint32_t memory_internal_room(void) {
+    uint32_t largest = port_heap_measure(HEAP_INTERNAL).largest_block_bytes;
+    return largest > ALIGNING_BYTES ? largest - ALIGNING_BYTES : 1;
 }
 
 bool memory_has_room(const uint32_t needed_bytes[HEAP_COUNT]) {

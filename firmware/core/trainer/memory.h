@@ -15,6 +15,9 @@ void memory_boot(void);
 /* Both heaps together. */
 uint32_t memory_taken_since_boot(void);
 
+/* The most that one allocation is sure to get of internal RAM; never 0. */
+uint32_t memory_internal_room(void);
+
 /* Whether each heap has this much free in all. If not, records the shortage. */
 bool memory_has_room(const uint32_t needed_bytes[HEAP_COUNT]);
 

@@ -25,11 +25,13 @@ void model_release(void) {
 
 outcome model_create(const model_settings *settings) {
     model_release();
-    engine_plan plan = engine_plan_for(&settings->config);
+    engine_config config = settings->config;
+    config.internal_room_bytes = memory_internal_room();
+    engine_plan plan = engine_plan_for(&config);
     const uint32_t needed[HEAP_COUNT] = {[HEAP_INTERNAL] = plan.internal_bytes,
                                          [HEAP_PSRAM] = plan.psram_bytes};
     if (!memory_has_room(needed)) return OUTCOME_NO_MEMORY;
-    model.engine = engine_create(&settings->config);
+    model.engine = engine_create(&config);
     if (!model.engine) {
         memory_note_refusal(needed);
         return OUTCOME_NO_MEMORY;
