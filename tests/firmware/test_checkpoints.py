@@ -197,6 +197,19 @@ def test_a_corrupt_checkpoint_falls_back_and_says_so(rig, offset, steps):
     assert rig.status().pick("fallback resumed_step") == (0, 40)
 
 
+@pytest.mark.parametrize("offset", [600, 5000], ids=["history", "weights"])
+def test_one_misread_does_not_cost_a_sound_checkpoint(rig, offset):
+    rig.store(checkpoint_every=40)
+    rig.train()
+    expected, before = (rig.digest(), rig.history()), rig.flash[:]
+    rig.boot()
+    rig.set(misread_at=SLOTS[0] + offset)
+    rig.ok("load")
+    assert rig.status().pick("job fallback") == ("finished", 0)
+    assert (rig.digest(), rig.history()) == expected
+    assert rig.flash[:] == before
+
+
 def test_with_both_checkpoints_corrupt_the_job_starts_again(rig):
     rig.store()
     rig.train()

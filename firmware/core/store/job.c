@@ -118,6 +118,12 @@ outcome job_store(const job_options *options) {
     return OUTCOME_OK;
 }
 
+static outcome load_checkpoint(const candidate *c) {
+    outcome result = slot_load_arrays(job.manifest.slots[c->slot], &c->record);
+    if (result != OUTCOME_OK) return result;
+    return slot_load_history(job.manifest.slots[c->slot], &c->record);
+}
+
 /* Leaves the newest sound checkpoint in the model, or the job's starting weights. */
 static outcome restore(void) {
     candidates all = find_checkpoints(&job.manifest);
@@ -125,9 +131,9 @@ static outcome restore(void) {
     unsigned damaged = 0;
     for (; damaged < all.count; damaged++) {
         const candidate *c = &all.at[damaged];
-        outcome result = slot_load_arrays(job.manifest.slots[c->slot], &c->record);
-        if (result == OUTCOME_OK)
-            result = slot_load_history(job.manifest.slots[c->slot], &c->record);
+        outcome result = load_checkpoint(c);
+        /* Revoking is for good, so a bit misread on a weak supply must not be enough. */
+        if (result == OUTCOME_CORRUPT) result = load_checkpoint(c);
         if (result == OUTCOME_OK) break;
         if (result != OUTCOME_CORRUPT) return result;
         /* Or the next boot would believe its record, and might take the job for finished. */

@@ -150,6 +150,10 @@ uint32_t port_flash_bytes(void) { return board.flash_bytes; }
 
 bool port_flash_read(uint32_t offset, void *bytes, uint32_t length) {
     memcpy(bytes, cells_at(offset, length), length);
+    if (board.misread_at && board.misread_at - offset < length) {
+        ((uint8_t *)bytes)[board.misread_at - offset] ^= 1;
+        board.misread_at = 0;
+    }
     return true;
 }
 

@@ -15,6 +15,7 @@ typedef struct {
     uint32_t cut_in;      /* power fails within this write or erase, counted from 1 */
     uint32_t tear_seed;   /* chooses what a cut leaves behind */
     uint32_t weak_writes; /* this many writes report success, and program nothing */
+    uint32_t misread_at;  /* the next read of this offset, if not 0, gets one bit wrong */
     uint32_t has_display;
     const char *reset_reason;
 } memory_board;

@@ -39,6 +39,7 @@ static void set_field(const char *name, uint32_t value) {
         {"cut_in", &board.cut_in},
         {"tear_seed", &board.tear_seed},
         {"weak_writes", &board.weak_writes},
+        {"misread_at", &board.misread_at},
         {"has_display", &board.has_display},
     };
     for (size_t i = 0; i < sizeof fields / sizeof *fields; i++) {
