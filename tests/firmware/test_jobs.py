@@ -76,7 +76,7 @@ def test_only_a_fresh_model_can_be_stored(rig):
 
 
 def test_what_is_guarded(rig):
-    for mode, unfinished, finished in [("trial", 0, 0), ("attached", 1, 0), ("detached", 1, 1)]:
+    for mode, unfinished, finished in [("trial", 0, 0), ("attached", 1, 1), ("detached", 1, 1)]:
         rig.store(mode)
         assert is_guarded(rig) == unfinished
         assert rig.ask("exported").code == ("guarded" if unfinished else "no-job")
@@ -103,6 +103,7 @@ def test_discard_ends_a_running_job_for_good(rig):
 def test_a_new_job_inherits_no_checkpoint(rig):
     rig.store("attached")
     rig.train()
+    rig.ok("exported")
     rig.store(seed=2)
     rig.boot()
     assert rig.finish().pick("resumed_step fallback step") == (0, 0, 40)
@@ -137,6 +138,7 @@ def test_a_job_must_fit_the_partition(rig):
     rig.set(flash_bytes=needed)
     rig.store("attached")
     assert rig.train().job == "finished"
+    rig.ok("exported")
     rig.configure(width=32)
     refusal = rig.ask("store", mode="trial")
     assert refusal.pick("code free") == ("no-flash", needed)

@@ -70,7 +70,8 @@ outcome command_job(request *r) {
 
 outcome command_exported(request *r) {
     if (!args_sound(r)) return OUTCOME_BAD_ARGUMENT;
-    return job_current_phase() == JOB_FINISHED ? job_mark_exported() : job_refusal();
+    bool over = job_current_phase() == JOB_FINISHED || job.diverged;
+    return over ? job_mark_exported() : job_refusal();
 }
 
 outcome command_discard(request *r) {

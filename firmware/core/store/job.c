@@ -90,8 +90,8 @@ job_phase job_current_phase(void) {
 bool job_is_guarded(void) {
     if (job.found != RECORD_SOUND) return job.found != RECORD_ABSENT;
     if (job.manifest.options.mode == JOB_TRIAL) return false;
-    bool can_go_on = !is_complete() && !job.diverged;
-    return can_go_on || (job.manifest.options.mode == JOB_DETACHED && !job.exported);
+    if (job.diverged) return job.manifest.options.mode == JOB_DETACHED && !job.exported;
+    return !is_complete() || !job.exported;
 }
 
 /* After a failed write, only the flash knows which job it holds. */

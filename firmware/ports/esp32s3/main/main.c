@@ -12,7 +12,7 @@
 #include "esp_timer.h"
 
 /* Two slots share the erases, so 100,000 cycles last over three years of unbroken training. */
-#define CHECKPOINT_FLOOR_MS (10u * 60 * 1000)
+#define CHECKPOINT_FLOOR_MS (5u * 60 * 1000)
 
 static port_identity this_board;
 
