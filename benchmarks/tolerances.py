@@ -49,7 +49,7 @@ def measure(session: Session, count: int) -> Findings:
         this = lockstep.check_trials(board, trials.shape_trials(job.seed))
         this += lockstep.check_job(board)
         if number == 0:
-            this += lockstep.check_trials(board, [trials.saturated_trial()])
+            this += lockstep.check_trials(board, trials.saturated_trials())
             this += lockstep.check_many_steps(board)
         if this.failure:
             print(f"FALSE ALARM on {corpus.name}: {this.failure}", flush=True)

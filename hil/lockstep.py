@@ -28,6 +28,10 @@ _SAMPLING_DOUBT = 1e-4
 _MOST_PARAMS_READ = 600  # a few replies
 _REFERENCE_MAC = 6_000_000_000  # a second or two of the host's time
 
+_OVERRUN = "a guard word was overwritten: a loop runs past the end of its buffer"
+# Why a board may stop in a trial. The usual advice, to lower --lr, would mislead here.
+_STOPS = {"not-finite": "the loss is not finite, and the reference's is", "corrupt": _OVERRUN}
+
 
 def check_job(board: Board) -> Findings:
     """The board's job, at its own size and on its own corpus."""
@@ -44,12 +48,10 @@ def check_trials(board: Board, trials: Iterable[Trial]) -> Findings:
         try:
             found += _check_trial(board, expected)
         except FirmwareError as error:
-            if error.cause != "not-finite":
+            if error.cause not in _STOPS:
                 raise
-            # Every trial is finite in the reference, so the advice to lower --lr would mislead.
             state = expected.trial.state(expected.trial.step)
-            complaint = f"the board's loss is not finite, and the reference's is. State: {state}."
-            found += Findings(complaints=(complaint,))
+            found += Findings(complaints=(f"{_STOPS[error.cause]}. State: {state}.",))
         if found.complaints:  # wrong tensors alone go on: another state may show them earlier
             break
     return found
@@ -162,12 +164,8 @@ def _check_evaluation(client: Client, trial: Trial, weights: Tensors, step: int)
 
 def _check_sampling(client: Client, trial: Trial, weights: Tensors, step: int) -> Iterator[str]:
     """Each token is judged given the board's own earlier ones, so a close call ends there."""
-    context, seed, length = trial.job.context, trial.job.seed ^ 1, 8 if trial.tiny else 1
-    requests = [(1, 0.6, 0), (context + 2, 0.0, 0)]
-    if trial.tiny:
-        requests += [(context - 1, 1.7, 70_000), (256, 1.0, 5)]
-    for prompt_length, temperature, first in requests:
-        text = trial.corpus.tokens[: min(prompt_length, 256)]
+    seed = trial.job.seed ^ 1
+    for text, length, temperature, first in _sampling_requests(trial):
         sampled = client.sample(text, length, temperature, seed, first)
         for position, token in enumerate(sampled, first):
             seen = text + sampled[: position - first]
@@ -181,13 +179,23 @@ def _check_sampling(client: Client, trial: Trial, weights: Tensors, step: int) -
                 return
 
 
+def _sampling_requests(trial: Trial) -> Iterator[tuple[bytes, int, float, int]]:
+    """Each is a prompt, a length, a temperature and a first position."""
+    context, text, length = trial.job.context, trial.corpus.tokens[:256], 8 if trial.tiny else 1
+    yield text[:1], length, 0.6, 0
+    yield text[: context + 2], length, 0.0, 0
+    if trial.tiny:
+        yield text[: context - 1], length, 1.7, 70_000
+        yield text, length, 1.0, 5
+    if trial.tiny and trial.start == "fresh":
+        # Fresh tied embeddings favour the last token, so each token gets to be the likeliest.
+        yield from ((bytes([token]), 1, 0.0, 0) for token in range(trial.corpus.vocab))
+
+
 def _check_guards(board: Board, trial: Trial) -> Iterator[str]:
     """Guard words go with their model, so an overrun at an odd size shows only now."""
     if not board.memory().intact:
-        yield (
-            "a guard word was overwritten: a loop runs past the end of its buffer. "
-            f"State: {trial.state(trial.step)}."
-        )
+        yield f"{_OVERRUN}. State: {trial.state(trial.step)}."
 
 
 def _check_download(board: Board, trial: Trial) -> Iterator[str]:

@@ -37,12 +37,10 @@ def check_status(status: Status, losses: Sequence[float], heldout: float) -> Ite
 
 
 def check_pace(status: Status, step_us: Sequence[int]) -> Iterator[str]:
-    """The estimate of the time left rests on this mean."""
-    if not min(step_us) <= status.step_us <= max(step_us):
-        yield (
-            f"`status` has step_us={status.step_us}, but every step took from {min(step_us)} to "
-            f"{max(step_us)}"
-        )
+    """The estimate of the time left rests on this mean. `step_us` is a run's first few steps."""
+    mean_us = statistics.fmean(step_us)
+    if abs(status.step_us - mean_us) > 0.05 * mean_us + len(step_us):  # each step may round
+        yield f"`status` has step_us={status.step_us}, but the steps took {mean_us:.0f} on average"
 
 
 def check_oldest_steps(records: Sequence[StepRecord], losses: Sequence[float]) -> Iterator[str]:

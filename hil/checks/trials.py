@@ -96,20 +96,20 @@ def shape_trials(seed: int) -> list[Trial]:
     long = Job(width=11, context=47, batch=2, seed=seed)
     return [
         *trials,
-        Trial("last steps", few, last, ffn=64, step=48, steps=2),
+        Trial("last steps", few, last, ffn=71, step=48, steps=2),
         Trial("wide", few, wide, ffn=42, step=300, tiny=False, replay=False),
         Trial("256 symbols", many, long, ffn=21, step=600, steps=2),
     ]
 
 
-def saturated_trial() -> Trial:
+def saturated_trials() -> list[Trial]:
     """One huge step drives scores and logits past the range of float32's exponential.
 
     Such a state magnifies the first step's rounding a hundred times. It is there to show overflow,
-    and its seed is fixed, because not every seed saturates.
+    and the seeds are fixed, because not every seed saturates.
     """
-    job = Job(width=8, context=13, batch=3, lr=20.0, seed=8)
-    return Trial("saturated", noise_corpus(11, 407), job, ffn=12, steps=2, leeway=100)
+    jobs = [Job(width=8, context=13, batch=3, lr=20.0, seed=seed) for seed in (6, 8)]
+    return [Trial("saturated", noise_corpus(11, 407), j, ffn=12, steps=2, leeway=100) for j in jobs]
 
 
 def long_trial() -> Trial:

@@ -24,8 +24,8 @@ _RATE_DOUBT = 5e-7
 _FLOAT32_ULP = 2.0**-23
 # Another order of summing may lose this many times what NumPy's float32 loses.
 _OTHER_ORDER = 8
-# Float32 usually loses under half of this. Where it loses more, a few roundings decide how much, and
-# one sample of them says little.
+# Float32 usually loses under half of this. Where it loses more, a few roundings decide how much,
+# and one sample of them says little.
 _USUAL_LOSS = 1e-6
 _MORE_SAMPLES = 5
 

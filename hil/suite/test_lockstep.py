@@ -28,7 +28,7 @@ def test_odd_shapes_match_the_reference(board: Board, judge: Judge) -> None:
 
 
 def test_saturated_softmaxes_match_the_reference(board: Board, judge: Judge) -> None:
-    judge(lockstep.check_trials(board, [trials.saturated_trial()]))
+    judge(lockstep.check_trials(board, trials.saturated_trials()))
 
 
 def test_many_steps_match_the_reference(board: Board, judge: Judge) -> None:

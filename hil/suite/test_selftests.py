@@ -5,6 +5,7 @@ import pytest
 from hil.board import Board
 from hil.checks.trials import noise_corpus
 from hil.job import Job
+from hil.protocol.refusals import RefusedError
 
 MEANINGS = {
     "gradcheck": "a gradient differs from the slope of the loss",
@@ -41,3 +42,15 @@ def test_a_run_that_diverges_is_stopped(board: Board, compact: bool) -> None:
     assert (status.state, status.error) == ("failed", "not-finite"), (
         f"a run that was made to diverge went on to step {status.step}, with loss {status.loss}"
     )
+
+
+def test_a_model_that_cannot_fit_is_refused(board: Board) -> None:
+    try:
+        board.configure(Job(width=4096, context=2), corpus=noise_corpus(11, 407))
+    except RefusedError as refusal:
+        if refusal.cause != "no-memory":
+            raise
+        needed, free = refusal.reply.integer("needed"), refusal.reply.integer("free")
+        assert needed > free, f"the refusal says that {needed:,} bytes do not fit in {free:,}"
+    else:
+        pytest.fail("the board accepted a model of 200 million parameters")

@@ -3,7 +3,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from hil.checks.bookkeeping import check_history, check_losses, check_oldest_steps, check_status
+from hil.checks.bookkeeping import (
+    check_history,
+    check_losses,
+    check_oldest_steps,
+    check_pace,
+    check_status,
+)
 from hil.protocol.replies import HistoryPoint, StepRecord
 
 LOSSES = [4.0, 3.0, 2.0]
@@ -22,6 +28,11 @@ def test_each_figure_of_the_status_counts(wrong):
     assert not list(check_status(SimpleNamespace(**sound), LOSSES, math.nan))
     (complaint,) = check_status(SimpleNamespace(**sound | wrong), LOSSES, math.nan)
     assert f"has {next(iter(wrong))}=" in complaint
+
+
+def test_the_pace_is_the_mean_step():
+    assert not list(check_pace(SimpleNamespace(step_us=201), [300, 100]))
+    assert list(check_pace(SimpleNamespace(step_us=300), [300, 100]))
 
 
 def test_the_oldest_steps_are_the_first_of_the_last_128():

@@ -66,8 +66,8 @@ def test_a_seed_at_the_edge_of_a_relu_is_passed_over(monkeypatch):
     assert own < 0.02 < chosen
 
 
-def test_the_saturated_state_overflows_a_careless_softmax():
-    trial = trials.saturated_trial()
+@pytest.mark.parametrize("trial", trials.saturated_trials())
+def test_a_saturated_state_overflows_a_careless_softmax(trial):
     found = trials.forecast(trial)
     windows = data.batch(trial.corpus.tokens, trial.job.context, trial.job.batch, trial.job.seed, 1)
     logits = network.forward(found.predictions[0].weights, windows[:, :-1]).logits
