@@ -20,8 +20,8 @@ from hil.longrun.follow import follow
 from hil.longrun.start import Wish, start
 from hil.protocol.replies import Status
 
-# The log's last 256 KiB are kept in memory, and the chip's flash file is paged in as it is written.
-ALLOWED_HOST_GROWTH_BYTES = 2**20
+# The log's last 64 KiB are kept in memory, and the chip's flash file is paged in as it is written.
+ALLOWED_HOST_GROWTH_BYTES = 2**19
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,8 @@
 """The three ways in which a command fails, each with its exit code."""
 
+import traceback
+from pathlib import Path
+
 
 class HilError(Exception):
     """A failure whose message names the thing, the number and the way out."""
@@ -31,3 +34,13 @@ class BenchError(HilError):
 
 class UnavailableError(BenchError):
     """A sound board may not be used now: it is locked, quarantined, or holds a run."""
+
+
+def unforeseen(error: Exception) -> BenchError:
+    """A fault of the harness or its machine. Left alone it would exit 1, and blame the firmware."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{Path(place.filename).name}:{place.lineno}"
+    advice = "" if isinstance(error, OSError) else f" Please report this, with the place: {where}."
+    return BenchError(
+        f"the harness failed: {type(error).__name__}: {error}.{advice}", cause="harness"
+    )

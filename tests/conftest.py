@@ -88,6 +88,7 @@ def hil(tmp_path):
             **{"cwd": tmp_path, **kwargs},
         )
         assert "Traceback (most recent call last)" not in done.stderr, done.stderr
+        assert "Please report this" not in done.stdout + done.stderr, done.stdout + done.stderr
         return done
 
     return run

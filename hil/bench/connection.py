@@ -9,6 +9,7 @@ import serial
 from hil.bench.flashing import confirm_mac
 from hil.bench.ports import PORT_ERRORS, open_port
 from hil.bench.slot import Slot
+from hil.checks.crash import explain
 from hil.errors import BenchError, FirmwareError
 from hil.protocol.client import Client
 from hil.protocol.exchange import SilenceError
@@ -16,7 +17,7 @@ from hil.protocol.link import Link, PortLostError
 from hil.protocol.log import SerialLog
 from hil.protocol.patience import Stopwatch
 from hil.protocol.replies import Identity
-from hil.protocol.trouble import CrashError, RigFaultError
+from hil.protocol.trouble import CRASH_RESETS, CrashError, RigFaultError, unexpected_reboot
 
 BOOT_S = 15.0  # the ROM, the bootloader, a test of 8 MB of PSRAM, and the check of the kernels
 _RETURN_S = 8.0  # for a USB port to come back
@@ -42,7 +43,16 @@ class Connection:
     def open(self) -> None:
         self.close()
         self._port = open_port(self.slot, _RETURN_S)
-        self.link.start(self._port)
+        self._listen()
+
+    def _listen(self) -> None:
+        """A port that has gone again shows as lost, to whoever uses it next."""
+        try:
+            if not self.port.is_open:  # esptool closes a port on which it gives up
+                raise serial.PortNotOpenError
+            self.link.start(self.port)
+        except PORT_ERRORS as error:
+            self.link.lost = str(error)
 
     def ensure_open(self) -> None:
         if self._port is None or not self._port.is_open or self.link.lost is not None:
@@ -64,12 +74,7 @@ class Connection:
             yield self.port
         finally:
             self.link.clear()
-            try:
-                if not self.port.is_open:  # esptool closes a port on which it gives up
-                    raise serial.PortNotOpenError
-                self.link.start(self.port)
-            except PORT_ERRORS as error:
-                self.link.lost = str(error)
+            self._listen()
 
     def probe(self, wait_s: float) -> Identity | None:
         """Ask whatever is running, with no reset. None if it is not our firmware, or is down."""
@@ -78,7 +83,8 @@ class Connection:
             try:
                 return self._greet(not_boot=None)
             except SilenceError:
-                continue
+                if _APP_STARTED.search(self.link.log.recent()):  # opening the port rebooted it
+                    wait_s = max(wait_s, BOOT_S)
             except (CrashError, RigFaultError) as error:
                 if error.cause in _NO_APP:
                     break
@@ -90,7 +96,11 @@ class Connection:
         stopwatch = Stopwatch()
         while stopwatch.read_s() < BOOT_S:
             with contextlib.suppress(SilenceError):
-                return self._greet(not_boot)
+                return self._healthy(self._greet(not_boot))
+            if b"waiting for download" in (recent := self.link.log.recent()):
+                crash = explain(recent)
+                if crash.cause == "download-mode":
+                    raise RigFaultError(crash)
         if _APP_STARTED.search(self.link.log.recent()):
             raise FirmwareError(
                 f"hang: the app started, and did not answer in {BOOT_S:.0f} s. Check that it is "
@@ -102,6 +112,13 @@ class Connection:
             "plug it in again; a power_cycle command in the bench file would do that for you.",
             cause="silent",
         )
+
+    @staticmethod
+    def _healthy(identity: Identity) -> Identity:
+        """A crash whose words were lost still shows in the next boot's reset reason."""
+        if identity.reset in CRASH_RESETS or identity.reset == "brownout":
+            raise unexpected_reboot(identity.reset)
+        return identity
 
     def _greet(self, not_boot: str | None) -> Identity:
         try:

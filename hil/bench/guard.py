@@ -8,8 +8,11 @@ def refuse_if_guarded(status: Status) -> None:
     if not status.guarded:
         return
     if status.job == "finished":
-        held = "a detached run's weights, which have not been exported"
+        held = "a finished run's weights, which have not been exported"
         way = "Save them with `hil export`"
+    elif status.error == "not-finite":
+        held = "a detached run that diverged"
+        way = "Save its last checkpoint with `hil export`"
     elif status.job == "unknown":
         held = "a run stored in a newer format than this firmware knows"
         way = "Flash the firmware that wrote it"

@@ -16,11 +16,12 @@ from hil.paths import state_dir
 from hil.protocol.client import Client
 from hil.protocol.exchange import SilenceError
 from hil.protocol.link import PortLostError
-from hil.protocol.log import SerialLog
+from hil.protocol.log import SerialLog, rotated
 from hil.protocol.replies import Identity
 from hil.protocol.trouble import unexpected_reboot
 
 _PROBE_S = 3.0  # longer than a flash erase, during which a running job cannot answer
+_MOST_RECOVERIES = 3
 
 
 @contextlib.contextmanager
@@ -29,7 +30,7 @@ def connect(
 ) -> Iterator["Session"]:
     """Lock the board. Nothing is opened or reset until the session is asked to."""
     with target.claim(wait_s, tell) as slot:
-        path = log or state_dir() / "logs" / f"{target.name}.log"
+        path = log or rotated(state_dir() / "logs" / f"{target.name}.log")
         with contextlib.closing(Session(target.name, slot, SerialLog(path), tell)) as session:
             yield session
 
@@ -46,8 +47,10 @@ class Session:
         self._identity: Identity | None = None
         self._flash_log: SerialLog | None = None
         self._verified = False
+        self._recoveries = 0
+        self._reopening = ("reopened the port", self._reopen)
         self._ladder: list[tuple[str, Callable[[BenchError], None]]] = [
-            ("reopened the port", self._reopen),
+            self._reopening,
             ("reset the chip", self._reset),
             ("flashed it again", lambda _: self._flash(Manner(rewrite=True))),
             ("cycled its power", self._power_cycle),
@@ -106,8 +109,12 @@ class Session:
         except BenchError as trouble:
             self._climb(trouble)
         # Flashing leaves the data partition alone, so this still saves a run that was not heard.
-        if self._guard(force, keep_run):
-            self.reboot()
+        try:
+            if self._guard(force, keep_run):
+                self.reboot()
+        except UnavailableError as refusal:
+            late = "It did not answer before flashing, so it now runs this build."
+            raise UnavailableError(f"{refusal} {late}", cause=refusal.cause) from None
         return self.identity
 
     def answers(self) -> bool:
@@ -140,6 +147,11 @@ class Session:
 
     def recover(self, trouble: BenchError) -> None:
         """Bring the board back, freshly booted, after trouble in mid-run; or raise."""
+        self._recoveries += 1
+        if self._recoveries > _MOST_RECOVERIES:
+            raise trouble
+        if trouble.cause == "unplug" and self._reopening not in self._ladder:
+            self._ladder.insert(0, self._reopening)  # a reset would wipe out why the port went
         self._climb(trouble)
         try:
             self.reboot()
@@ -151,12 +163,22 @@ class Session:
         if not isinstance(outcome, UnavailableError):
             self._slot.record(str(outcome) if isinstance(outcome, BenchError) else None)
 
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        try:
+            yield
+        except HilError as error:
+            self.record(error)
+            raise
+        self.record(None)
+
     def _climb(self, trouble: BenchError) -> None:
         """Each remedy is tried once in a session, the gentlest first."""
         first, absent = trouble, False
         while self._ladder and _worth_retrying(trouble):
             what, remedy = self._ladder.pop(0)
-            if absent and remedy != self._power_cycle:
+            stuck_in_loader = trouble.cause == "download-mode" and remedy == self._reopen
+            if stuck_in_loader or (absent and remedy != self._power_cycle):
                 continue
             note = f"{trouble.cause or 'trouble'}: {what}, after: {trouble}"
             self._tell(f"recovering from: {trouble}")

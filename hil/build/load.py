@@ -20,6 +20,9 @@ _ELF = "app.elf"
 _ELF_LIMIT_BYTES = 256 << 20
 _KEEP_UNUSED_S = 30 * 24 * 3600
 _EFUSE_OPTIONS = ("SECURE_BOOT", "SECURE_FLASH_ENC_ENABLED")
+_DEBUG_OPTIONS = (
+    "HEAP_POISONING_COMPREHENSIVE", "COMPILER_OPTIMIZATION_DEBUG", "COMPILER_OPTIMIZATION_NONE",
+)  # fmt: skip
 
 
 def load_build(folder: Path) -> Build:
@@ -50,6 +53,7 @@ def load_build(folder: Path) -> Build:
         app_bytes=len(plan.app.data),
         app_partition_bytes=plan.app_partition.size_bytes,
         flash_bytes=plan.flash_bytes,
+        debug_options=tuple(f"CONFIG_{name}" for name in _DEBUG_OPTIONS if sdkconfig.get(name)),
     )
 
 

@@ -20,3 +20,4 @@ class Build:
     app_bytes: int
     app_partition_bytes: int
     flash_bytes: int  # the size that the bootloader's header declares
+    debug_options: tuple[str, ...] = ()  # those of its sdkconfig that make its times meaningless

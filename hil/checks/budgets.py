@@ -23,6 +23,7 @@ class _Bounds(BaseModel):
     min: float | None = Field(default=None, allow_inf_nan=False)
     max: float | None = Field(default=None, allow_inf_nan=False)
     provisional: bool = False
+    scales: bool = False
 
     @model_validator(mode="after")
     def _can_pass_and_can_fail(self) -> Self:
@@ -62,7 +63,8 @@ class Limit:
     minimum: float | None
     maximum: float | None
     source: str
-    provisional: bool = False
+    provisional: bool
+    scales: bool
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Budgets:
     effort: Effort
 
     def for_job(self, job: Job, vocab: int) -> "Budgets":
-        """Limits are written for the default job. Some grow in proportion for a larger one."""
+        """A maximum marked `scales` is for the default job, and grows with a larger one."""
         growth = {
             "work": job.step_mac(vocab) / Job().step_mac(_DEFAULT_VOCAB),
             "params": job.params(vocab) / Job().params(_DEFAULT_VOCAB),
@@ -79,7 +81,7 @@ class Budgets:
         limits = dict(self.limits)
         for name, limit in self.limits.items():
             factor = growth.get(QUANTITIES.get(name, CUSTOM).grows_with, 1.0)
-            if factor > 1 and limit.maximum is not None:
+            if limit.scales and factor > 1 and limit.maximum is not None:
                 source = f"{limit.source}, times {factor:.3g} for this job's size"
                 limits[name] = replace(limit, maximum=round(limit.maximum * factor), source=source)
         return replace(self, limits=limits)
@@ -120,7 +122,9 @@ def _limits(table: _Kind, place: str) -> dict[str, Limit]:
     if taken := sorted(table.custom.keys() & QUANTITIES.keys()):
         raise UsageError(f"{place}.custom.{taken[0]} is one of the suite's own names. Rename it.")
     return {
-        name: Limit(bounds.min, bounds.max, f"{place}.{group}.{name}", bounds.provisional)
+        name: Limit(
+            bounds.min, bounds.max, f"{place}.{group}.{name}", bounds.provisional, bounds.scales
+        )
         for group in ("memory", "timing", "loss", "custom")
         for name, bounds in getattr(table, group).items()
     }

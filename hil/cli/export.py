@@ -46,7 +46,8 @@ def command(boards: BoardChoice, out: Path, force: bool, as_json: bool) -> None:
         history = client.history()
         write_csv(history, csv)
         write_plot(history, plot, title=f"{session.name} ({kind} board)")
-        if taken.step == stored.steps and client.status().job == "finished":
+        status = client.status()
+        if taken.step == status.step and (status.job == "finished" or status.error == "not-finite"):
             client.mark_exported()
     if as_json:
         print_json(facts | {"kind": kind, "path": str(out), "csv": str(csv), "plot": str(plot)})

@@ -36,7 +36,7 @@ def command(
     corpus, target = settings.load_corpus(), boards.target()
     build = builds.make(target.kind, tell)
     limits = load_budgets(budgets, build.kind)
-    with connect(target, tell, wait_s=boards.wait) as session:
+    with connect(target, tell, wait_s=boards.wait) as session, session.recording():
         kind = session.provision(build, force=force).kind
         fit = find_fit(Board(session, settings.job(), corpus, tell), settings, limits, tell)
     if as_json:

@@ -7,8 +7,9 @@ import sys
 from typing import Any
 
 import rich_click as click
+from click.exceptions import Exit
 
-from hil.errors import HilError
+from hil.errors import BenchError, HilError, unforeseen
 from hil.text import printable
 
 COMMANDS = (
@@ -34,14 +35,19 @@ class _Commands(click.RichGroup):
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that boards are freed
         try:
             return super().invoke(ctx)
+        except (click.ClickException, click.Abort, Exit):
+            raise
         except HilError as error:
-            failure = {"error": str(error), "cause": error.cause, "exit_code": error.exit_code}
+            failure = error
         except KeyboardInterrupt:
-            failure = {"error": "interrupted", "cause": "interrupted", "exit_code": 3}
-        print(f"hil: {printable(str(failure['error']))}", file=sys.stderr)
+            failure = BenchError("interrupted", cause="interrupted")
+        except Exception as error:  # noqa: BLE001
+            failure = unforeseen(error)
+        print(f"hil: {printable(str(failure))}", file=sys.stderr)
         if as_json:
-            print(json.dumps(failure))
-        sys.exit(failure["exit_code"])
+            facts = {"error": str(failure), "cause": failure.cause, "exit_code": failure.exit_code}
+            print(json.dumps(facts))
+        sys.exit(failure.exit_code)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,5 +1,6 @@
 """hil status"""
 
+import contextlib
 import dataclasses
 import math
 import sys
@@ -56,7 +57,7 @@ def _watch(session: "Session") -> None:
     from hil.cli.live import bar
     from hil.longrun.follow import describe, follow
 
-    with bar() as move:
+    with contextlib.suppress(KeyboardInterrupt), bar() as move:
         follow(session, lambda now: move(now.step, now.steps, describe(now)), tell)
 
 

@@ -42,11 +42,13 @@ def command(
     wish = Wish(settings.job(), settings.load_corpus(), detach, checkpoint_every, force)
     target = boards.target(seek_run=not force)
     build = functools.cache(lambda: builds.make(target.kind, tell))
-    if builds.build or target.kind != "esp32s3":
-        build()  # picking up a real board's run must not wait for a toolchain
+    # Picking up a real board's run must not wait for a toolchain.
+    known = build() if builds.build or target.kind != "esp32s3" else None
     with connect(target, tell, wait_s=boards.wait) as session:
         with bar() as move:
             start(session, wish, build, tell, lambda n, of: move(n, of, "uploading the corpus"))
+        if known and known.build_id == session.identity.build:
+            session.client.exchange.elf = known.elf
         result = {
             "board": target.name, "kind": session.identity.kind, "build_id": session.identity.build,
             "corpus": wish.corpus.name, "params": wish.job.params(wish.corpus.vocab),
@@ -111,4 +113,5 @@ def _show(result: dict[str, object]) -> None:
     say(f"{r['steps']:,} steps in {r['elapsed_s']:,.1f} s of its clock ({r['clock']})")
     say(f"training loss {r['train_loss']:.3f}, held-out loss {r['heldout_loss']:.3f} nats")
     say(f"state {r['state_bytes']:,} bytes, weights {r['weights_sha256']}")
-    say(f"\n{r['sample']}")
+    say(f"\n{r['sample']}\n")
+    say("`hil export` saves the weights, until another run takes the board.")

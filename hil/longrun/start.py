@@ -11,7 +11,6 @@ from hil.bench.slot import Tell
 from hil.build.model import Build
 from hil.checks.forecast import EVAL_WINDOWS, eval_every
 from hil.corpus import Corpus
-from hil.errors import HilError
 from hil.job import Job
 from hil.protocol.client import Client, Progress
 from hil.protocol.replies import Status, StoredJob
@@ -38,24 +37,25 @@ class Wish:
 def start(
     session: Session, wish: Wish, build: Callable[[], Build], tell: Tell, uploading: Progress
 ) -> None:
-    """Pick the job up if the board holds it, which takes no reset. Otherwise start it afresh."""
+    """Pick the job up if the board holds it, which takes no reset. Otherwise start it afresh.
+
+    Users are told to repeat their command, and theirs may have had --force in it. So even that
+    spares this very job, while it is unfinished or unseen, unless the build has changed.
+    """
     client = session.client
-    if session.answers() and not wish.force:
+    if session.answers():
         status = client.status()
-        if _ours(client, wish, status) and status.job != "failed":
+        ours = _ours(client, wish, status)
+        if ours and status.job != "failed" and not (wish.force and _new_build(session, build())):
             _pick_up(client, wish, tell)
             return
-        if not _ours(client, wish, status):
+        if not (ours or wish.force):
             refuse_if_guarded(status)
     # The job may be here after all, behind firmware that crashes or does not answer.
-    try:
+    with session.recording():
         session.provision(build(), force=wish.force, keep_run=not wish.force)
-    except HilError as error:
-        session.record(error)
-        raise
-    session.record(None)
     status = client.status()
-    if not wish.force and _ours(client, wish, status):
+    if _ours(client, wish, status):
         _pick_up(client, wish, tell)
         return
     refuse_if_guarded(status)
@@ -71,6 +71,10 @@ def start(
     client.train()
 
 
+def _new_build(session: Session, build: Build) -> bool:
+    return session.identity.build != build.build_id
+
+
 def store(
     client: Client, job: Job, corpus: Corpus, mode: str, checkpoint_every: int | None
 ) -> None:
@@ -84,7 +88,7 @@ def store(
 
 def _ours(client: Client, wish: Wish, status: Status) -> bool:
     """The same job, and there is more to do with it: train on, or show a result not yet seen."""
-    if status.job in ("none", "unknown") or (status.job == "failed" and not status.guarded):
+    if status.job in ("none", "unknown") or status.error == "not-finite":
         return False
     stored = client.job()
     return wish.is_stored_as(stored) and not stored.exported
@@ -96,7 +100,7 @@ def _pick_up(client: Client, wish: Wish, tell: Tell) -> None:
         tell("the run keeps the checkpoint interval that it was started with")
     status = client.load_and_carry_on()
     if status.job == "finished":
-        tell("this run has already finished on the board; --force would train it again")
+        tell("this run has already finished on the board")
         return
     if status.state == "ready":
         client.train()

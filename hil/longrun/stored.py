@@ -37,7 +37,9 @@ def load_run(client: Client, tell: Tell) -> StoredJob:
             cause="unknown-version",
         )
     status = client.load_and_carry_on()
-    if status.state == "failed":
+    if status.error == "not-finite" and status.loaded:
+        tell(f"the run diverged; this is its last checkpoint, at step {status.step:,}")
+    elif status.state == "failed":
         raise training_failure(status)
     if status.fallback:
         tell(f"{FALLBACK}, at step {status.resumed_step:,}")

@@ -30,7 +30,6 @@ class Client:
         self._clock = ""
         self._job = Job()  # what the board is working on, which sets how long it may take
         self._vocab = _LARGEST_VOCAB
-        self._counting = False
 
     def request(self, verb: str, **keys: Value) -> Reply:
         """Any command that costs no more than a few steps."""
@@ -48,7 +47,7 @@ class Client:
         return Work(
             mac=(sequences + self._job.batch) * sequence_mac + _SELFTEST_MAC,
             flash_bytes=flash_bytes,
-            unbroken_mac=sequence_mac * (self._job.batch if self._counting else 1),
+            unbroken_mac=sequence_mac,
         )
 
     def _at_step_end(self, verb: str, keys: dict[str, Value], sequences: int = 0) -> Reply:
@@ -112,7 +111,6 @@ class Client:
     def train(self, steps: int | None = None, *, probe: bool = False, count: bool = False) -> int:
         """Start training, and return the step at which it will stop."""
         keys: dict[str, Value] = {"probe": probe, "count": count}
-        self._counting = count
         self.exchange.link.events.pop("done", None)
         return self._ask("train", keys | ({"steps": steps} if steps else {})).integer("until")
 
@@ -126,7 +124,6 @@ class Client:
             if watch:
                 watch(status)
             if not status.working:
-                self._counting = False
                 return status
             if status.step > step:
                 stopwatch, step = Stopwatch(), status.step

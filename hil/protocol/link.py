@@ -85,9 +85,13 @@ class Link:
             self.lost = str(error)
 
     def expect_boot(self, boot: str) -> None:
-        """From now on, a frame from any other boot is trouble."""
+        """From now on, a frame from any other boot is trouble, for which this boot's own start and
+        its reset reason must not be blamed."""
         with self.changed:
             self._boot = boot
+            self.events.pop("boot", None)
+            if not self.troubled:
+                self.log.forget()
 
     def clear(self) -> None:
         """Forget the past, before a deliberate reset."""

@@ -1,12 +1,24 @@
 """The raw serial log: a file, and its end in memory."""
 
+import contextlib
+import itertools
 import threading
 from pathlib import Path
 
 from hil.errors import UsageError
 
 MAX_FILE_BYTES = 256 * 2**20
-_RECENT_BYTES = 256 * 2**10
+_RECENT_BYTES = 64 * 2**10
+_KEPT_LOGS = 9
+
+
+def rotated(path: Path) -> Path:
+    """Move earlier logs to NAME.1.log and up, so that `hil status` does not wipe out a crash."""
+    names = [path, *(path.with_suffix(f".{age}.log") for age in range(1, _KEPT_LOGS + 1))]
+    for newer, older in reversed(list(itertools.pairwise(names))):
+        with contextlib.suppress(OSError):
+            newer.replace(older)
+    return path
 
 
 class SerialLog:
@@ -42,7 +54,7 @@ class SerialLog:
             return
 
     def recent(self) -> bytes:
-        """What arrived since `forget`, or the last 256 KiB of it."""
+        """What arrived since `forget`, or the last 64 KiB of it."""
         with self._lock:
             return bytes(self._recent)
 

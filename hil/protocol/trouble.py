@@ -7,6 +7,7 @@ from hil.errors import BenchError, FirmwareError, HilError
 from hil.protocol.link import Link, PortLostError
 from hil.report.model import Crash
 
+CRASH_RESETS = frozenset({"panic", "task-watchdog", "interrupt-watchdog"})
 _BENCH_CAUSES = frozenset({"brownout", "download-mode"})
 _OUTSIDE_RESETS = frozenset({"poweron", "external", "usb"})
 
@@ -64,8 +65,7 @@ def unexpected_reboot(reset_reason: str) -> HilError:
     if reset_reason in _OUTSIDE_RESETS:
         advice = "Check its supply, and that no other program opens its port."
         return BenchError(f"{message} {advice}", cause="reset")
-    known = reset_reason in ("panic", "task-watchdog", "interrupt-watchdog")
     return FirmwareError(
         f"{message} Read the serial log for what came before.",
-        cause=reset_reason if known else "unknown",
+        cause=reset_reason if reset_reason in CRASH_RESETS else "unknown",
     )

@@ -9,6 +9,7 @@ import tomlkit
 from tomlkit.items import InlineTable
 
 from hil.checks.budgets import load_budgets
+from hil.checks.quantities import QUANTITIES
 from hil.errors import UsageError
 from hil.job import Job
 from hil.paths import write_atomically
@@ -122,6 +123,8 @@ def _write_limit(document: tomlkit.TOMLDocument, change: Tightened, date: str) -
     group = kind.setdefault(change.group, _new_table(inside=kind))
     bounds = {"min": after.minimum, "max": after.maximum}
     numbers = [f"{key} = {_literal(value)}" for key, value in bounds.items() if value is not None]
+    if after.name in QUANTITIES and QUANTITIES[after.name].grows_with:
+        numbers.append("scales = true")
     group[after.name] = tomlkit.value(f"{{ {', '.join(numbers)} }}")
     entry = group[after.name]
     if not (

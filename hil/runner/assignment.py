@@ -55,6 +55,10 @@ class Assignment:
         return BoardResult(
             name=self.name, kind=self.build.kind, build_id=self.build.build_id, fault=self.fault,
             firmware=str(self.order.builds.source), job=vars(job) | facts,
+            warnings=tuple(
+                f"{option} makes this a debug build: its times stay out of the history."
+                for option in self.build.debug_options
+            ),
         )  # fmt: skip
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 
 from hil.bench.slot import Tell
-from hil.errors import HilError, UsageError
+from hil.errors import HilError, UsageError, unforeseen
 from hil.report.history import judge_and_record
 from hil.report.model import BoardResult, Results
 from hil.report.provenance import new_results
@@ -16,7 +16,10 @@ from hil.runner.outcomes import case_for
 from hil.runner.stopping import deadline_error, ignore_interrupts, interruption_error
 from hil.runner.supervisor import Show, supervise
 
-_PUBLISHED = ("junit.xml", "results.json", "summary.md", "report.html")
+_PUBLISHED = (
+    "junit.xml", "results.json", "summary.md", "report.html",
+    "*.serial.log", "*.serial.flash.log", "*.pytest.log",
+)  # fmt: skip
 
 
 def execute(order: Order, deadline_s: float | None, tell: Tell, show: Show) -> Results:
@@ -33,9 +36,9 @@ def execute(order: Order, deadline_s: float | None, tell: Tell, show: Show) -> R
             assignments = assign(order, targets, tell)
         deadline = None if deadline_s is None else started + deadline_s
         boards, usage = supervise(assignments, show, deadline)
-    except (HilError, KeyboardInterrupt) as stop:
+    except (Exception, KeyboardInterrupt) as stop:  # noqa: BLE001
         ignore_interrupts()
-        error = stop if isinstance(stop, HilError) else interruption_error()
+        error = _explained(stop)
         usage = error if isinstance(error, UsageError) else None
         boards = [b.model_copy(update={"cases": (case_for("set-up", error),)}) for b in boards]
     update = {
@@ -51,15 +54,21 @@ def execute(order: Order, deadline_s: float | None, tell: Tell, show: Show) -> R
     return results
 
 
+def _explained(stop: Exception | KeyboardInterrupt) -> HilError:
+    if isinstance(stop, KeyboardInterrupt):
+        return interruption_error()
+    return stop if isinstance(stop, HilError) else unforeseen(stop)
+
+
 def _clear(order: Order) -> None:
     """If this run is killed outright, the last one's verdict must not pass for its own."""
     make_folder(order.out)
-    for name in _PUBLISHED:
+    for path in [path for pattern in _PUBLISHED for path in order.out.glob(pattern)]:
         try:
-            (order.out / name).unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
         except OSError as error:
             raise UsageError(
-                f"cannot replace {order.out / name}: {error.strerror}. Give --out another folder."
+                f"cannot replace {path}: {error.strerror}. Give --out another folder."
             ) from error
 
 

@@ -10,13 +10,15 @@ import pytest
 
 from hil.checks.budgets import complaint
 from hil.checks.quantities import QUANTITIES
-from hil.errors import BenchError, HilError
+from hil.errors import HilError, unforeseen
 from hil.protocol.refusals import RefusedError
 from hil.report.model import Case, Outcome
 from hil.runner.assignment import TESTS
 from hil.runner.outcomes import case_for
 from hil.runner.run import Run
 from hil.suite import FIRST, LAST
+
+_SEVERITY = ("passed", "skipped", "error", "failed")
 
 
 class RunHooks:
@@ -27,6 +29,7 @@ class RunHooks:
         self._tests = TESTS[run.assignment.order.command]
         self._collected: list[pytest.Item] = []
         self._case: Case | None = None
+        self._called = False
 
     @pytest.hookimpl(wrapper=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
@@ -51,13 +54,13 @@ class RunHooks:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         if self.run.fatal:
             pytest.skip(f"not run, after the trouble above ({self.run.fatal.cause or 'error'})")
+        self.run.board()  # even for a test that asks for none: no run is green without its board
         self.run.listener.progress(item.name)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Generator[None]:
         session = self.run.session
-        if session is None:
-            return (yield)
+        assert session is not None
         try:
             with self._interrupting_on_crash():
                 yield
@@ -67,7 +70,6 @@ class RunHooks:
             session.client.exchange.check()  # a crash explains whatever else went wrong
             raise
         session.client.status()  # a hang or a silent reboot belongs to the test that met it
-        return None
 
     @contextlib.contextmanager
     def _interrupting_on_crash(self) -> Iterator[None]:
@@ -97,8 +99,8 @@ class RunHooks:
             report.outcome, report.longrepr = "failed", f"{self.run.assignment.name}: {error}"
             if not isinstance(error, RefusedError) or error.cause in ("no-memory", "no-flash"):
                 self.run.stop_for(error)
-        elif report.failed and self.run.failed_to_start:
-            self.run.stop_for(BenchError(f"the harness failed: {error!r}", cause="harness"))
+        elif isinstance(error, Exception) and self.run.failed_to_start:
+            self.run.stop_for(unforeseen(error))
         self._merge(self._phase_case(item, report, error), report)
         return report
 
@@ -123,9 +125,12 @@ class RunHooks:
         return Case(name=name, outcome=outcome, message=first_line, detail=detail)
 
     def _merge(self, phase: Case, report: pytest.TestReport) -> None:
-        """A test's case is its first phase that did not pass."""
+        """A test's case is its worst phase or subtest, and it passes only if its body ran."""
         before = self._case if report.when != "setup" else None
-        case = before if before and before.outcome != "passed" else phase
+        self._called = report.when == "call" or (before is not None and self._called)
+        case = max(before or phase, phase, key=lambda each: _SEVERITY.index(each.outcome))
+        if report.when == "teardown" and case.outcome == "passed" and not self._called:
+            case = Case(name=case.name, outcome="skipped", message="its body was not run")
         spent_s = (before.duration_s if before else 0) + report.duration
         self._case = case.model_copy(update={"duration_s": round(spent_s, 3)})
         if report.when == "teardown":
@@ -136,6 +141,9 @@ class RunHooks:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if not (self.interrupted or self.collection_errors) and self.run.result.cases:
             self._require_measurements(session.items)
+        if session.testsfailed and self.run.result.verdict == "passed":
+            message = "pytest counts a failure that no test's case shows. Read its log."
+            self.run.record(cases=[Case(name="pytest", outcome="failed", message=message)])
 
     def _require_measurements(self, items: list[pytest.Item]) -> None:
         """A budget that nothing measured is a failure, unless the user left tests out."""

@@ -23,6 +23,8 @@ class Limits:
                 f"in a --budgets file. {suggest(name, list(budgets.limits))}"
             )
         measurement = budgets.measure(name, value, self._test)
+        if measurement.nature == "timed" and self._run.assignment.build.debug_options:
+            measurement = measurement.model_copy(update={"nature": "untracked"})
         self._run.record(measurements=[measurement])
         if not measurement.passed:
             pytest.fail(complaint(measurement), pytrace=False)

@@ -52,13 +52,15 @@ def trial(session_board: Board, hil_run: Run, effort: Effort) -> Trial:
     board, client, job = session_board, session_board.client, session_board.job
     windows = min(effort.eval_windows, 6 * job.batch)  # two steps' worth
     board.configure()
-    store(client, job, board.corpus, "trial", hil_run.assignment.order.checkpoint_every)
+    # A short interval would fill the trial with checkpoints, and one is enough to time.
+    chosen = hil_run.assignment.order.checkpoint_every
+    store(client, job, board.corpus, "trial", chosen and job.steps)
     before = client.evaluate(windows)
     training = board.train(min(TRIAL_STEPS, max(1, job.steps - _STEPS_AFTER_RESET)))
     hil_run.record(losses=training.losses, step_us=training.step_us)
     after = client.evaluate(windows)
     saved = client.checkpoint()
-    every = client.status().checkpoint_every
+    every = chosen or client.status().checkpoint_every
     costs = forecast.Costs(training.step_us, after.us / after.windows, saved.us, every)
     return Trial(training, before, after, board.memory(), costs)
 

@@ -55,8 +55,11 @@ def test_a_complaint_names_the_value_the_limit_and_its_place(budgets):
     assert "b.toml, virtual.memory.internal_free_min" in complaint(measured)
 
 
-def test_time_limits_grow_with_the_job_and_never_shrink(budgets):
-    limits = budgets("[all.timing]\nstep_median_us = {max = 1000}")
+def test_only_limits_marked_so_grow_with_the_job_and_none_shrinks(budgets):
+    limits = budgets(
+        "[all.timing]\nstep_median_us = {max = 1000, scales = true}\nstep_worst_us = {max = 5}"
+    )
+    assert limits.for_job(Job(batch=24), 31).limits["step_worst_us"].maximum == 5
     assert limits.for_job(Job(batch=24), 31).limits["step_median_us"].maximum == 3000
     assert limits.for_job(Job(width=32), 31).limits["step_median_us"].maximum == 1000
     assert limits.for_job(Job(batch=24), 31).limits["leak_bytes"].maximum == 0

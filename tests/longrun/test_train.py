@@ -52,7 +52,7 @@ def test_a_thousand_steps_reach_the_published_loss(hil, klingon_data, compact):
 
 def test_a_killed_run_resumes_and_ends_with_the_same_weights(hil, stop_midway):
     stop_midway(signal.SIGKILL)
-    resumed = answer(hil("train", *JOB, "--json"))
+    resumed = answer(hil("train", *JOB, "--force", "--json"))  # which spares this very job
     unbroken = answer(hil("train", *JOB, "--json"))
     assert 300 <= resumed["resumed_step"] < 4000
     assert unbroken["resumed_step"] == 0
@@ -137,6 +137,26 @@ def test_a_run_that_crashed_is_picked_up(hil):
     crashed = hil("train", *SHORT, "--fault", "panic", "--json")
     assert (crashed.returncode, json.loads(crashed.stdout)["cause"]) == (1, "panic")
     assert answer(hil("train", *SHORT, "--json"))["step"] == 30
+    assert (
+        b"Guru Meditation" in Path(os.environ["HIL_STATE_DIR"], "logs/virtual.1.log").read_bytes()
+    )
+
+
+def test_a_result_that_nobody_has_seen_is_guarded(hil):
+    assert hil("train", *SHORT, "--fault", "panic").returncode == 1
+    assert answer(hil("status", *BOARD, "--follow", "--json"))["job"] == "finished"
+    assert hil("train", *SHORT, "--seed", 2).returncode == 3
+    assert "already finished" in hil("train", *SHORT).stderr
+    assert hil("train", *SHORT, "--seed", 2).returncode == 0
+
+
+def test_a_detached_run_that_diverged_can_be_exported_and_then_replaced(hil):
+    answer(hil("train", *BOARD, "--width", 16, "--lr", 1000, "--detach", "--json"))
+    assert hil("status", *BOARD, "--follow").returncode == 1
+    refused = hil("train", *SHORT)
+    assert (refused.returncode, "diverged" in refused.stderr) == (3, True)
+    assert answer(hil("export", *BOARD, "--json"))["step"] == 0
+    assert hil("train", *SHORT).returncode == 0
 
 
 def test_a_blank_board_holds_nothing_to_look_at(hil):

@@ -69,7 +69,7 @@ def test_provisional_limits_close_in_on_the_worst_board(make, board, budgets):
     }
     changed = set(text.splitlines()) - set(budgets.read_text().splitlines())
     assert {line.split()[0] for line in changed} == MEASURED.keys() - {"state_bytes"}
-    assert "max = 1_500_000 } # measured on silicon on 2026-01-01: 1,250,000 us" in (
+    assert "max = 1_500_000, scales = true } # measured on silicon on 2026-01-01: 1,250,000 us" in (
         budgets.read_text()
     )
     assert tighten(results, budgets) == []

@@ -113,6 +113,35 @@ def test_a_run_in_which_everything_skips_is_not_green(hil, tmp_path):
     assert done.returncode == 3
 
 
+SKIPPED_SUBTEST = """
+def test_mine(subtests):
+    with subtests.test():
+        pytest.skip()
+    assert 0
+"""
+FAILED_TEARDOWN = """
+@pytest.fixture
+def bad():
+    yield
+    assert 0
+
+def test_mine(bad):
+    pytest.skip()
+"""
+
+
+@pytest.mark.parametrize("source", [SKIPPED_SUBTEST, FAILED_TEARDOWN], ids=["subtest", "teardown"])
+def test_a_skip_does_not_hide_a_later_failure(hil, tmp_path, source):
+    passing = "import pytest\ndef test_mine_too(board):\n    assert board.memory().intact\n"
+    assert run_mine(hil, tmp_path, passing + source).returncode == 1
+
+
+def test_tests_that_need_no_board_or_never_run_are_not_green(hil):
+    small = ("run", "--bench", "virtual", "--width", 16)
+    assert hil(*small, "--fault", "no-psram", "--", "-k", "app_leaves").returncode == 1
+    assert hil(*small, "--", "--setup-plan", "-k", "kind_that").returncode == 3
+
+
 def test_a_test_file_that_does_not_load_is_bad_usage(hil, tmp_path):
     done = run_mine(hil, tmp_path, "def test_mine(:\n")
     assert (done.returncode, "SyntaxError" in done.stderr) == (2, True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 
 import psutil
@@ -208,6 +209,23 @@ def test_a_killed_run_leaves_no_process_or_lock(
     run.kill()
     nothing_left()
     assert hil(*SMALL, "--wait", 0, *QUICK).returncode == 0
+
+
+def test_a_fault_of_the_harness_is_not_blamed_on_the_firmware(hil, tmp_path):
+    done = hil(
+        *SMALL, *QUICK, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (8, 8))
+    )
+    assert (done.returncode, "Too many open files" in done.stdout + done.stderr) == (3, True)
+
+
+def test_a_debug_builds_times_stay_out_of_the_history(hil, tmp_path):
+    assert hil("build", "--kind", "virtual", "--out", "build").returncode == 0
+    config = tmp_path / "build" / "config" / "sdkconfig.json"
+    config.write_text(json.dumps({"IDF_TARGET": "esp32s3", "HEAP_POISONING_COMPREHENSIVE": True}))
+    assert hil(*SMALL, "--build", "build", "--", "-k", "median").returncode == 0
+    (board,) = results(tmp_path)["boards"]
+    assert "debug build" in board["warnings"][0]
+    assert board["measurements"][0]["nature"] == "untracked"
 
 
 def test_a_board_whose_process_dies_appears_as_an_error(hil, tmp_path):

@@ -1,0 +1,51 @@
+"""Boots that go wrong in ways that only the reset lines or the reset reason show."""
+
+import pytest
+from esptool.reset import USBJTAGSerialReset
+
+from hil.bench import flashing
+from hil.bench.local import PortTarget
+from hil.bench.session import connect
+from hil.choices import BuildChoice
+from hil.errors import FirmwareError
+from hil.job import Job
+from hil.suite.small import small_corpus
+from hil.virtual.serve import serve_chip
+
+
+@pytest.fixture
+def build():
+    return BuildChoice().make("virtual", print)
+
+
+def test_a_chip_that_stays_in_its_loader_gets_a_watchdog_reset(tmp_path, build, monkeypatch):
+    """As on a board whose BOOT button was held: a reset by the lines lands in the loader again."""
+    leave = flashing._leave
+
+    def stick(esp, manner):
+        return leave(esp, manner) if manner.watchdog_reset else USBJTAGSerialReset(esp._port)()
+
+    monkeypatch.setattr(flashing, "_leave", stick)
+    with (
+        serve_chip(tmp_path / "flash", transport="usb-jtag") as chip,
+        connect(PortTarget("desk", chip.locate(), usb_jtag=True), print) as session,
+    ):
+        assert session.provision(build).build == build.build_id
+        (retry,) = session.retries
+    assert retry.startswith("download-mode: reset the chip")
+
+
+def test_a_crash_whose_words_were_lost_shows_in_the_handshake(tmp_path, build):
+    with (
+        serve_chip(tmp_path / "flash", fault="panic") as chip,
+        connect(PortTarget("desk", chip.locate()), print) as session,
+    ):
+        session.provision(build)
+        session.client.upload(small_corpus())
+        session.client.configure(Job(width=16, context=8))
+        with pytest.raises(FirmwareError, match="panic"):  # noqa: PT012
+            session.client.train()
+            session.client.wait()
+        assert session.attach().reset == "panic"
+        with pytest.raises(FirmwareError, match="reset reason panic"):
+            session.connection.handshake()
