@@ -196,7 +196,13 @@ SIGNS = (
                 "The interrupt watchdog reset the chip.",
                 r"reset=interrupt-watchdog\b",
             ),
-            ("unknown", Rank.VAGUE, "Training failed, with no crash.", r"state=failed error="),
+            # Only a stored job's failure counts: the suite makes a model diverge on purpose.
+            (
+                "unknown",
+                Rank.VAGUE,
+                "Training failed, with no crash.",
+                r"state=failed error=(?![^\n]{0,300} job=none)",
+            ),
         )
     ),
     BOOT_FAILED,

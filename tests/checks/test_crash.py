@@ -77,6 +77,7 @@ CASES = {
         HEALTHY * 5 + (SOFTWARE + APP) * 5,
         (SOFTWARE + "Hello from setup\nstill here\nrestarting now\n") * 4,
         LOADER + HEALTHY,
+        HEALTHY + "@!9 done boot=5e1f09c2 state=failed error=not-finite step=1 job=none*00000000\n",
         LOADER + RTC + APP,
         POWER_ON + "invalid header: 0xffffffff\n" + LOADER + HEALTHY,
         HELLO.format("poweron", 8388608) + HELLO.format("software", 8388608),

@@ -14,7 +14,7 @@ from hil.virtual.target import VirtualTarget
 from hil.weights import load_weights
 
 BOARD = ("--bench", "virtual")
-JOB = (*BOARD, "--width", 16, "--steps", 4000, "--checkpoint-every", 100)
+JOB = (*BOARD, "--width", 16, "--batch", 2, "--steps", 4000, "--checkpoint-every", 100)
 SHORT = (*BOARD, "--width", 16, "--steps", 30)
 
 
