@@ -14,7 +14,7 @@ from hil import lockstep
 from hil.bench.session import Session, connect
 from hil.board import Board
 from hil.checks import trials
-from hil.checks.lockstep import TOLERANCE, Findings
+from hil.checks.lockstep import TOLERANCE, Findings, loss_error
 from hil.choices import BoardChoice, BuildChoice
 from hil.corpus import Corpus, load_corpus
 from hil.job import Job, default_lr
@@ -50,11 +50,18 @@ def measure(session: Session, count: int) -> Findings:
         this += lockstep.check_job(board)
         if number == 0:
             this += lockstep.check_trials(board, trials.saturated_trials())
-            this += lockstep.check_many_steps(board)
+            print_drift(board)
         if this.failure:
             print(f"FALSE ALARM on {corpus.name}: {this.failure}", flush=True)
         found += this
     return found
+
+
+def print_drift(board: Board) -> None:
+    trial = trials.long_trial()
+    lockstep.configure(board, trial)
+    drift = max(map(loss_error, lockstep.reference_run(trial), board.train().losses))
+    print(f"worst error of a loss in {trial.steps} steps: {drift:.1e}")
 
 
 def print_table(errors: Sequence[TensorError]) -> None:

@@ -36,7 +36,7 @@ _STOPS = {"not-finite": "the loss is not finite, and the reference's is", "corru
 def check_job(board: Board) -> Findings:
     """The board's job, at its own size and on its own corpus."""
     own = Trial("the job", board.corpus, board.job, board.job.ffn, start="fresh")
-    _configure(board, own)
+    configure(board, own)
     seeded = starting_weights(own.shape, own.job.seed, own.start, compact=own.job.compact)
     found = Findings(complaints=tuple(_check_start(board, own, seeded)))
     return found + check_trials(board, job_trials(board.job, board.corpus))
@@ -60,8 +60,8 @@ def check_trials(board: Board, trials: Iterable[Trial]) -> Findings:
 def check_many_steps(board: Board) -> Findings:
     """A whole small run, and all that the trainer says about it."""
     trial, client = long_trial(), board.client
-    expected = _reference_run(trial)
-    _configure(board, trial)
+    expected = reference_run(trial)
+    configure(board, trial)
     first, early = board.train(5), client.status()
     losses = first.losses + board.train().losses
     heldout = board.evaluate()
@@ -79,10 +79,11 @@ def check_many_steps(board: Board) -> Findings:
 def reference_losses(job: Job, corpus: Corpus, steps: int) -> tuple[float, ...]:
     """The job's first losses, or as many as are quick to compute."""
     steps = min(steps, max(1, _REFERENCE_MAC // job.step_mac(corpus.vocab)))
-    return _reference_run(Trial("the job", corpus, job, job.ffn, start="fresh", steps=steps))
+    return reference_run(Trial("the job", corpus, job, job.ffn, start="fresh", steps=steps))
 
 
-def _reference_run(trial: Trial) -> tuple[float, ...]:
+def reference_run(trial: Trial) -> tuple[float, ...]:
+    """The loss of each of the trial's steps."""
     shape, recipe = trial.shape, trial.recipe
     weights = starting_weights(shape, recipe.seed, trial.start, compact=recipe.compact)
     momentum = starting_momentum(shape, recipe.seed, trial.start, compact=recipe.compact)
@@ -92,7 +93,7 @@ def _reference_run(trial: Trial) -> tuple[float, ...]:
     )
 
 
-def _configure(board: Board, trial: Trial, workers: int = 2) -> None:
+def configure(board: Board, trial: Trial, workers: int = 2) -> None:
     board.configure(
         trial.job,
         corpus=trial.corpus,
@@ -106,7 +107,7 @@ def _configure(board: Board, trial: Trial, workers: int = 2) -> None:
 
 def _check_trial(board: Board, expected: Forecast) -> Findings:
     trial, weights = expected.trial, expected.weights
-    _configure(board, trial)
+    configure(board, trial)
     if complaints := list(_check_start(board, trial, weights)):
         return Findings(complaints=tuple(complaints))  # every tensor would be wrong, and mislead
     errors: list[TensorError] = []
@@ -212,7 +213,7 @@ def _check_download(board: Board, trial: Trial) -> Iterator[str]:
 def _check_replay(board: Board, trial: Trial) -> Iterator[str]:
     """What was checked must be what runs when nobody looks."""
     probed = board.weights_sha256()
-    _configure(board, trial, workers=1)
+    configure(board, trial, workers=1)
     board.train(trial.steps)
     if board.weights_sha256() != probed:
         yield (

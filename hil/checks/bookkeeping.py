@@ -5,11 +5,8 @@ import statistics
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from hil.checks.lockstep import loss_error
+from hil.checks.lockstep import LOSS_TOLERANCE, loss_error
 from hil.protocol.replies import HistoryPoint, Status, StepRecord
-
-# Rounding compounds from step to step; docs/checks.md gives the measured drift.
-DRIFT_TOLERANCE = 1e-4
 
 _AVERAGE_STEPS = 20
 _STEPS_KEPT = 128
@@ -70,4 +67,4 @@ def check_history(
 def _differs(expected: float, reported: float) -> bool:
     if math.isnan(expected):
         return not math.isnan(reported)
-    return not loss_error(expected, reported) <= DRIFT_TOLERANCE
+    return not loss_error(expected, reported) <= LOSS_TOLERANCE
