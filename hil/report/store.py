@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from hil.errors import UsageError
 from hil.report.model import RESULTS_VERSION, Results, encodable
 from hil.report.untrusted import line
+from hil.textfile import read_bytes
 
 RESULTS_NAME = "results.json"
 MAX_RESULTS_BYTES = 64 * 2**20
@@ -61,13 +62,8 @@ def log_file(folder: Path, relative: str | None) -> Path | None:
 
 
 def _read_json(path: Path) -> object:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_RESULTS_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}. {_WAY_OUT}") from error
-    if len(data) > MAX_RESULTS_BYTES:
-        raise UsageError(f"{path} is larger than {MAX_RESULTS_BYTES >> 20} MiB. {_WAY_OUT}")
+    limit = f"results may have at most {MAX_RESULTS_BYTES >> 20} MiB. {_WAY_OUT}"
+    data = read_bytes(path, max_bytes=MAX_RESULTS_BYTES, limit=limit)
     try:
         return json.loads(data)
     except (ValueError, RecursionError) as error:

@@ -35,7 +35,7 @@ def test_training_state(short_run: ShortRun, board: Board, limits: Limits) -> No
 def test_nothing_wrote_past_its_buffer(board: Board, short_run: ShortRun) -> None:
     assert short_run.memory.intact and board.memory().intact, (  # noqa: PT018
         "a guard word of the training state, or of a heap, was overwritten. Look for a loop that "
-        "runs past the end of a buffer; `tox -e tests` runs the core under AddressSanitizer."
+        "runs past the end of a buffer; `ci/test` runs the core under AddressSanitizer."
     )
 
 
