@@ -86,8 +86,9 @@ def test_an_app_that_dies_without_a_word_still_shows_as_a_panic(probe, host_buil
 
 
 def app_process():
-    (app,) = [p for p in psutil.Process().children(True) if "payloads" in p.cmdline()[-1]]
-    return app
+    """The newest, since another test's shared fixture may still have a chip powered."""
+    alive = [p for p in psutil.Process().children(True) if p.status() != psutil.STATUS_ZOMBIE]
+    return max((p for p in alive if "payloads" in p.cmdline()[-1]), key=psutil.Process.create_time)
 
 
 def test_flash_is_nor(probe, each_build):
