@@ -95,12 +95,14 @@ class Board:
         while step < until:
             count_now = min(_STEPS_A_PAGE, until - step)
             self.client.train(count_now, probe=probe, count=count)
-            records += self._finish(step, step + count_now, until)
+            records += self._finish(step, step + count_now, range(status.step, until))
             step += count_now
         return Training(tuple(r.loss for r in records), tuple(r.us for r in records))
 
-    def _finish(self, start: int, end: int, until: int) -> list[StepRecord]:
-        status = self.client.wait(lambda now: self._tell(f"step {now.step} of {until}"))
+    def _finish(self, start: int, end: int, whole: range) -> list[StepRecord]:
+        status = self.client.wait(
+            lambda now: self._tell(f"trained {now.step - whole.start} of {len(whole)} steps")
+        )
         if status.state == "failed":
             raise training_failure(status)
         records = self.client.steps(start + 1)

@@ -48,11 +48,17 @@ def bar() -> Iterator[Callable[[int, int, str], None]]:
         yield _now_and_then()
         return
     text = TextColumn("{task.description}", markup=False)
-    with Progress(BarColumn(20), text, console=stderr, transient=True) as live:
-        task = live.add_task("")
-        yield lambda done, total, text: live.update(
-            task, completed=done, total=total, description=printable(text)
-        )
+    live = Progress(BarColumn(20), text, console=stderr, transient=True)
+    task = live.add_task("")
+
+    def move(done: int, total: int, text: str) -> None:
+        live.update(task, completed=done, total=total, description=printable(text))
+        live.start()  # only now, so that nothing is drawn for work that turns out not to be needed
+
+    try:
+        yield move
+    finally:
+        live.stop()
 
 
 def _now_and_then() -> Callable[[int, int, str], None]:

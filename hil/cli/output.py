@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections.abc import Mapping
 
 import rich_click as click
@@ -20,8 +21,8 @@ def console(*, stderr: bool = False) -> Console:
 
 
 def tell(message: str) -> None:
-    """A line of progress."""
-    click.echo(printable(message), err=True)
+    """A line of progress. Plain print, which a progress bar makes room for."""
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def say(message: str) -> None:
