@@ -18,7 +18,7 @@ from hil.text import printable
 _COLUMNS = ("name", "state", "port", "adapter", "serial", "location", "mac")
 
 
-@click.command()
+@click.command("boards")
 @click.option(
     "--bench", metavar="FILE", envvar="HIL_BENCH", help="The bench file. Default: bench.toml."
 )

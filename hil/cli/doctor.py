@@ -11,7 +11,7 @@ from hil.cli.output import json_option, print_json, say, tell
 from hil.errors import BenchError
 
 
-@click.command()
+@click.command("doctor")
 @click.option(
     "--bench", metavar="BENCH", help="A bench file (default bench.toml), virtual or xtensa."
 )
