@@ -29,7 +29,8 @@ _LOG_LINE = re.compile(rb"[IWEDV] \([\d:.]+\) [\w .-]{1,32}: |\[ *\d+\]\[[IWEDV]
 _START_UP = re.compile(
     rb"\) (?:boot[\w.]*|esp_image|flash[\w ]*|qio_mode|secure_boot\w*|efuse|\w*(?:psram|spiram)"
     rb"|MSPI \w+|cpu_start|app_init|app_start|heap_init|spi_flash|sleep\w*|pm|coexist|main_task"
-    rb"|esp_core_dump\w*|memory_layout|intr_alloc|mmap|clk|rtc\w*|cache|system_api): "
+    rb"|esp_core_dump\w*|memory_layout|intr_alloc|mmap|\w*clk\w*|rtc\w*|cache|system_\w+"
+    rb"|Octal Flash|opi psram|memspi|chip_\w+|ocode_init|esp_timer\w*|esp_xt_wdt|int_wdt): "
     rb"|ESP-ROM|Build:|ets \w{3} |rst:0x|Saved PC|SPIWP|clk_drv|mode:\w+, clock|load:0x|entry 0x"
     rb"|0x4\w{7}: |SHA-256 comp|Calculated: |Expected: |Attempting to boot|--- |[Cc]onnect"
 )

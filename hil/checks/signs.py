@@ -65,6 +65,7 @@ FIXES = {
 _PANIC = "The CPU hit an exception."
 _BROWNOUT = "The supply voltage dipped, and the chip reset."
 _PSRAM = "PSRAM was not found, or does not work."
+_FRAGMENT = "The log has part of a crash report, but not the line that names the cause."
 
 BOOT_FAILED = Sign(
     "boot-loop",
@@ -73,7 +74,9 @@ BOOT_FAILED = Sign(
     (
         r"invalid header: 0x",
         r"flash read err, \d",
-        r"ets_loader\.c \d",
+        r"ets_(?:loader|main)\.c \d",
+        r"Invalid image block, can't boot",
+        r"Checksum failure\. Calculated 0x",
         r"No bootable app partitions",
         r"Failed to verify partition table",
         r"load partition table error",
@@ -167,6 +170,7 @@ SIGNS = (
             r"Exception was unhandled",
             r"EXCCAUSE: 0x0000001[cd]",
             r"Panic handler entered multiple times",
+            r"Re-entered core dump!",
         ),
     ),
     Sign(
@@ -206,13 +210,20 @@ SIGNS = (
         )
     ),
     BOOT_FAILED,
+    # At the end of what has arrived so far, this is no alarm: the rest of the line may follow.
+    Sign("unknown", Rank.VAGUE, _FRAGMENT, (r"Guru Med[\w :]{0,16}\Z",), alarm=False),
     Sign(
         "unknown",
         Rank.VAGUE,
-        "The log has part of a crash report, but not the line that names the cause.",
+        _FRAGMENT,
         (
-            r"Backtrace: ?0x[0-9a-fA-F]{8}:",
+            r"Backtrace: *(?:0x[0-9a-fA-F]{8}:|\|<-CORRUPTED)",
             r"Core +\d register dump:",
+            r"EXCCAUSE: 0x[0-9a-f]{8}",
+            r"CORE DUMP START =",
+            r"Entering gdb stub now\.",
+            r"CPU halted\.",
+            r"Setting breakpoint at 0x[0-9a-f]{8} and returning",
             r"ELF file SHA256: \w{8,64}\n[^(]{0,200}?(?:Rebooting|CPU halted)",
         ),
     ),

@@ -71,6 +71,14 @@ CASES = {
         HEALTHY + "Backtrace: 0x40375f26:0x3fc99ff0\nRebooting...\n" + SOFTWARE + APP,
         "@!9 done boot=5e1f09c2 state=failed error=not-finite*00000000\n",
         POWER_ON * 5,
+        POWER_ON + "I (90) Octal Flash: x\nV (91) memspi: raw_chip_id\nD (92) chip_generic: x\n",
+        HEALTHY + "Guru Meditation Err",
+        HEALTHY + "Backtrace: |<-CORRUPTED\n",
+        HEALTHY + "SAR     : 0x00000004  EXCCAUSE: 0x00000006\n",
+        HEALTHY + "================= CORE DUMP START =================\n",
+        HEALTHY + "Entering gdb stub now.\n$T0b#e6",
+        HEALTHY + "CPU halted.\n",
+        HEALTHY + "Setting breakpoint at 0x42001234 and returning...\n",
         "ELF file SHA256: 7f4ef6142\n\nRebooting...\n" + SOFTWARE + APP,
     ],
     "clean": [
@@ -92,6 +100,9 @@ CASES = {
         POWER_ON + SOFTWARE * 3,
         TIMER_0 + "ets_loader.c 78\n" + TIMER_0,
         RTC * 3,
+        POWER_ON + "Invalid image block, can't boot.\n",
+        POWER_ON + "Checksum failure. Calculated 0xa9 stored 0xff\n",
+        POWER_ON + "ets_main.c 329 \n",
     ],
     "brownout": [
         HEALTHY + "E BOD: Brownout detector was triggered\n" + SOFTWARE * 4,
@@ -114,6 +125,7 @@ CASES = {
         HEALTHY + PANIC.format("Cache error") + TIMER_1 + APP,
         HEALTHY + STARVED + PANIC.format("StoreProhibited"),
         HEALTHY + "Guru Meditation Error: Core  0 pa",
+        HEALTHY + "Re-entered core dump! Exception happened during core dump!\n",
         HEALTHY + SOFTWARE + HELLO.format("panic", 8388608),
     ],
     "abort": [
