@@ -41,7 +41,10 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+      # In a container the checkout is another account's. Git would name no commit, and without
+      # one the history records nothing.
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
           path: /tmp/hil-state/history.sqlite
           key: history-${{ matrix.kind }}-${{ github.run_id }}-${{ github.run_attempt }}
@@ -49,6 +52,12 @@ jobs:
       - if: matrix.kind == 'xtensa'
         run: ci/install-packages --xtensa
       - run: exec ci/hil-tox -e "$KIND" -- --out results --deadline 1200
+      # A branch's own copy would hide the default branch's newer ones from it.
+      - if: github.ref_name == github.event.repository.default_branch
+        uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
+        with:
+          path: /tmp/hil-state/history.sqlite
+          key: history-${{ matrix.kind }}-${{ github.run_id }}-${{ github.run_attempt }}
       - if: always()
         uses: actions/upload-artifact@bbbca2ddaa5d8feaa63e36b76fdaad77386f024f # v7.0.0
         with:
@@ -124,7 +133,7 @@ jobs:
           path: jobs
       # Each is named, so that a job which left no results cannot pass for a clean one.
       - env:
-          BENCH: ${{ needs.bench.result != 'skipped' && 'jobs/results-bench' || '' }}
+          BENCH: ${{ github.event_name == 'push' && vars.HIL_NO_BENCH != 'true' && 'jobs/results-bench' || '' }}
         run: >-
           exec ci/hil-tox exec -e virtual --
           hil report jobs/results-virtual jobs/results-xtensa ${BENCH:+"$BENCH"} --out results

@@ -18,7 +18,9 @@ def new_results(command: str, source: Path) -> Results:
     """Results with no boards yet, for the firmware or build folder `source`."""
     started = datetime.now(UTC)
     head = _git(source, "log", "-1", "--no-show-signature", "--format=%H %s")
-    if not head or _is_untracked_copy(source):
+    if not head:
+        return Results(command=command, started=started, warnings=_distrust(source))
+    if _is_untracked_copy(source):
         return Results(command=command, started=started)
     commit, _, subject = head.partition(" ")
     under_github = os.environ.get("GITHUB_ACTIONS") == "true" and "GITHUB_REF" in os.environ
@@ -32,6 +34,18 @@ def new_results(command: str, source: Path) -> Results:
         dirty=_is_dirty(source),
         on_main=on_main,
     )
+
+
+def _distrust(source: Path) -> tuple[str, ...]:
+    """Git refuses another account's checkout, as in a container. That must not pass unseen."""
+    done = _run_git(source, "rev-parse", "HEAD")
+    if done is None or b"safe.directory" not in done.stderr:
+        return ()
+    warning = (
+        f"git does not trust the owner of {source}, so this run has no commit and is not recorded "
+        "in the history. Run `git status` there: it prints the fix."
+    )
+    return (warning,)
 
 
 def _is_untracked_copy(source: Path) -> bool:
@@ -70,14 +84,18 @@ def _github_default() -> tuple[str, ...]:
 
 def _git(folder: Path, *args: str) -> str | None:
     """Git's answer, or None where there is no git or no repository."""
+    done = _run_git(folder, *args)
+    return done.stdout.decode(errors="replace").strip() if done and not done.returncode else None
+
+
+def _run_git(folder: Path, *args: str) -> subprocess.CompletedProcess[bytes] | None:
     try:
-        done = subprocess.run(
+        return subprocess.run(
             ["git", "--no-optional-locks", "-C", str(folder), *args],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_GIT_TIMEOUT_S,
-            check=True,
+            check=False,
         )
     except (OSError, subprocess.SubprocessError):
         return None
-    return done.stdout.decode(errors="replace").strip()

@@ -84,3 +84,14 @@ def test_actions_are_pinned_and_no_expression_reaches_a_shell(workflows):
     for step in [step for job in jobs for step in job.get("steps", [])]:
         assert "${{" not in step.get("run", "")
         assert "run" in step or re.fullmatch(r"[\w/-]+@[0-9a-f]{40}", step["uses"])
+
+
+def test_git_answers_in_a_container_that_keeps_a_history(workflows):
+    commands = [step.get("run", "") for step in workflows["ci"]["jobs"]["boards"]["steps"]]
+    assert re.search(r"safe\.directory.*ci/hil-tox", "\n".join(commands), re.DOTALL)
+
+
+def test_the_report_expects_a_bench_job_that_a_failed_build_skipped(workflows):
+    jobs = workflows["ci"]["jobs"]
+    (expected,) = (step["env"]["BENCH"] for step in jobs["report"]["steps"] if "env" in step)
+    assert expected.startswith("${{ " + jobs["bench"]["if"] + " && ")

@@ -58,6 +58,16 @@ def test_an_untracked_copy_has_no_commit(firmware, tmp_path, place):
     assert (results.commit, results.on_main) == (None, False)
 
 
+def test_a_checkout_that_git_distrusts_draws_a_warning(firmware, tmp_path, monkeypatch):
+    assert new_results("run", tmp_path).warnings == ()
+    monkeypatch.setenv("GIT_TEST_ASSUME_DIFFERENT_OWNER", "1")
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "none"))
+    results = new_results("run", firmware)
+    assert results.commit is None
+    assert "not recorded" in results.warnings[0]
+
+
 def test_a_machine_without_git_has_no_commit(firmware, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert new_results("run", firmware).commit is None
