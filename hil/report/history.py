@@ -114,7 +114,7 @@ def _judge_board(db: sqlite3.Connection, results: Results, board: BoardResult) -
     if not tracked:
         return board
     series = Series.find(db, results, board)
-    judged = {each.index: _judge(series, each, board) for each in tracked} if series else {}
+    judged = {each.index: _judge(series, each, results, board) for each in tracked if series}
     failures = [each.failure for each in judged.values() if each.failure]
     passed = board.verdict == "passed" and not failures
     reason = _why_not_fed(results, series) if passed else "it did not pass"
@@ -134,7 +134,7 @@ def _judge_board(db: sqlite3.Connection, results: Results, board: BoardResult) -
     )
 
 
-def _judge(series: Series, tracked: _Tracked, board: BoardResult) -> _Judged:
+def _judge(series: Series, tracked: _Tracked, results: Results, board: BoardResult) -> _Judged:
     measurement = board.measurements[tracked.index]
     earlier = series.values(tracked.key)
     if not earlier:
@@ -154,7 +154,9 @@ def _judge(series: Series, tracked: _Tracked, board: BoardResult) -> _Judged:
             "trend": series.trend(tracked.key, TREND_RUNS),
         }
     )
-    failure = _regression(measurement, tracked.value, found) if measurement.regressed else None
+    failure = None
+    if measurement.regressed:
+        failure = _regression(measurement, tracked.value, found, _suspect(results, measurement))
     return _Judged(measurement, failure, excused, _caveat(tracked.rule, len(earlier)))
 
 
@@ -164,7 +166,21 @@ def _caveat(rule: Rule, runs: int) -> str:
     return "times on this clock are not gated" if rule == "shown" else ""
 
 
-def _regression(measurement: Measurement, value: float, found: Comparison) -> Case:
+def _suspect(results: Results, measurement: Measurement) -> str:
+    """What besides this run's own changes may have made it worse."""
+    commits = [point.commit for point in measurement.trend]
+    if results.commit is None:
+        return " If this firmware is another project's, give it its own HIL_STATE_DIR."
+    if results.dirty:
+        return ""
+    if results.commit == commits[-1]:
+        return " That is this commit: look at the compiler, the build's options and the bench."
+    if results.commit in commits:
+        return " This commit is older, and passed in its day."
+    return "" if results.on_main else " If the main branch has improved since, merge it."
+
+
+def _regression(measurement: Measurement, value: float, found: Comparison, suspect: str) -> Case:
     now, before, allowance = (
         figures.quantity(number, measurement.unit)
         for number in (value, found.baseline, found.allowance)
@@ -179,7 +195,8 @@ def _regression(measurement: Measurement, value: float, found: Comparison) -> Ca
         message=(
             f"{measurement.name} {verb} from {before} to {now} ({figures.change(measurement)}); "
             f"the allowance is {allowance}. The last good commit is "
-            f"{measurement.trend[-1].commit[:10]}. If this is deliberate, run `hil baseline`."
+            f"{measurement.trend[-1].commit[:10]}.{suspect} If this is deliberate, run "
+            "`hil baseline`."
         ),
     )
 

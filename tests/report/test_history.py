@@ -51,6 +51,15 @@ def test_a_regression_fails_and_names_the_last_good_commit(run):
     assert [point.value for point in results.boards[0].measurements[0].trend] == [100_000, 100_100]
 
 
+def test_a_regression_says_when_its_commit_may_be_innocent(run):
+    old, new = run(110_000), run(100_000)
+    assert "compiler" in last_case(run(110_000, commit=new.commit)).message
+    assert "compiler" not in last_case(run(110_000, commit=new.commit, dirty=True)).message
+    assert "is older" in last_case(run(110_000, commit=old.commit)).message
+    assert "another project" in last_case(run(110_000, commit=None)).message
+    assert "merge it" in last_case(run(110_000, **BRANCH)).message
+
+
 def test_small_steps_add_up(run):
     first, second, third = (run(value) for value in (100_000, 100_600, 101_200))
     assert (first.verdict, second.verdict, third.verdict) == ("passed", "passed", "failed")
