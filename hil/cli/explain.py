@@ -11,6 +11,7 @@ from hil.checks.crash import CHUNK_BYTES, EXIT_CODES, explain_chunks
 from hil.cli.output import json_option, print_json, say
 from hil.errors import UsageError
 from hil.report.model import Crash
+from hil.report.untrusted import without_inline_commands
 
 MAX_LOG_BYTES = 1 << 30
 
@@ -60,9 +61,9 @@ def _chunks(log: Path) -> Iterator[bytes]:
 
 
 def _show(crash: Crash, *, named: bool) -> None:
-    say(f"{crash.cause}: {crash.summary}")
+    say(f"{crash.cause}: {without_inline_commands(crash.summary)}")
     for line in crash.evidence:
-        say(f"  > {line}")
+        say(f"  > {without_inline_commands(line)}")
     if crash.backtrace:
         say("Backtrace:" if named else "Backtrace (--elf FILE names its functions):")
     for frame in crash.backtrace:

@@ -29,6 +29,12 @@ def test_standard_input_gives_cause_evidence_backtrace_and_fix(hil, logs):
         assert part in done.stdout
 
 
+def test_a_log_gives_a_ci_runner_no_command(hil):
+    done = hil("explain", "-", input="A stack overflow in task ##[error]x has been detected.\n")
+    assert done.stdout.count("[error]x") == 2
+    assert "##[" not in done.stdout
+
+
 def test_bad_input_is_refused(hil, logs, tmp_path):
     with (tmp_path / "huge.log").open("wb") as sparse:
         sparse.truncate(2 << 30)
