@@ -7,6 +7,7 @@ from typing import Any
 
 import rich_click as click
 
+from hil.bench.targets import MAX_VIRTUAL_BOARDS
 from hil.build.choose import compile_firmware
 from hil.choices import DEFAULT_WAIT_S
 from hil.cli.options import PATH
@@ -23,8 +24,9 @@ from hil.virtual.target import VirtualTarget
     help="Which board: the one of `--bench virtual`, or of `--bench xtensa` (virtual).",
 )  # fmt: skip
 @click.option(
-    "--number", type=click.IntRange(min=1), metavar="N", help="Board N of `--bench virtual:N`."
-)
+    "--number", type=click.IntRange(1, MAX_VIRTUAL_BOARDS), metavar="N",
+    help="Board N of `--bench virtual:N`.",
+)  # fmt: skip
 @click.option("--firmware", type=PATH, help="The source to flash, if the flash is blank.")
 @click.option("--paced", is_flag=True, help="Serial and flash take as long as on a chip.")
 @click.option("--fault", type=click.Choice(FAULTS), metavar="NAME", help=", ".join(FAULTS) + ".")

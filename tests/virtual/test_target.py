@@ -119,6 +119,7 @@ def test_a_forked_child_does_not_keep_the_chip_alive(flash, host_build, eventual
     [
         (["--usb-jtag"], "a pty has no reset lines"),
         (["--kind", "xtensa", "--number", "2"], "there is one xtensa board"),
+        (["--number", "33"], "--number"),
         (["--display", "corpus.txt"], "ends in .png"),
         (["--display", "nowhere/oled.png"], "cannot write"),
     ],
