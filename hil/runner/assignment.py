@@ -52,6 +52,8 @@ class Assignment:
             "corpus": corpus.name, "corpus_sha256": corpus.sha256, "vocab": corpus.vocab,
             "params": job.params(corpus.vocab),
         }  # fmt: skip
+        if self.order.builds.c_kernels:
+            facts["c_kernels"] = True  # slower by design, so it has a history of its own
         return BoardResult(
             name=self.name, kind=self.build.kind, build_id=self.build.build_id, fault=self.fault,
             firmware=str(self.order.builds.source), job=vars(job) | facts,
