@@ -44,7 +44,7 @@ def test_limits_are_inclusive_and_nothing_else_passes(budgets, value, passed):
 
 
 def test_infinity_does_not_pass_a_minimum(budgets):
-    assert not budgets("").measure("loss_drop", math.inf).passed
+    assert not budgets("version = 1").measure("loss_drop", math.inf).passed
 
 
 def test_a_complaint_names_the_value_the_limit_and_its_place(budgets):
