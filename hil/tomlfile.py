@@ -66,6 +66,9 @@ def load_toml(path: Path, model: type[M]) -> M:
 
 def _parse(path: Path) -> dict[str, Any]:
     text = read_text(path, max_bytes=MAX_BYTES, limit="a TOML file may have at most 1 MiB.")
+    if not text.strip():
+        # As a failed copy leaves it. To go on with the defaults would drop the user's own limits.
+        raise UsageError(f"{path} is empty. Restore it, or start it with: version = 1")
     try:
         return tomllib.loads(text)
     except RecursionError as error:

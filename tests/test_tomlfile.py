@@ -66,6 +66,7 @@ def test_a_file_as_people_save_it_is_the_clean_file(load, encoding, line_end):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        (" \n", "a.toml is empty"),
         ("verison = 1", "unknown key verison. Did you mean version?"),
         (BOARD + "Power-Cycle = []", "key board[0].Power-Cycle. Did you mean power_cycle?"),
         (BOARD + "zzz = 1", "Use one of: name, link, baud, power_cycle, log."),
