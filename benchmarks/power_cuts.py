@@ -1,6 +1,6 @@
 """Cut a virtual board's power again and again, and compare its run with an uncut one.
 
-    python benchmarks/power_cuts.py [--cuts N] [--seed N] [--compact]
+    python -m benchmarks.power_cuts [--cuts N] [--seed N] [--compact]
 
 The job is detached, so the board carries on by itself. The cuts fall at seeded points: in the work,
 and inside writes and erases, which the virtual flash tears. Exits with 1 if the results differ.

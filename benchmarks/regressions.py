@@ -1,6 +1,6 @@
 """How well the history finds slowdowns in simulated series, and how long judging takes.
 
-python benchmarks/regressions.py [--trials N]
+python -m benchmarks.regressions [--trials N]
 """
 
 import argparse

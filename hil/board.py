@@ -10,7 +10,7 @@ from hil.errors import FirmwareError
 from hil.job import Job
 from hil.protocol.client import Client
 from hil.protocol.frames import Value
-from hil.protocol.refusals import training_failure
+from hil.protocol.refusals import RefusedError, training_failure
 from hil.protocol.replies import Identity, Memory, Model, StepRecord
 from hil.sampling import sample_tokens
 
@@ -60,10 +60,14 @@ class Board:
     def release(self, corpus: Corpus | None = None) -> None:
         """Free the model, leaving the board with the run's corpus, or with `corpus`."""
         self._configured = None
-        if self.client.status().working:
-            self.client.stop()
+        try:
+            self.client.upload(corpus or self.corpus)
+        except RefusedError as refusal:
+            if refusal.cause != "busy":
+                raise
+            self.client.stop()  # a test left it training
             self.client.wait()
-        self.client.upload(corpus or self.corpus)
+            self.client.upload(corpus or self.corpus)
 
     def forget_model(self) -> None:
         """The next method that needs a model will seed a new one."""
@@ -100,6 +104,7 @@ class Board:
         return Training(tuple(r.loss for r in records), tuple(r.us for r in records))
 
     def _finish(self, start: int, end: int, whole: range) -> list[StepRecord]:
+        self.client.await_done()  # most runs are over by then, which saves a request
         status = self.client.wait(
             lambda now: self._tell(f"trained {now.step - whole.start} of {len(whole)} steps")
         )

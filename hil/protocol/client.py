@@ -116,7 +116,6 @@ class Client:
 
     def wait(self, watch: Callable[[Status], None] | None = None) -> Status:
         """Wait until the board stops working, for as long as it makes progress."""
-        events = self.exchange.link.events
         work = self._work(_MOST_EVAL_WINDOWS // 3, self._checkpoint_bytes())
         stopwatch, step = Stopwatch(), -1
         while True:
@@ -135,8 +134,13 @@ class Client:
                     "answers. Look for an endless loop.",
                     cause="hang",
                 )
-            self.exchange.wait(lambda: "done" in events, _STATUS_EVERY_S)
-            events.pop("done", None)
+            self.await_done()
+
+    def await_done(self) -> None:
+        """Sleep until the `done` event, but only briefly, since an event can be lost."""
+        events = self.exchange.link.events
+        self.exchange.wait(lambda: "done" in events, _STATUS_EVERY_S)
+        events.pop("done", None)
 
     def stop(self) -> None:
         self._ask("stop", {})

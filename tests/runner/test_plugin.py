@@ -7,7 +7,7 @@ import sys
 import pytest
 
 USER_TESTS = r"""
-import time
+import dataclasses
 
 import pexpect
 import pytest
@@ -18,6 +18,12 @@ def test_mine_headroom(board, limits):
     board.train(steps=5)
     limits.check("internal_free_min", board.memory().internal_free_min)
     limits.check("vowels", sum(map(board.sample(length=300).count, "aeIou")))
+
+
+def test_mine_leaves_it_training(board):
+    board.configure(dataclasses.replace(board.job, steps=10**7))
+    board.client.request("train")
+    assert board.client.request("status").keys["state"] == "training"
 
 
 def test_mine_starts_afresh(board):
@@ -63,7 +69,7 @@ def run_mine(hil, tmp_path, source, *options):
 def test_users_tests_have_the_board_the_limits_and_the_dut(hil, tmp_path):
     (tmp_path / "b.toml").write_text("[all.custom]\nvowels = { min = 1 }")
     done = run_mine(hil, tmp_path, USER_TESTS, "--budgets", "b.toml")
-    assert [case["outcome"] for case in cases(done)] == ["passed"] * 4, done.stderr
+    assert [case["outcome"] for case in cases(done)] == ["passed"] * 5, done.stderr
     assert "a partial run" in done.stderr
 
 

@@ -228,6 +228,11 @@ def test_a_debug_builds_times_stay_out_of_the_history(hil, tmp_path):
     assert board["measurements"][0]["nature"] == "untracked"
 
 
+def test_a_build_with_the_c_kernels_is_another_job_to_the_history(hil, tmp_path):
+    assert hil(*SMALL, "--c-kernels", "--", "-k", "kind_that").returncode == 0
+    assert results(tmp_path)["boards"][0]["job"]["c_kernels"]
+
+
 def test_a_board_whose_process_dies_appears_as_an_error(hil, tmp_path):
     (tmp_path / "test_die.py").write_text("import os\ndef test_die(board):\n    os._exit(0)\n")
     assert hil(*SMALL, "--", "test_die.py", "-k", "test_die or kind_that").returncode == 3
