@@ -81,6 +81,17 @@ def target() -> str:
     return "esp32s3"
 
 
+@pytest.fixture(scope="session")
+def session_root_logdir(tmp_path_factory: pytest.TempPathFactory) -> str:
+    """pytest-embedded's own is in /tmp, where the first account to run shuts out every other."""
+    return str(tmp_path_factory.mktemp("embedded"))
+
+
+@pytest.fixture(scope="session")
+def cache_dir(session_root_logdir: str) -> str:
+    return session_root_logdir
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _mp_manager() -> None:
     """pytest-embedded's forks a child that outlives a kill -9, holding the board's lock."""

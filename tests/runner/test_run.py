@@ -233,6 +233,11 @@ def test_a_build_with_the_c_kernels_is_another_job_to_the_history(hil, tmp_path)
     assert results(tmp_path)["boards"][0]["job"]["c_kernels"]
 
 
+def test_another_accounts_pytest_embedded_folder_is_not_in_the_way(hil, tmp_path):
+    (tmp_path / "pytest-embedded").touch()  # which root cannot write into either
+    assert hil(*SMALL, *QUICK, env=os.environ | {"TMPDIR": str(tmp_path)}).returncode == 0
+
+
 def test_a_board_whose_process_dies_appears_as_an_error(hil, tmp_path):
     (tmp_path / "test_die.py").write_text("import os\ndef test_die(board):\n    os._exit(0)\n")
     assert hil(*SMALL, "--", "test_die.py", "-k", "test_die or kind_that").returncode == 3
