@@ -28,7 +28,6 @@ class Link:
         self.log = log
         self.changed = threading.Condition()
         self.on_trouble: Callable[[], None] | None = None  # called on the reader's thread
-        self.received_bytes = 0
         self.received_frames = 0
         self.reply: Frame | None = None  # to the request in flight
         self.events: dict[str, Frame] = {}  # the latest of each kind
@@ -146,7 +145,6 @@ class Link:
         self.log.put(chunk)
         with self.changed:
             was_troubled = self.troubled
-            self.received_bytes += len(chunk)
             for frame in self._scanner.feed(chunk):
                 self._sort(frame)
             self.alarmed = self._shows_crash(chunk) or self.alarmed

@@ -99,7 +99,7 @@ class RunHooks:
             report.outcome, report.longrepr = "failed", f"{self.run.assignment.name}: {error}"
             if not isinstance(error, RefusedError) or error.cause in ("no-memory", "no-flash"):
                 self.run.stop_for(error)
-        elif isinstance(error, Exception) and self.run.failed_to_start:
+        elif isinstance(error, Exception) and not self.run.started:
             self.run.stop_for(unforeseen(error))
         self._merge(self._phase_case(item, report, error), report)
         return report

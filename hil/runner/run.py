@@ -34,15 +34,16 @@ class Run(contextlib.ExitStack):
         self.result = assignment.blank_result()
         self.session: Session | None = None
         self.fatal: HilError | None = None  # after which no test can be trusted
-        self.failed_to_start = False
         self._board: Board | None = None
+
+    @property
+    def started(self) -> bool:
+        return self._board is not None
 
     def board(self) -> Board:
         """The first call locks the board, flashes it and confirms the build."""
         if self._board is None:
-            self.failed_to_start = True
             session = self._provision()
-            self.failed_to_start = False
             job, corpus = self.assignment.job, self.assignment.corpus
             self._board = Board(session, job, corpus, self.listener.progress)
         return self._board
