@@ -253,7 +253,8 @@ class Session:
         if self.build and identity.build != self.build.build_id:
             raise BenchError(
                 f"flashed build {self.build.build_id[:12]}, but build {identity.build[:12]} "
-                "booted. Erase the chip with `esptool erase-flash`, and try again.",
+                "booted. Erase the firmware with `esptool erase-region 0 0x110000`, which spares "
+                "a stored run, and try again.",
                 cause="stale-flash",
             )
         if not identity.psram_bytes:
