@@ -1,0 +1,36 @@
+/* A parameter is a tensor of the model's weights, with its gradient and its optimizer's state. */
+#ifndef NN_MODEL_PARAMETER_H
+#define NN_MODEL_PARAMETER_H
+
+#include "hil/learner.h"
+#include "pass.h"
+
+typedef enum { NN_ADAM, NN_ADAMW, NN_SGD } nn_optimizer_kind;
+
+/* These settings mean what they do in PyTorch, and `lr` is the rate of this step. */
+typedef struct {
+    nn_optimizer_kind kind;
+    float lr, momentum, weight_decay;
+} nn_optimizer;
+
+typedef struct {
+    const char *name;
+    uint32_t rows, columns;
+    bool frozen; /* If set, it has no gradient and no optimizer state. */
+    hil_placement values_in, gradient_in, moments_in;
+    float centre, spread; /* Without initial weights, each starts within centre +- spread. */
+    /* A constant is frozen, is copied from here when the model is created, and is never stored. */
+    const float *constant;
+
+    /* nn_parameter_declare() sets the rest. */
+    float *values, *gradient, *moments[2];
+} nn_parameter;
+
+void nn_parameter_declare(hil_layout *layout, nn_parameter *p, const nn_optimizer *optimizer);
+void nn_parameter_start(const hil_job *job, nn_parameter *p, uint32_t stream);
+
+/* Call the first before a step's passes and the second after them. Both skip a frozen parameter. */
+void nn_parameter_begin_step(nn_pass *pass, nn_parameter *p);
+void nn_parameter_update(nn_pass *pass, nn_parameter *p, const nn_optimizer *optimizer);
+
+#endif

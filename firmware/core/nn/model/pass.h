@@ -1,0 +1,35 @@
+/* The layers in this folder share one layout, so any layer's output can be any layer's input. The C
+ * that is generated from a PyTorch model is a series of calls to them.
+ *
+ * - An activation is a dense array of floats, which holds one example after another. It starts on a
+ *   16-byte boundary, has no padding inside, and may lie in internal RAM or in PSRAM.
+ * - Channels come last: an image is (height, width, channels). A layer's sizes count one example.
+ * - Results come before operands. They may share memory only where a comment says so.
+ * - A backward pass replaces `d_in`, which is NULL if nobody needs it, and adds to the gradient of
+ *   each parameter that is not frozen.
+ * - One worker and two give the same bits, wherever the buffers lie. */
+#ifndef NN_MODEL_PASS_H
+#define NN_MODEL_PASS_H
+
+#include "nn/loop.h"
+
+/* A batch goes through the model in one or more passes, each of a few examples. */
+typedef struct {
+    nn_thread_pool pool; /* Its workers have kernels, but no scratch space of their own. */
+    nn_buffer scratch;   /* This is internal RAM, which a layer may use during one call. */
+    uint32_t examples;
+    uint32_t first_example; /* the place of this pass in its batch */
+    uint32_t seed, step;
+} nn_pass;
+
+/* Charges the work that follows to this layer, for `hil profile`. */
+static inline void nn_pass_enter(nn_pass *pass, uint32_t layer) {
+    nn_meter_charge(&pass->pool.meter, layer);
+}
+
+/* A window slides along one axis. `in` and `out` are the axis's sizes before and after. */
+typedef struct {
+    uint32_t in, out, kernel, stride, padding, dilation;
+} nn_window;
+
+#endif
