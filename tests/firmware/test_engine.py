@@ -19,7 +19,7 @@ SANITIZERS = "-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize
 
 
 def build(program, core, flags, sources):
-    folders = ("nn", "nn/int8", "learners/text", "learners/text/int8")
+    folders = ("nn", "nn/fused", "nn/int8", "learners/text", "learners/text/int8")
     engine = sorted(path for folder in folders for path in core.glob(f"{folder}/*.c"))
     engine.append(core / "hil/arena.c")
     command = [os.environ.get("CC", "cc"), *f"{WARNINGS} {flags}".split(), "-I", core]
@@ -61,7 +61,9 @@ def altered(folder, file, right, wrong):
 
 
 def test_finite_differences_see_a_small_mistake(tmp_path):
-    core = altered(tmp_path, "attention.c", "- expected)", "- expected * NN_REAL(0.999))")
+    core = altered(
+        tmp_path, "fused/fused_attention.c", "- expected)", "- expected * NN_REAL(0.999))"
+    )
     done = run(build(tmp_path / "gradcheck", core, "-O1 -DNN_DOUBLE", [TESTS / "gradcheck.c"]))
     assert done.returncode == 1
     assert done.stdout.count("FAILED") == 4
@@ -70,9 +72,14 @@ def test_finite_differences_see_a_small_mistake(tmp_path):
 @pytest.mark.parametrize(
     ("selftest", "file", "right", "wrong"),
     [
-        ("gradients", "attention.c", "- expected) * scale", "- expected) * scale * 0.95f"),
+        (
+            "gradients",
+            "fused/fused_attention.c",
+            "- expected) * scale",
+            "- expected) * scale * 0.95f",
+        ),
         ("kernels", "kernels_blocked.c", "nn_multiply_edge(matmul, column);", ""),
-        ("causality", "attention.c", "seen = t + 1;", "seen = h->q.rows;"),
+        ("causality", "fused/fused_attention.c", "seen = t + 1;", "seen = h->q.rows;"),
         ("workers", "pipeline.c", "pool->tiles[round % 2]", "pool->tiles[0]"),
     ],
 )

@@ -110,7 +110,7 @@ def has_libfuzzer(compiler, folder):
 
 def own_flags(source):
     """The engine's branches would only distract the search."""
-    if source.parent.name in ("nn", "text", "digest", "parts"):
+    if source.parent.name in ("nn", "fused", "text", "digest", "parts"):
         return []
     once = ["-Dtext_engine_boot=boot_engine_once"] if source.name == "learner.c" else []
     return ["-fsanitize=fuzzer-no-link", *once]

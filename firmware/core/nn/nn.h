@@ -13,9 +13,9 @@ extern "C" {
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 #include "nn/fft.h"
+#include "nn/fused/layers.h"
 #include "nn/hil_platform.h"
 #include "nn/int8/layers.h"
-#include "nn/layers.h"
 #include "nn/loop.h"
 #include "nn/matmul.h"
 #include "nn/selftest.h"

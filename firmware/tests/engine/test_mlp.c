@@ -7,7 +7,7 @@ enum { EXAMPLES = 9, INPUTS = 2, UNITS = 15, CLASSES = 5, MLP_TENSORS = 4 };
 typedef struct {
     nn_thread_pool pool;
     nn_tensor tensors[MLP_TENSORS];
-    nn_ffn layer;
+    nn_fused_ffn layer;
     nn_matrix in, in_t, d_in, logits;
     nn_real *losses;
 } mlp;
@@ -28,7 +28,7 @@ static void place_model(mlp *m, hil_arena *a) {
     nn_pool_place(&m->pool, a, EXAMPLES, nn_max(INPUTS, CLASSES));
     for (uint32_t i = 0; i < MLP_TENSORS; i++)
         t[i] = nn_tensor_place(a, HIL_IN_INTERNAL, formats[i]);
-    m->layer = (nn_ffn){&t[0], &t[1], &t[2], &t[3], take(a, UNITS, EXAMPLES)};
+    m->layer = (nn_fused_ffn){&t[0], &t[1], &t[2], &t[3], take(a, UNITS, EXAMPLES)};
     m->in = take(a, EXAMPLES, INPUTS);
     m->in_t = take(a, INPUTS, EXAMPLES);
     m->d_in = take(a, EXAMPLES, INPUTS);
@@ -57,9 +57,9 @@ TEST(an_mlp_learns_a_grid_of_points) {
     nn_real loss = 0;
     for (uint32_t step = 0; step < 300; step++) {
         nn_sgd_prepare(m.tensors, MLP_TENSORS, 0.9f, (nn_rounding){0});
-        nn_ffn_forward(&m.pool, m.logits, NN_REPLACE, m.in_t, &m.layer);
-        loss = nn_cross_entropy(&m.pool, m.logits, m.losses, targets, 1.0f / EXAMPLES);
-        nn_ffn_backward(&m.pool, m.d_in, m.logits, m.in, &m.layer);
+        nn_fused_ffn_forward(&m.pool, m.logits, NN_REPLACE, m.in_t, &m.layer);
+        loss = nn_fused_cross_entropy(&m.pool, m.logits, m.losses, targets, 1.0f / EXAMPLES);
+        nn_fused_ffn_backward(&m.pool, m.d_in, m.logits, m.in, &m.layer);
         CHECK(nn_sgd_update(&m.pool, m.tensors, MLP_TENSORS, 0.1f, 0, (nn_rounding){0}) == 0);
         CHECK(step > 0 || loss > 1);
     }

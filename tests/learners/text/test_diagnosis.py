@@ -5,7 +5,7 @@ import re
 import shutil
 
 BUGS = {
-    "attention.c": ("- expected) * scale", "- expected) * scale * 0.9f"),
+    "fused/fused_attention.c": ("- expected) * scale", "- expected) * scale * 0.9f"),
     "kernels_blocked.c": ("for (; i < n; i++) sum = nn_madd(row[i], x[i], sum);", ""),
 }
 

@@ -3,7 +3,7 @@
 #ifndef TEXT_MODEL_H
 #define TEXT_MODEL_H
 
-#include "nn/layers.h"
+#include "nn/fused/layers.h"
 #include "tensors.h"
 
 /* A step's cost is counted separately for each of these layers. */
@@ -21,12 +21,12 @@ typedef enum {
 
 /* A block has its weights, and the activations of one sequence that the backward pass needs. */
 typedef struct {
-    nn_layernorm ln1;
+    nn_fused_layernorm ln1;
     const nn_tensor *wqkv;
-    nn_attention attention;
+    nn_fused_attention attention;
     const nn_tensor *wo;
-    nn_layernorm ln2;
-    nn_ffn ffn;
+    nn_fused_layernorm ln2;
+    nn_fused_ffn ffn;
 } block;
 
 /* All blocks use these buffers in turn. placement.c says which of them share memory. */
@@ -35,7 +35,7 @@ typedef struct {
     nn_matrix h_t;    /* (D, T) the next matmul's input, in the forward pass */
     nn_matrix h, d_h; /* (T, D) that input and its gradient, in the backward pass */
     nn_matrix branch; /* (T, D) a branch's output, then its gradient; only with dropout */
-    nn_qkv d_qkv;
+    nn_fused_qkv d_qkv;
     nn_matrix d_scores; /* (H T, T) */
     nn_matrix logits;   /* (T, V), then their gradient */
     nn_real *losses;    /* (T) */
@@ -48,7 +48,7 @@ struct engine {
 
     nn_tensor *tensors; /* tensor_count() tensors, in order */
     block *blocks;
-    nn_layernorm ln3;
+    nn_fused_layernorm ln3;
     workspace work;
     struct int8_model *int8; /* An int8 model has this in place of the four members above. */
 

@@ -7,12 +7,12 @@ static bool drops(const engine *e, const sequence *s) {
     return s->training && e->config.dropout > 0;
 }
 
-static nn_dropout dropout_at(const engine *e, const sequence *s, dropout_site site,
-                             uint32_t number) {
-    if (!drops(e, s)) return (nn_dropout){0};
+static nn_fused_dropout dropout_at(const engine *e, const sequence *s, dropout_site site,
+                                   uint32_t number) {
+    if (!drops(e, s)) return (nn_fused_dropout){0};
     uint32_t sites = 1 + 3 * layer_count(&e->config);
-    return nn_dropout_of(e->config.dropout,
-                         nn_draw(s->dropout_key, sites * s->number + 3 * number + site));
+    return nn_fused_dropout_of(e->config.dropout,
+                               nn_draw(s->dropout_key, sites * s->number + 3 * number + site));
 }
 
 static void probe_activation(engine *e, const sequence *s, uint32_t number, nn_matrix m) {
@@ -23,10 +23,10 @@ static void probe_activation(engine *e, const sequence *s, uint32_t number, nn_m
 
 static void embed(engine *e, const sequence *s, nn_matrix out) {
     nn_thread_pool *pool = pool_for(e, LAYER_EMBEDDING);
-    nn_embedding_forward(pool, out, s->tokens, tensor_of(e, EMBEDDING, 0),
-                         tensor_of(e, POSITION, 0));
+    nn_fused_embedding_forward(pool, out, s->tokens, tensor_of(e, EMBEDDING, 0),
+                               tensor_of(e, POSITION, 0));
     if (drops(e, s))
-        nn_dropout_forward(pool, out, NN_REPLACE, out, dropout_at(e, s, DROP_EMBEDDING, 0));
+        nn_fused_dropout_forward(pool, out, NN_REPLACE, out, dropout_at(e, s, DROP_EMBEDDING, 0));
 }
 
 static void block_forward(engine *e, const sequence *s, uint32_t number) {
@@ -37,18 +37,19 @@ static void block_forward(engine *e, const sequence *s, uint32_t number) {
     nn_write_mode mode = drops(e, s) ? NN_REPLACE : NN_ADD;
     b->attention.drop = dropout_at(e, s, DROP_WEIGHTS, number);
 
-    nn_layernorm_forward(pool_for(e, LAYER_LAYERNORM), m->h_t, m->x, &b->ln1);
-    nn_qkv_forward(pool_for(e, LAYER_QKV), &b->attention.in, m->h_t, b->wqkv);
-    nn_attention_forward(pool_for(e, LAYER_ATTENTION), m->h_t, &b->attention);
-    nn_linear_forward(pool_for(e, LAYER_PROJECTION), out, mode, m->h_t, b->wo);
+    nn_fused_layernorm_forward(pool_for(e, LAYER_LAYERNORM), m->h_t, m->x, &b->ln1);
+    nn_fused_qkv_forward(pool_for(e, LAYER_QKV), &b->attention.in, m->h_t, b->wqkv);
+    nn_fused_attention_forward(pool_for(e, LAYER_ATTENTION), m->h_t, &b->attention);
+    nn_fused_linear_forward(pool_for(e, LAYER_PROJECTION), out, mode, m->h_t, b->wo);
     if (drops(e, s))
-        nn_dropout_forward(&e->pool, m->x, NN_ADD, out, dropout_at(e, s, DROP_PROJECTION, number));
+        nn_fused_dropout_forward(&e->pool, m->x, NN_ADD, out,
+                                 dropout_at(e, s, DROP_PROJECTION, number));
     probe_activation(e, s, after_attention(number), m->x);
 
-    nn_layernorm_forward(pool_for(e, LAYER_LAYERNORM), m->h_t, m->x, &b->ln2);
-    nn_ffn_forward(pool_for(e, LAYER_FFN), out, mode, m->h_t, &b->ffn);
+    nn_fused_layernorm_forward(pool_for(e, LAYER_LAYERNORM), m->h_t, m->x, &b->ln2);
+    nn_fused_ffn_forward(pool_for(e, LAYER_FFN), out, mode, m->h_t, &b->ffn);
     if (drops(e, s))
-        nn_dropout_forward(&e->pool, m->x, NN_ADD, out, dropout_at(e, s, DROP_FFN, number));
+        nn_fused_dropout_forward(&e->pool, m->x, NN_ADD, out, dropout_at(e, s, DROP_FFN, number));
     probe_activation(e, s, after_ffn(number), m->x);
 }
 
@@ -57,27 +58,27 @@ static void block_backward(engine *e, const sequence *s, uint32_t number) {
     const block *b = &e->blocks[number];
     nn_matrix d_out = drops(e, s) ? m->branch : m->d_x;
 
-    nn_layernorm_recompute(pool_for(e, LAYER_LAYERNORM), m->h, NULL, &b->ln2);
+    nn_fused_layernorm_recompute(pool_for(e, LAYER_LAYERNORM), m->h, NULL, &b->ln2);
     if (drops(e, s))
-        nn_dropout_backward(pool_for(e, LAYER_FFN), d_out, m->d_x,
-                            dropout_at(e, s, DROP_FFN, number));
-    nn_ffn_backward(pool_for(e, LAYER_FFN), m->d_h, d_out, m->h, &b->ffn);
-    nn_layernorm_backward(pool_for(e, LAYER_LAYERNORM), m->d_x, NN_ADD, m->d_h, &b->ln2);
+        nn_fused_dropout_backward(pool_for(e, LAYER_FFN), d_out, m->d_x,
+                                  dropout_at(e, s, DROP_FFN, number));
+    nn_fused_ffn_backward(pool_for(e, LAYER_FFN), m->d_h, d_out, m->h, &b->ffn);
+    nn_fused_layernorm_backward(pool_for(e, LAYER_LAYERNORM), m->d_x, NN_ADD, m->d_h, &b->ln2);
 
-    nn_attention_recompute(pool_for(e, LAYER_ATTENTION), m->h, &b->attention);
+    nn_fused_attention_recompute(pool_for(e, LAYER_ATTENTION), m->h, &b->attention);
     if (drops(e, s))
-        nn_dropout_backward(pool_for(e, LAYER_PROJECTION), d_out, m->d_x,
-                            dropout_at(e, s, DROP_PROJECTION, number));
-    nn_linear_backward(pool_for(e, LAYER_PROJECTION), m->d_h, d_out, m->h, b->wo);
-    nn_attention_backward(pool_for(e, LAYER_ATTENTION), &m->d_qkv, m->d_scores, m->d_h,
-                          &b->attention);
+        nn_fused_dropout_backward(pool_for(e, LAYER_PROJECTION), d_out, m->d_x,
+                                  dropout_at(e, s, DROP_PROJECTION, number));
+    nn_fused_linear_backward(pool_for(e, LAYER_PROJECTION), m->d_h, d_out, m->h, b->wo);
+    nn_fused_attention_backward(pool_for(e, LAYER_ATTENTION), &m->d_qkv, m->d_scores, m->d_h,
+                                &b->attention);
 
     /* The first block did not keep LN1's input. */
     const nn_matrix *ln1_in = number == 0 ? &b->ln1.normed : NULL;
     if (ln1_in) embed(e, s, *ln1_in);
-    nn_layernorm_recompute(pool_for(e, LAYER_LAYERNORM), m->h, ln1_in, &b->ln1);
-    nn_qkv_backward(pool_for(e, LAYER_QKV), m->d_h, &m->d_qkv, m->h, b->wqkv);
-    nn_layernorm_backward(pool_for(e, LAYER_LAYERNORM), m->d_x, NN_ADD, m->d_h, &b->ln1);
+    nn_fused_layernorm_recompute(pool_for(e, LAYER_LAYERNORM), m->h, ln1_in, &b->ln1);
+    nn_fused_qkv_backward(pool_for(e, LAYER_QKV), m->d_h, &m->d_qkv, m->h, b->wqkv);
+    nn_fused_layernorm_backward(pool_for(e, LAYER_LAYERNORM), m->d_x, NN_ADD, m->d_h, &b->ln1);
 }
 
 void text_pass_forward(engine *e, const sequence *s) {
@@ -86,28 +87,29 @@ void text_pass_forward(engine *e, const sequence *s) {
     probe_activation(e, s, 0, m->x);
     for (uint32_t number = 0; number < layer_count(&e->config); number++)
         block_forward(e, s, number);
-    nn_layernorm_forward(pool_for(e, LAYER_LAYERNORM), m->h_t, m->x, &e->ln3);
-    nn_linear_forward(pool_for(e, LAYER_HEAD), m->logits, NN_REPLACE, m->h_t,
-                      tensor_of(e, EMBEDDING, 0));
+    nn_fused_layernorm_forward(pool_for(e, LAYER_LAYERNORM), m->h_t, m->x, &e->ln3);
+    nn_fused_linear_forward(pool_for(e, LAYER_HEAD), m->logits, NN_REPLACE, m->h_t,
+                            tensor_of(e, EMBEDDING, 0));
     probe_activation(e, s, activation_count(&e->config) - 1, m->logits);
 }
 
 nn_real text_pass_loss(engine *e, const sequence *s, uint32_t batch) {
     nn_real scale = 1 / (nn_real)(e->config.context * batch);
-    return nn_cross_entropy(pool_for(e, LAYER_HEAD), e->work.logits, e->work.losses, s->tokens + 1,
-                            scale);
+    return nn_fused_cross_entropy(pool_for(e, LAYER_HEAD), e->work.logits, e->work.losses,
+                                  s->tokens + 1, scale);
 }
 
 void text_pass_backward(engine *e, const sequence *s) {
     const workspace *m = &e->work;
     const nn_tensor *embedding = tensor_of(e, EMBEDDING, 0);
-    nn_layernorm_recompute(pool_for(e, LAYER_LAYERNORM), m->h, NULL, &e->ln3);
-    nn_linear_backward(pool_for(e, LAYER_HEAD), m->d_h, m->logits, m->h, embedding);
+    nn_fused_layernorm_recompute(pool_for(e, LAYER_LAYERNORM), m->h, NULL, &e->ln3);
+    nn_fused_linear_backward(pool_for(e, LAYER_HEAD), m->d_h, m->logits, m->h, embedding);
     /* No residual connection bypasses LN3, so d_x starts here. */
-    nn_layernorm_backward(pool_for(e, LAYER_LAYERNORM), m->d_x, NN_REPLACE, m->d_h, &e->ln3);
+    nn_fused_layernorm_backward(pool_for(e, LAYER_LAYERNORM), m->d_x, NN_REPLACE, m->d_h, &e->ln3);
     for (uint32_t number = layer_count(&e->config); number-- > 0;) block_backward(e, s, number);
 
     nn_thread_pool *pool = pool_for(e, LAYER_EMBEDDING);
-    if (drops(e, s)) nn_dropout_backward(pool, m->d_x, m->d_x, dropout_at(e, s, DROP_EMBEDDING, 0));
-    nn_embedding_backward(pool, m->d_x, s->tokens, embedding, tensor_of(e, POSITION, 0));
+    if (drops(e, s))
+        nn_fused_dropout_backward(pool, m->d_x, m->d_x, dropout_at(e, s, DROP_EMBEDDING, 0));
+    nn_fused_embedding_backward(pool, m->d_x, s->tokens, embedding, tensor_of(e, POSITION, 0));
 }

@@ -133,7 +133,7 @@ static void mix(const place *p, unsigned array, uint32_t t, float *coefficients,
     out.scales[t] = nn_row_pack(k, out.at + t * p->length, &s->rows[0], -127);
 }
 
-static void attend(const place *p, const nn_dropout *drop) {
+static void attend(const place *p, const nn_fused_dropout *drop) {
     const nn_int8_kernel_set *k = p->kernels;
     float multiplier = nn_fine_rsqrt((float)p->head_size) * NN_LOG2_OF_E, top;
     clear_coefficients(p);
@@ -216,7 +216,7 @@ static void take_sequences(nn_worker *w, const void *given, nn_span sequences,
     const operands *o = given;
     for (uint32_t b = sequences.first; b < nn_end_of(sequences); b++) {
         place p = place_of(w, o->batch, o->layer, views, b);
-        nn_dropout drop = nn_dropout_for(&o->layer->drop, b);
+        nn_fused_dropout drop = nn_fused_dropout_for(&o->layer->drop, b);
         if (o->backward) {
             backward_queries(&p, (float)drop.scale);
             backward_keys_and_values(&p, (float)drop.scale);

@@ -2,7 +2,7 @@
 #include "layers.h"
 
 /* nn_draw_uniform() is a draw's top 24 bits, so the rate is rounded up to as many. */
-uint32_t nn_find_dropped(nn_worker *w, const uint16_t **indices, const nn_dropout *d,
+uint32_t nn_find_dropped(nn_worker *w, const uint16_t **indices, const nn_fused_dropout *d,
                          uint32_t first, uint32_t n) {
     float rate = d->rate * 0x1p24f;
     int32_t whole = (int32_t)rate;
@@ -17,7 +17,7 @@ uint32_t nn_find_dropped(nn_worker *w, const uint16_t **indices, const nn_dropou
 /* This multiplies by a mask of ones and zeros, as nn_row_multiply() would. */
 void nn_drop_row(nn_worker *w, nn_row16 *row, const nn_int8_batch *batch,
                  const nn_batch_dropout *drop, uint32_t t, uint32_t columns) {
-    nn_dropout d = nn_dropout_for(drop, t / batch->context);
+    nn_fused_dropout d = nn_fused_dropout_for(drop, t / batch->context);
     const uint16_t *dropped;
     int16_t *at = row->at;
     for (uint32_t i = nn_find_dropped(w, &dropped, &d, t % batch->context * columns, columns);

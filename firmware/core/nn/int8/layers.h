@@ -7,7 +7,7 @@
 #ifndef NN_INT8_LAYERS_H
 #define NN_INT8_LAYERS_H
 
-#include "nn/dropout.h"
+#include "nn/fused/dropout.h"
 #include "tensor.h"
 
 /* Returns the rows to allocate. A transpose reads whole strips, and may start at any sequence. */
@@ -29,8 +29,8 @@ typedef struct {
     uint32_t key, first, step;
 } nn_batch_dropout;
 
-static inline nn_dropout nn_dropout_for(const nn_batch_dropout *d, uint32_t sequence) {
-    return nn_dropout_of(d->rate, nn_draw(d->key, d->first + sequence * d->step));
+static inline nn_fused_dropout nn_fused_dropout_for(const nn_batch_dropout *d, uint32_t sequence) {
+    return nn_fused_dropout_of(d->rate, nn_draw(d->key, d->first + sequence * d->step));
 }
 
 /* This is the transpose of an nn_matrix8, of shape (columns, nn_in_lanes(N)). A weight's gradient
@@ -41,7 +41,7 @@ typedef nn_matrix8 nn_transposed8;
 
 /* Lists which of the n elements from index `first` are dropped, in the worker's last spare row.
  * Returns how many there are. */
-uint32_t nn_find_dropped(nn_worker *w, const uint16_t **indices, const nn_dropout *d,
+uint32_t nn_find_dropped(nn_worker *w, const uint16_t **indices, const nn_fused_dropout *d,
                          uint32_t first, uint32_t n);
 
 /* Applies dropout to token t's row of `columns` values. Overwrites the worker's last spare row. */

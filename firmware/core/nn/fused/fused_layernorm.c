@@ -1,10 +1,10 @@
 #include "layers.h"
-#include "matmul.h"
+#include "nn/matmul.h"
 
 #define EPSILON NN_REAL(1e-5)
 
 typedef struct {
-    const nn_layernorm *ln;
+    const nn_fused_layernorm *ln;
     nn_matrix out, in; /* the output and input, or their gradients */
     nn_write_mode mode;
 } layernorm_operands;
@@ -39,7 +39,7 @@ static void run(nn_thread_pool *pool, const layernorm_operands *o, nn_tile_work 
 }
 
 /* in (T, D) -> normed (T, D), rstd (T) */
-static void normalise(nn_worker *w, const nn_layernorm *ln, nn_matrix in) {
+static void normalise(nn_worker *w, const nn_fused_layernorm *ln, nn_matrix in) {
     uint32_t width = in.columns;
     nn_real per_column = 1 / (nn_real)width, *centred = w->pairs;
     nn_span mine = nn_partition(w, in.rows, 1);
@@ -69,8 +69,8 @@ static void output_columns(nn_worker *w, const void *operands, const nn_tile *ti
 }
 
 /* in (T, D) -> out_t (D, T) */
-void nn_layernorm_forward(nn_thread_pool *pool, nn_matrix out_t, nn_matrix in,
-                          const nn_layernorm *ln) {
+void nn_fused_layernorm_forward(nn_thread_pool *pool, nn_matrix out_t, nn_matrix in,
+                                const nn_fused_layernorm *ln) {
     run(pool, &(layernorm_operands){ln, out_t, in, NN_REPLACE}, load_gain_and_bias, output_columns,
         NULL);
 }
@@ -86,15 +86,15 @@ static void output_rows(nn_worker *w, const void *operands, const nn_tile *tile)
 }
 
 /* normed (T, D), or in (T, D) -> out (T, D) */
-void nn_layernorm_recompute(nn_thread_pool *pool, nn_matrix out, const nn_matrix *in,
-                            const nn_layernorm *ln) {
+void nn_fused_layernorm_recompute(nn_thread_pool *pool, nn_matrix out, const nn_matrix *in,
+                                  const nn_fused_layernorm *ln) {
     layernorm_operands o = {ln, out, in ? *in : (nn_matrix){0}, NN_REPLACE};
     run(pool, &o, load_gain_and_bias, output_rows, NULL);
 }
 
 static void weight_gradients(nn_worker *w, const void *operands, const nn_tile *tile) {
     const layernorm_operands *o = operands;
-    const nn_layernorm *ln = o->ln;
+    const nn_fused_layernorm *ln = o->ln;
     nn_matrix d_out = o->out;
     nn_span mine = nn_partition(w, d_out.columns, NN_LANES);
     nn_real *d_gain = gain_in(tile) + mine.first, *d_bias = bias_in(tile) + mine.first;
@@ -107,7 +107,7 @@ static void weight_gradients(nn_worker *w, const void *operands, const nn_tile *
 /* With d = d_out * gain, d_in = rstd (d - mean(d) - normed mean(d normed)). */
 static void input_gradient(nn_worker *w, const void *operands, const nn_tile *tile) {
     const layernorm_operands *o = operands;
-    const nn_layernorm *ln = o->ln;
+    const nn_fused_layernorm *ln = o->ln;
     nn_matrix d_out = o->out, d_in = o->in;
     uint32_t width = d_out.columns;
     nn_real per_column = 1 / (nn_real)width;
@@ -126,8 +126,8 @@ static void input_gradient(nn_worker *w, const void *operands, const nn_tile *ti
 }
 
 /* d_out (T, D) -> the gradients of the gain and the bias, and d_in (T, D) */
-void nn_layernorm_backward(nn_thread_pool *pool, nn_matrix d_in, nn_write_mode mode,
-                           nn_matrix d_out, const nn_layernorm *ln) {
+void nn_fused_layernorm_backward(nn_thread_pool *pool, nn_matrix d_in, nn_write_mode mode,
+                                 nn_matrix d_out, const nn_fused_layernorm *ln) {
     layernorm_operands o = {ln, d_out, d_in, mode};
     run(pool, &o, NULL, weight_gradients, store_gradients);
     run(pool, &o, nn_load_weights, input_gradient, NULL);

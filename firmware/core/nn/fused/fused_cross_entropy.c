@@ -1,5 +1,5 @@
 #include "layers.h"
-#include "pipeline.h"
+#include "nn/pipeline.h"
 
 typedef struct {
     nn_matrix logits;
@@ -22,8 +22,8 @@ static void row_losses(nn_worker *w, const void *operands) {
 }
 
 /* logits (T, V), targets (T) -> the mean loss, and d_logits (T, V) in place */
-nn_real nn_cross_entropy(nn_thread_pool *pool, nn_matrix logits, nn_real *losses,
-                         const uint8_t *targets, nn_real scale) {
+nn_real nn_fused_cross_entropy(nn_thread_pool *pool, nn_matrix logits, nn_real *losses,
+                               const uint8_t *targets, nn_real scale) {
     /* The targets are usually in PSRAM, where worker 1 may not read them. */
     for (uint32_t t = 0; t < logits.rows; t++) losses[t] = targets[t];
     nn_run_section(pool, row_losses, &(loss_operands){logits, losses, scale},

@@ -1,23 +1,23 @@
 /* This is causal attention: row t sees rows 0..t, and no other score is ever computed. Later rows
  * cost more, so the workers take alternate rows. */
 #include "layers.h"
-#include "matmul.h"
+#include "nn/matmul.h"
 
 /* This is one head's part of each operand. In shapes, S = D / H. */
 typedef struct {
-    nn_matrix q, k, v;      /* (T, S) */
-    nn_matrix weights;      /* (T, T) */
-    nn_span rows;           /* its rows among the weights of all heads */
-    nn_span columns;        /* its columns of q, k and v */
-    nn_real scale;          /* the factor on the scores */
-    const nn_dropout *drop; /* NULL if there is none */
+    nn_matrix q, k, v;            /* (T, S) */
+    nn_matrix weights;            /* (T, T) */
+    nn_span rows;                 /* its rows among the weights of all heads */
+    nn_span columns;              /* its columns of q, k and v */
+    nn_real scale;                /* the factor on the scores */
+    const nn_fused_dropout *drop; /* NULL if there is none */
 } head;
 
 typedef struct attention_operands {
     void (*work)(nn_worker *w, const head *h, const struct attention_operands *o);
-    const nn_attention *a;
+    const nn_fused_attention *a;
     nn_matrix out; /* the output, or its gradient */
-    const nn_qkv *d_in;
+    const nn_fused_qkv *d_in;
     nn_matrix d_scores;
     uint32_t first; /* the first row that the forward pass computes */
 } attention_operands;
@@ -32,7 +32,7 @@ static nn_matrix rows_of(nn_matrix m, nn_span rows) {
 
 static void each_head(nn_worker *w, const void *operands) {
     const attention_operands *o = operands;
-    const nn_attention *a = o->a;
+    const nn_fused_attention *a = o->a;
     uint32_t length = a->in.q.rows, size = a->in.q.columns / a->heads;
     /* The fast kernels need each head to start on a 16-byte boundary. */
     const nn_kernel_set *usual = w->kernels;
@@ -51,7 +51,7 @@ static void each_head(nn_worker *w, const void *operands) {
 }
 
 static void run_heads(nn_thread_pool *pool, const attention_operands *o) {
-    nn_qkv in = o->a->in, d_in = o->d_in ? *o->d_in : in;
+    nn_fused_qkv in = o->a->in, d_in = o->d_in ? *o->d_in : in;
     nn_run_section(pool, each_head, o,
                    &(nn_activations){{in.q.at, in.k.at, in.v.at, d_in.q.at, d_in.k.at, d_in.v.at,
                                       o->a->weights.at, o->d_scores.at, o->out.at}});
@@ -81,14 +81,16 @@ static uint32_t list_later(nn_worker *w, nn_matrix factors, nn_matrix rows, uint
 static void drop_earlier(nn_worker *w, const head *h, uint32_t t) {
     if (!h->drop) return;
     uint32_t first = (h->rows.first + t) * h->rows.count;
-    for (uint32_t s = 0; s <= t; s++) w->terms[s].factor *= nn_dropout_mask(h->drop, first + s);
+    for (uint32_t s = 0; s <= t; s++)
+        w->terms[s].factor *= nn_fused_dropout_mask(h->drop, first + s);
 }
 
 /* Masks the terms that stand for the weights [s..T)[s]. */
 static void drop_later(nn_worker *w, const head *h, uint32_t s) {
     if (!h->drop) return;
     for (uint32_t t = s; t < h->rows.count; t++)
-        w->terms[t - s].factor *= nn_dropout_mask(h->drop, (h->rows.first + t) * h->rows.count + s);
+        w->terms[t - s].factor *=
+            nn_fused_dropout_mask(h->drop, (h->rows.first + t) * h->rows.count + s);
 }
 
 /* out (S) = the sum over s <= t of weights[t][s] v[s] */
@@ -113,13 +115,14 @@ static void output_columns(nn_worker *w, const head *h, const attention_operands
 }
 
 /* q, k, v (T, D) -> weights (H T, T), out_t (D, T) */
-void nn_attention_forward_from(nn_thread_pool *pool, nn_matrix out_t, const nn_attention *a,
-                               uint32_t first) {
+void nn_fused_attention_forward_from(nn_thread_pool *pool, nn_matrix out_t,
+                                     const nn_fused_attention *a, uint32_t first) {
     run_heads(pool, &(attention_operands){output_columns, a, out_t, .first = first});
 }
 
-void nn_attention_forward(nn_thread_pool *pool, nn_matrix out_t, const nn_attention *a) {
-    nn_attention_forward_from(pool, out_t, a, 0);
+void nn_fused_attention_forward(nn_thread_pool *pool, nn_matrix out_t,
+                                const nn_fused_attention *a) {
+    nn_fused_attention_forward_from(pool, out_t, a, 0);
 }
 
 static void output_rows(nn_worker *w, const head *h, const attention_operands *o) {
@@ -128,7 +131,8 @@ static void output_rows(nn_worker *w, const head *h, const attention_operands *o
 }
 
 /* weights (H T, T), v (T, D) -> out (T, D) */
-void nn_attention_recompute(nn_thread_pool *pool, nn_matrix out, const nn_attention *a) {
+void nn_fused_attention_recompute(nn_thread_pool *pool, nn_matrix out,
+                                  const nn_fused_attention *a) {
     run_heads(pool, &(attention_operands){output_rows, a, .out = out});
 }
 
@@ -167,8 +171,8 @@ static void key_and_value_gradients(nn_worker *w, const head *h, const attention
 }
 
 /* d_out (T, D) -> d_q, d_k, d_v (T, D) */
-void nn_attention_backward(nn_thread_pool *pool, const nn_qkv *d_in, nn_matrix d_scores,
-                           nn_matrix d_out, const nn_attention *a) {
+void nn_fused_attention_backward(nn_thread_pool *pool, const nn_fused_qkv *d_in, nn_matrix d_scores,
+                                 nn_matrix d_out, const nn_fused_attention *a) {
     attention_operands o = {query_gradients, a, d_out, d_in, d_scores, 0};
     run_heads(pool, &o);
     o.work = key_and_value_gradients;

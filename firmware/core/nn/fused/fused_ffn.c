@@ -1,10 +1,10 @@
 /* Half of the ReLU's outputs or more are zero, and every matmul but the first skips them. That is
  * why w2 is stored transposed: a hidden unit that is off skips a whole row of each matrix. */
 #include "layers.h"
-#include "matmul.h"
+#include "nn/matmul.h"
 
 typedef struct {
-    const nn_ffn *f;
+    const nn_fused_ffn *f;
     nn_matrix out, in, d_in; /* In the backward pass, `out` is the output's gradient. */
     nn_write_mode mode;
 } ffn_operands;
@@ -78,8 +78,8 @@ static void add_b2(nn_worker *w, const void *operands, const nn_tile *tile) {
 }
 
 /* in_t (D, T) -> out (T, N) */
-void nn_ffn_forward(nn_thread_pool *pool, nn_matrix out, nn_write_mode mode, nn_matrix in_t,
-                    const nn_ffn *f) {
+void nn_fused_ffn_forward(nn_thread_pool *pool, nn_matrix out, nn_write_mode mode, nn_matrix in_t,
+                          const nn_fused_ffn *f) {
     ffn_operands o = {f, out, in_t, .mode = mode};
     nn_pipeline pipeline = pipeline_of(&o, f->w1, NN_WRITE);
     pipeline.load = (nn_stage){load_w1_and_b1, nn_load_cycles(f->w1)};
@@ -131,7 +131,7 @@ static void unit_gradients(nn_worker *w, const void *operands, const nn_tile *ti
 }
 
 static void store_unit_gradients(nn_worker *w, const void *operands, const nn_tile *tile) {
-    const nn_ffn *f = ((const ffn_operands *)operands)->f;
+    const nn_fused_ffn *f = ((const ffn_operands *)operands)->f;
     for (uint32_t row = 0; row < tile->rows.count; row++) {
         uint32_t unit = tile->rows.first + row;
         nn_add_gradient(w, f->w1, unit, nn_all_columns(f->w1), nn_row_of(tile->values, row));
@@ -147,8 +147,8 @@ static void b2_gradient(nn_worker *w, const void *operands, const nn_tile *tile)
 }
 
 /* d_out (T, N), in (T, D) -> the gradients of w1, b1, w2 and b2, and d_in (T, D) */
-void nn_ffn_backward(nn_thread_pool *pool, nn_matrix d_in, nn_matrix d_out, nn_matrix in,
-                     const nn_ffn *f) {
+void nn_fused_ffn_backward(nn_thread_pool *pool, nn_matrix d_in, nn_matrix d_out, nn_matrix in,
+                           const nn_fused_ffn *f) {
     ffn_operands o = {f, d_out, in, d_in, NN_REPLACE};
     nn_pipeline pipeline = pipeline_of(&o, f->w2, NN_READ_WRITE);
     pipeline.load = (nn_stage){nn_load_weights, nn_load_cycles(f->w2)};

@@ -1,6 +1,6 @@
 /* This layer does little but move rows to and from PSRAM, so worker 0 runs it alone. */
 #include "layers.h"
-#include "matmul.h"
+#include "nn/matmul.h"
 
 typedef struct {
     nn_matrix out; /* the output, or its gradient */
@@ -21,8 +21,8 @@ static void look_up(nn_worker *w, const void *operands) {
 }
 
 /* ids (T) -> out (T, D) */
-void nn_embedding_forward(nn_thread_pool *pool, nn_matrix out, const uint8_t *ids,
-                          const nn_tensor *table, const nn_tensor *positions) {
+void nn_fused_embedding_forward(nn_thread_pool *pool, nn_matrix out, const uint8_t *ids,
+                                const nn_tensor *table, const nn_tensor *positions) {
     nn_pool_run_once(pool, look_up, &(embedding_operands){out, ids, table, positions});
 }
 
@@ -44,7 +44,7 @@ static void scatter(nn_worker *w, const void *operands) {
 }
 
 /* d_out (T, D), and a tied table's waiting gradient (V, D) -> the gradients of both tables */
-void nn_embedding_backward(nn_thread_pool *pool, nn_matrix d_out, const uint8_t *ids,
-                           const nn_tensor *table, const nn_tensor *positions) {
+void nn_fused_embedding_backward(nn_thread_pool *pool, nn_matrix d_out, const uint8_t *ids,
+                                 const nn_tensor *table, const nn_tensor *positions) {
     nn_pool_run_once(pool, scatter, &(embedding_operands){d_out, ids, table, positions});
 }

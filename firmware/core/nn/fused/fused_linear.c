@@ -1,5 +1,5 @@
 #include "layers.h"
-#include "matmul.h"
+#include "nn/matmul.h"
 
 /* These are the operands of `count` layers with one input, which run in the same pipelines. */
 typedef struct {
@@ -81,27 +81,27 @@ static void backward(nn_thread_pool *pool, const linear_operands *o) {
 }
 
 /* in_t (D, T) -> out (T, N) */
-void nn_linear_forward(nn_thread_pool *pool, nn_matrix out, nn_write_mode mode, nn_matrix in_t,
-                       const nn_tensor *weights) {
+void nn_fused_linear_forward(nn_thread_pool *pool, nn_matrix out, nn_write_mode mode,
+                             nn_matrix in_t, const nn_tensor *weights) {
     forward(pool, &(linear_operands){1, weights, {out}, .in = in_t, .mode = mode});
 }
 
 /* d_out (T, N), in (T, D) -> the gradient of the weights (N, D), and d_in (T, D) */
-void nn_linear_backward(nn_thread_pool *pool, nn_matrix d_in, nn_matrix d_out, nn_matrix in,
-                        const nn_tensor *weights) {
+void nn_fused_linear_backward(nn_thread_pool *pool, nn_matrix d_in, nn_matrix d_out, nn_matrix in,
+                              const nn_tensor *weights) {
     backward(pool, &(linear_operands){1, weights, {d_out}, .in = in, .d_in = d_in});
 }
 
 /* in_t (D, T) -> q, k, v (T, D) */
-void nn_qkv_forward(nn_thread_pool *pool, const nn_qkv *out, nn_matrix in_t,
-                    const nn_tensor weights[3]) {
+void nn_fused_qkv_forward(nn_thread_pool *pool, const nn_fused_qkv *out, nn_matrix in_t,
+                          const nn_tensor weights[3]) {
     linear_operands o = {3, weights, {out->q, out->k, out->v}, .in = in_t, .mode = NN_REPLACE};
     forward(pool, &o);
 }
 
 /* d_q, d_k, d_v, in (T, D) -> the gradients of Wq, Wk and Wv, and d_in (T, D) */
-void nn_qkv_backward(nn_thread_pool *pool, nn_matrix d_in, const nn_qkv *d_out, nn_matrix in,
-                     const nn_tensor weights[3]) {
+void nn_fused_qkv_backward(nn_thread_pool *pool, nn_matrix d_in, const nn_fused_qkv *d_out,
+                           nn_matrix in, const nn_tensor weights[3]) {
     linear_operands o = {3, weights, {d_out->q, d_out->k, d_out->v}, .in = in, .d_in = d_in};
     backward(pool, &o);
 }
