@@ -118,6 +118,23 @@ typedef struct {
     uint32_t length;
 } hil_caption;
 
+/* ---- What a model takes and gives, for a learner that predicts and can be taught ---- */
+
+typedef enum {
+    HIL_CLASS_LABEL,   /* one int32_t below `outputs`; the largest output is the predicted class */
+    HIL_BINARY_LABELS, /* a float from 0 to 1 for each output, which is a logit */
+    HIL_REAL_LABELS,   /* a float for each output, which estimates it */
+} hil_label_kind;
+
+/* An example starts with its input and ends with its label. */
+typedef struct {
+    uint32_t inputs;       /* the number of elements in one input */
+    hil_dtype input_dtype; /* HIL_FLOAT32, or a type of integer */
+    uint32_t input_ids;    /* if not 0, the inputs are int32_t ids, which must be below this */
+    uint32_t outputs;      /* the number of floats in one prediction */
+    hil_label_kind label;
+} hil_signature;
+
 /* An app that trains nothing needs to set only `name`, `commands` and, optionally, `boot`. */
 typedef struct {
     const char *name;
@@ -161,6 +178,14 @@ typedef struct {
     void (*caption)(const hil_job *job, hil_caption *caption);
     const hil_command *commands; /* its own commands, which may override the library's */
     const hil_old_format *old_format;
+
+    /* ---- Optional, for hil/teach.h ---- */
+
+    /* Computes the outputs for one input, which may lie in PSRAM or in mapped flash. The result may
+     * depend only on the input and the HIL_WEIGHTS array, and the state must not change. */
+    void (*predict)(const hil_job *job, const void *input, float *outputs);
+    hil_signature signature;
+    uint32_t max_examples; /* how many taught examples the board keeps; 0 means 256 */
 } hil_learner;
 
 /* ---- Functions for `layout`. That callback runs more than once, so it must only declare buffers.
