@@ -4,13 +4,20 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#define HUGE_PAGE_BYTES (2u << 20)
+
 static uint8_t *psram;
 static int protection = PROT_READ | PROT_WRITE;
 static volatile unsigned seen, watched, forbidden;
 
 uint8_t *machine_psram(void) {
-    psram = mmap(NULL, MACHINE_PSRAM_BYTES, protection, MAP_PRIVATE | MAP_ANON, -1, 0);
+    size_t bytes = MACHINE_PSRAM_BYTES + HUGE_PAGE_BYTES;
+    psram = mmap(NULL, bytes, protection, MAP_PRIVATE | MAP_ANON, -1, 0);
     if (psram == MAP_FAILED) abort();
+    psram += -(uintptr_t)psram % HUGE_PAGE_BYTES;
+#ifdef MADV_HUGEPAGE /* A change of protection takes time for each page. */
+    madvise(psram, MACHINE_PSRAM_BYTES, MADV_HUGEPAGE);
+#endif
     return psram;
 }
 

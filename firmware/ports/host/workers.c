@@ -8,15 +8,17 @@
 #define SPIN_MIN_NS 1000u
 #define SPIN_RETRY_EVERY 256u
 
-/* A parallel section that is checked against the PSRAM rule runs its workers in turn, which is
- * slow. Steps repeat the same sections, so only a model's first are checked, and then a sample. */
-#define FIRST_CHECKED_SECTIONS 2048u
+/* Parallel sections run in three ways, each for a stretch, and steps repeat the same sections.
+ * First they are checked against the PSRAM rule, for which the workers take turns. Then the workers
+ * run at once, so that races can happen. Then sections that are too short to be worth handing over
+ * run on one thread. A new model gets long stretches of the first two, and later only samples. */
+#define FIRST_SECTIONS 2048u
 #define SAMPLE_SECTIONS 256u
 #define SAMPLE_EVERY_SECTIONS 8191u
+#define LONG_PARTITION_NS 20000u
+#define SECTIONS_AFTER_A_LONG_ONE 4u
 
-/* On a busy computer, waking the other thread costs more than a short section's work. After this
- * many such sections in a row, one thread runs both workers until the next sample. */
-#define SHORT_SECTION_NS 50000u
+/* On a busy computer the other thread is slow to wake, so the workers do not overlap anyway. */
 #define MOST_SLOW_HANDOVERS 8u
 
 /* An event that one thread signals and the other waits for. */
@@ -90,44 +92,28 @@ static void serve_jobs(void) {
     }
 }
 
-static uint32_t sections_to_check, sections_to_skip, slow_handovers;
+/* The sections that remain of each stretch. A long section does not count against `at_once`. */
+static struct {
+    uint32_t checked, at_once, before_sample;
+} left = {.at_once = FIRST_SECTIONS, .before_sample = SAMPLE_EVERY_SECTIONS};
 
-static void check_next(uint32_t sections) {
-    if (!sections_to_check) psram_rule_assume_flushed(); /* Nothing was watching. */
-    sections_to_check = sections;
-    slow_handovers = 0;
+static void begin_stretches(uint32_t sections) {
+    if (!left.checked) psram_rule_assume_flushed(); /* Nothing was watching. */
+    left.checked = left.at_once = sections;
+    left.before_sample = SAMPLE_EVERY_SECTIONS;
 }
 
-void machine_psram_allocated(void) { check_next(FIRST_CHECKED_SECTIONS); }
+void machine_allocated(hil_heap heap) {
+    if (heap == HIL_PSRAM) begin_stretches(FIRST_SECTIONS);
+    left.at_once = FIRST_SECTIONS;
+}
 
 void machine_flush_psram(void) {
-    if (sections_to_check) psram_rule_assume_flushed();
+    if (left.checked) psram_rule_assume_flushed();
 }
 
-static void end_checked_section(void) {
-    psram_rule_after_section();
-    if (--sections_to_check) return;
-    machine_psram_watch(0, 0);
-    sections_to_skip = SAMPLE_EVERY_SECTIONS;
-}
-
-/* The board's clock moves on by the longer of the two partitions, as if they had run at once. */
-static void run_in_turn(void (*work)(void *context, unsigned worker), void *context) {
-    uint64_t start_ns = workers_clock_ns();
-    work(context, 0);
-    uint64_t first_ns = workers_clock_ns() - start_ns;
-    work(context, 1);
-    uint64_t second_ns = workers_clock_ns() - start_ns - first_ns;
-    offset_ns -= first_ns < second_ns ? first_ns : second_ns;
-}
-
-void port_parallel(void (*work)(void *context, unsigned worker), void *context) {
-    if (slow_handovers == MOST_SLOW_HANDOVERS) {
-        run_in_turn(work, context);
-        if (--sections_to_skip == 0) check_next(SAMPLE_SECTIONS);
-        return;
-    }
-    bool checked = sections_to_check > 0;
+/* Runs worker 1 on its own thread. Returns whether this thread had to sleep for it at the end. */
+static bool hand_over(hil_work *work, void *context, bool checked) {
     job.work = work;
     job.context = context;
     job.start_ns = workers_clock_ns();
@@ -140,14 +126,43 @@ void port_parallel(void (*work)(void *context, unsigned worker), void *context) 
     workers_set_clock_ns(job.start_ns);
     work(context, 0);
     uint64_t end_ns = workers_clock_ns();
-    if (checked) {
-        end_checked_section();
-    } else {
-        bool slow = wait_for(&finished) && job.end_ns - job.start_ns < SHORT_SECTION_NS;
-        slow_handovers = slow && sections_to_skip ? slow_handovers + 1 : 0;
-        if (sections_to_skip && --sections_to_skip == 0) check_next(SAMPLE_SECTIONS);
-    }
+    if (checked) psram_rule_after_section();
+    bool slept = !checked && wait_for(&finished);
     workers_set_clock_ns(end_ns > job.end_ns ? end_ns : job.end_ns);
+    return slept;
+}
+
+static void run_at_once(hil_work *work, void *context) {
+    static uint32_t slow_handovers;
+    bool slept = hand_over(work, context, false);
+    if (job.end_ns - job.start_ns >= LONG_PARTITION_NS) return;
+    slow_handovers = slept ? slow_handovers + 1 : 0;
+    left.at_once = slow_handovers < MOST_SLOW_HANDOVERS ? left.at_once - 1 : 0;
+}
+
+/* Runs both workers here, and takes the shorter partition off the board's clock, as if they had run
+ * at once. Reading a thread's CPU time costs as much as a short partition does, so those are timed
+ * by the wall clock. An interruption makes the first look long, or the second the longer. */
+static void run_in_turn(hil_work *work, void *context) {
+    uint64_t start_ns = host_time_ns(CLOCK_MONOTONIC);
+    work(context, 0);
+    uint64_t first_ns = host_time_ns(CLOCK_MONOTONIC) - start_ns;
+    bool is_long = first_ns >= LONG_PARTITION_NS;
+    start_ns = is_long ? workers_clock_ns() : start_ns + first_ns;
+    work(context, 1);
+    uint64_t second_ns = (is_long ? workers_clock_ns() : host_time_ns(CLOCK_MONOTONIC)) - start_ns;
+    offset_ns -= first_ns < second_ns ? first_ns : second_ns;
+    if (is_long) left.at_once = SECTIONS_AFTER_A_LONG_ONE;
+}
+
+void port_parallel(hil_work *work, void *context) {
+    if (left.checked) {
+        hand_over(work, context, true);
+        if (--left.checked == 0) machine_psram_watch(0, 0);
+        return;
+    }
+    (left.at_once ? run_at_once : run_in_turn)(work, context);
+    if (--left.before_sample == 0) begin_stretches(SAMPLE_SECTIONS);
 }
 
 void workers_start(void) {

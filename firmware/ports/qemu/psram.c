@@ -15,4 +15,4 @@ void machine_psram_watch(unsigned accesses, unsigned forbidden) {
 
 unsigned machine_psram_seen(void) { return cpu_cache.seen; }
 
-void machine_psram_allocated(void) {}
+void machine_allocated(hil_heap heap) { (void)heap; }

@@ -12,7 +12,7 @@
 /* The board's clock stands still while it idles, but esp_timer does not. */
 static uint64_t slept_us;
 
-int64_t esp_timer_get_time(void) { return (int64_t)(hil_port()->clock_us() + slept_us); }
+int64_t esp_timer_get_time(void) { return (int64_t)(port_since_boot_us() + slept_us); }
 
 uint32_t esp_log_timestamp(void) { return (uint32_t)(esp_timer_get_time() / 1000); }
 

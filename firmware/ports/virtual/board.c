@@ -7,6 +7,11 @@
 #define I2C_BYTE_US 23u /* nine clocks at 400 kHz */
 #define I2C_TIMEOUT_US 50000u
 
+/* The platform's clocks start where a real board's are after hours or weeks, so that code which
+ * cannot bear that fails at once. One has outgrown 32 bits, and both are about to wrap in them. */
+#define CLOCK_AT_BOOT_US ((UINT64_C(2) << 32) - 5000u)
+#define UPTIME_AT_BOOT_MS (UINT32_MAX - 2000u)
+
 board_settings board;
 static uint64_t delays_us;
 
@@ -65,7 +70,11 @@ static void identify(hil_identity *identity) {
 
 static void reboot(void) { machine_exit(EXIT_REBOOT); }
 
-static uint64_t clock_us(void) { return machine_work_us() * board.clock_scale + delays_us; }
+uint64_t port_since_boot_us(void) { return machine_work_us() * board.clock_scale + delays_us; }
+
+static uint64_t clock_us(void) { return CLOCK_AT_BOOT_US + port_since_boot_us(); }
+
+static uint32_t uptime_ms(void) { return UPTIME_AT_BOOT_MS + port_uptime_ms(); }
 
 static void feed_watchdog(void) {
     machine_keep_time();
@@ -89,7 +98,7 @@ const hil_platform *hil_port(void) {
         .identify = identify,
         .reboot = reboot,
         .clock_us = clock_us,
-        .uptime_ms = port_uptime_ms,
+        .uptime_ms = uptime_ms,
         .counter = port_counter,
         .feed_watchdog = feed_watchdog,
         .serial_read = port_serial_read,

@@ -125,7 +125,7 @@ void *port_alloc(hil_heap heap, size_t bytes) {
     uint32_t span = ((uint32_t)bytes + OVERHEAD + ALIGNMENT - 1) & ~(ALIGNMENT - 1);
     header *h = best_fit(heap, span);
     if (!h) return NULL;
-    if (heap == HIL_PSRAM) machine_psram_allocated();
+    machine_allocated(heap);
 
     if (h->span - span > OVERHEAD)
         set_header((header *)((uint8_t *)h + span), h->span - span, 0, false);

@@ -90,7 +90,7 @@ uint8_t *machine_psram(void); /* Call this once. The memory is aligned to a cach
 void machine_psram_watch(unsigned accesses, unsigned forbidden);
 unsigned machine_psram_seen(void); /* the accesses that were noted since that call */
 void machine_flush_psram(void);
-void machine_psram_allocated(void); /* A block was taken, so a new model may be about to run. */
+void machine_allocated(hil_heap heap); /* A block was taken, so a new model may be about to run. */
 
 _Noreturn void machine_abort(void);
 _Noreturn void machine_exit(enum board_exit why);

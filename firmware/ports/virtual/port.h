@@ -8,6 +8,7 @@
 void app_main(void);
 
 uint32_t port_uptime_ms(void);
+uint64_t port_since_boot_us(void); /* on the board's clock */
 uint32_t port_counter(void);
 size_t port_serial_read(uint8_t *bytes, size_t capacity, uint32_t wait_ms);
 void port_serial_write(const char *bytes, size_t length);
