@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -19,7 +20,11 @@ from hil.errors import BenchError
 from hil.results.progress import Log
 
 # An optimizer would merge and drop lines. The counters are atomic, because two workers share them.
-_FLAGS = ("--coverage", "-O0", "-fprofile-update=atomic")
+_FLAGS = (
+    "--coverage", "-O0", "-fprofile-update=atomic", "-ffunction-sections", "-fdata-sections",
+)  # fmt: skip
+# As on the chip, the linker drops whatever the program cannot reach.
+_LINK_FLAGS = ("--coverage", *(() if sys.platform == "darwin" else ("-Wl,--gc-sections",)))
 
 
 def build_instrumented(
@@ -48,6 +53,25 @@ def find_gcov() -> list[str]:
         f"--coverage needs {tool}, in the version of {toolchain.compiler[0]}, and it is not on "
         "PATH. Install it, or name another compiler in CC."
     )
+
+
+def linked_functions(elf: Path) -> set[tuple[str, str]]:
+    """Returns the base name of the source and the name of each function that the linker kept. The
+    source of a global function is not known, and is given as ""."""
+    from elftools.elf.elffile import ELFFile
+    from elftools.elf.sections import SymbolTableSection
+
+    found, source = set(), ""
+    with elf.open("rb") as file:
+        table = ELFFile(file).get_section_by_name(".symtab")
+        assert isinstance(table, SymbolTableSection)
+        for symbol in table.iter_symbols():
+            info = symbol["st_info"]
+            if info["type"] == "STT_FILE":
+                source = symbol.name
+            elif info["type"] == "STT_FUNC":
+                found.add((source if info["bind"] == "STB_LOCAL" else "", symbol.name))
+    return found
 
 
 class _InstrumentingToolchain:
@@ -84,7 +108,7 @@ class _InstrumentingToolchain:
         path = "".join(f"\\{byte:03o}" for byte in os.fsencode(self.counters))
         (tree / "folder.c").write_text(f'const char coverage_folder[] = "{path}";\n')
         self.compile(tree, "folder.c", tree / "folder.o")
-        linker = replace(self._host, compiler=(*self._host.compiler, "--coverage"))
+        linker = replace(self._host, compiler=(*self._host.compiler, *_LINK_FLAGS))
         linker.link(tree, [*objects, tree / "folder.o"], elf, payload)
 
 

@@ -16,6 +16,7 @@ from hil.report.store import RESULTS_NAME, load_results, results_json
 from hil.results.model import BoardResult, Case, Results
 
 COVERAGE_PAGE = "coverage.html"
+COVERAGE_COUNTS = "hil-coverage.json"  # in gcovr's format
 COVERAGE_TITLE = "Coverage of hil run"
 
 _POLL_S = 0.1
@@ -27,6 +28,7 @@ _OURS = {
     "summary.md": r"\A## \S+ (PASSED(, in part)?|FAILED|NO VERDICT)\n",
     "report.html": r"<title>(Passed(, in part)?|Failed|No verdict): hil ",
     COVERAGE_PAGE: f"<title>{COVERAGE_TITLE}",
+    COVERAGE_COUNTS: r'\A\{"gcovr/format_version"',
 }
 
 
@@ -54,8 +56,9 @@ def withdraw(out: Path, command: str, error: HilError) -> None:
     try:
         for name in ours:  # delete first, since on a full disk nothing can be written
             (out / name).unlink()
-        if _is_ours(out / COVERAGE_PAGE):
-            (out / COVERAGE_PAGE).unlink()
+        for name in (COVERAGE_PAGE, COVERAGE_COUNTS):
+            if _is_ours(out / name):
+                (out / name).unlink()
     except OSError as failure:
         raise UsageError(
             f"cannot replace {failure.filename}: {failure.strerror}, so it still holds an earlier "

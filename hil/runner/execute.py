@@ -76,7 +76,7 @@ def _execute(
     }  # fmt: skip
     results = results.model_copy(update=update)
     if counters and boards[0].build_id:
-        results = with_coverage(results, request, counters)
+        results = with_coverage(results, assignments[0], counters)
     elif usage is None and request.command == "run":
         results = judge_and_record(results, baselines)
     publish(results, request.out)
