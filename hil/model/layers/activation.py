@@ -1,0 +1,70 @@
+"""Functions that work on each element by itself."""
+
+from functools import partial
+
+import numpy as np
+
+from hil.model.graph import RULES, Call, Gradients, Graph, Layer, rule
+from hil.model.layers.strided import dense
+from hil.model.tensors import Buffer, Rows, UnsupportedError, Value
+
+_GRADIENT_FROM_OUTPUT = ("NN_RELU", "NN_CLAMP", "NN_TANH", "NN_SIGMOID", "NN_EXP")
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Activation(Layer):
+    c_type = "nn_activation"
+    is_fused = False  # If set, the layer before it does its forward pass, in the same buffer.
+
+    def forward(self) -> list[Call]:
+        arguments = (self, self.output, self.input)
+        call = Call("nn_activation_forward", arguments, in_place=(self.output, self.input))
+        return [] if self.is_fused else [call]
+
+    def backward(self, d_out: Buffer, gradients: Gradients) -> list[Call]:
+        kind = self.fields["kind"]
+        kept = self.output if kind in _GRADIENT_FROM_OUTPUT else self.input
+        d_in = d_out if self.is_fused else gradients.to_replace(self.input)
+        assert d_in
+        arguments = (self, d_in, d_out, None if kind == "NN_AFFINE" else kept)
+        return [Call("nn_activation_backward", arguments, in_place=(d_in, d_out))]
+
+
+def activation(graph: Graph, x: Value, *, kind: str, a: float = 0, b: float = 0) -> Value:
+    rows = Rows(x, row_rank=0)
+    fields = {"kind": kind, "size": rows.count, "a": float(a), "b": float(b)}
+    source = dense(graph, x, rows.positions[0])
+    return rows.result(graph.add(Activation([source], graph.buffer(rows.count), fields)).output)
+
+
+def affine(graph: Graph, x: Value, factor: float, offset: float = 0) -> Value:
+    if (factor, offset) == (1, 0):
+        return x
+    return activation(graph, x, kind="NN_AFFINE", a=factor, b=offset)
+
+
+for _name in ("relu", "tanh", "sigmoid", "exp", "silu", "abs"):
+    RULES[_name] = partial(activation, kind=f"NN_{_name.upper()}")
+
+
+@rule("leaky_relu")
+def leaky_relu(graph: Graph, x: Value, slope: float) -> Value:
+    return activation(graph, x, kind="NN_LEAKY_RELU", a=slope)
+
+
+@rule("gelu")
+def gelu(graph: Graph, x: Value, approximate: str) -> Value:
+    return activation(graph, x, kind="NN_GELU_TANH" if approximate == "tanh" else "NN_GELU")
+
+
+@rule("hardtanh", "clamp", "clamp_min")
+def clamp(graph: Graph, x: Value, least: float | None, most: float | None = None) -> Value:
+    if isinstance(least, Value) or isinstance(most, Value):
+        raise UnsupportedError("has a tensor as a bound. Give it numbers")
+    least, most = -_LARGEST if least is None else least, _LARGEST if most is None else most
+    return activation(graph, x, kind="NN_CLAMP", a=least, b=most)
+
+
+@rule("hardsigmoid")
+def hardsigmoid(graph: Graph, x: Value) -> Value:
+    return clamp(graph, affine(graph, x, 1 / 6, 1 / 2), 0, 1)
