@@ -8,7 +8,7 @@ from typing import Any
 from hil.checks.budgets import Budgets
 from hil.files.samples import NO_OPTIONS
 from hil.protocol.client import Client
-from hil.protocol.dataset import Dataset, Init, NoData
+from hil.protocol.dataset import Dataset, InitialWeights, NoData
 from hil.protocol.export import Export, TensorExport
 from hil.protocol.replies import Identity, StoredJob
 from hil.protocol.settings import Scalar, Settings, Table
@@ -46,7 +46,7 @@ class BaseLearner:
         """Reads the files that `inputs` names, before the board is touched."""
         return NoData()
 
-    def init(self, data: Any) -> Init | None:
+    def init(self, data: Any) -> InitialWeights | None:
         """Returns the weights that the job starts from, if they do not come from its seed."""
         return None
 

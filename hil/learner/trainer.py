@@ -10,10 +10,11 @@ from hil.learner.base import BaseLearner
 from hil.learner.file_options import AS_PROJECT_KEYS, explaining_options
 from hil.learner.stream import Findings
 from hil.protocol.client import Client
-from hil.protocol.dataset import Dataset, Examples, NoData
+from hil.protocol.dataset import Dataset, Examples, InitialWeights, NoData
+from hil.protocol.init_file import InitFile
 from hil.protocol.job_spec import JobSpec, ObservedJobSpec
 from hil.protocol.replies import Status, StoredJob
-from hil.protocol.settings import Table, setting
+from hil.protocol.settings import Scalar, Table, setting
 from hil.results.progress import Log
 
 _WORSE_SHARE = 0.02  # as the display has it, in firmware/core/hil/run/screen.c
@@ -22,6 +23,11 @@ _WORSE_SHARE = 0.02  # as the display has it, in firmware/core/hil/run/screen.c
 @dataclass(frozen=True)
 class Inputs(Table):
     data: Path | None = setting(None, "What to learn from, in place of hil.toml's `data`.")
+
+
+@dataclass(frozen=True)
+class InputsWithInit(Inputs):
+    init: Path | None = setting(None, "Start from an export, or a state_dict in safetensors.")
 
 
 class Learner(BaseLearner):
@@ -41,6 +47,9 @@ class Learner(BaseLearner):
     heldout_loss: Any = None
     tolerance = 1e-3  # of the lock-step check, as a share of each tensor's largest element
 
+    # model(self, settings) gives an nn.Module. It takes the place of the C and of a `reference`.
+    model: Any = None
+
     def load(self, path: Path | None, settings: Any) -> Examples | None:
         """The examples to upload; None if the firmware has its own. By default, the rows of a
         table of numbers as float32, with the last tenth held out."""
@@ -53,23 +62,35 @@ class Learner(BaseLearner):
 
     # ---- The rest is not public. ----
 
-    Inputs: type[Any] = Inputs  # options that stay on the host
+    Inputs: type[Any] = InputsWithInit  # options that stay on the host
     budgets = "learner.toml"  # its quantities and their default limits, in fixtures/
     trains = True
     _log: Log | None = None  # `load` is public, so it cannot be given this as an argument
     without_a_run = "Start one with `hil train`."  # what to do with a board that holds none
 
     def dataset(self, inputs: Any, settings: Any, log: Log) -> Dataset:
-        path = getattr(inputs, "data", None)
+        path, init = getattr(inputs, "data", None), getattr(inputs, "init", None)
         self._log = log
-        examples = self.load(path, settings)
-        if examples is None:
-            return NoData()
-        if not isinstance(examples, Examples):
-            kind = type(examples).__name__
+        loaded = self.load(path, settings)
+        if not isinstance(loaded, Examples | None):
+            kind = type(loaded).__name__
             raise UsageError(f"`load` returned a {kind}. Return Examples(train, heldout), or None.")
-        examples.name = path.resolve().name if path else examples.name
-        return examples
+        data = loaded or NoData()
+        if loaded and path:
+            data.name = path.resolve().name
+        data.init = InitFile.read(init) if init else None
+        return data
+
+    def init(self, data: Any) -> InitialWeights | None:
+        return getattr(data, "init", None)
+
+    def facts(self, settings: Any, data: Any) -> dict[str, Scalar]:
+        init, facts = self.init(data), super().facts(settings, data)
+        return facts | {"init_sha256": init.sha256} if init and init.trained else facts
+
+    def has_model_of(self, stored: StoredJob, data: Any) -> bool:
+        """Returns False if a stored job is of another model, though its settings are the same."""
+        return True
 
     def job_spec(self, client: Client, settings: Any, data: Any) -> JobSpec:
         """Returns what a long run, and the tests of one, need to know of the job."""

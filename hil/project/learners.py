@@ -42,7 +42,7 @@ class Chosen:
         return self.project.firmware
 
     def budgets(self, chosen: Path | None, kind: str, job: Any, data: Any) -> Budgets:
-        init = bool(self.learner.init(data))
+        init = bool((weights := self.learner.init(data)) and weights.trained)
         own = [(self.project.file, self.project.path.name)] if self.project else []
         budgets = load_budgets(chosen, kind, shipped=self.learner.budgets, own=own, init=init)
         return self.learner.own_budgets(budgets, job, data)

@@ -12,6 +12,7 @@ from hil.files.tomlfile import suggest
 from hil.files.usercode import blamed, import_file
 from hil.learner import BaseLearner, Learner, StreamLearner
 from hil.learner.file_options import FileOptions
+from hil.learner.trainer import Inputs
 from hil.prints.learner import PrintsLearner
 from hil.project.file import Project
 from hil.protocol.client import Client
@@ -38,6 +39,8 @@ def project_learner(project: Project) -> BaseLearner:
     with blamed(project.python):
         learner: _InProject = type(own.__name__, (_InProject, own), {"__doc__": own.__doc__})()
         learner.Settings = _settings_class(own.Settings, project, trains=own.trains)
+    if own.trains and any(spec.name == "init" for spec in specs_of(learner.Settings)):
+        learner.Inputs = Inputs  # The option --init is then the project's own setting.
     learner.name, learner.project = project.file.name, project
     learner.data_format = _data_format(project)
     for name in _STREAM_HOOKS if isinstance(learner, StreamLearner) else ():

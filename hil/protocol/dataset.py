@@ -40,6 +40,10 @@ class Init:
 
     name: str
     raw: bytes = field(repr=False)  # as the board stores them
+    trained: bool = True  # False for the fresh weights of a PyTorch module
+
+    def laid_out(self, _client: object) -> "Init":
+        return self
 
     @property
     def sha256(self) -> str:
@@ -51,7 +55,20 @@ class Init:
         return self.sha256[:32]
 
 
+class InitialWeights(Protocol):
+    """An Init, or a file that becomes one once the board has listed its tensors."""
+
+    @property
+    def sha256(self) -> str: ...
+
+    @property
+    def trained(self) -> bool: ...
+
+    def laid_out(self, client: Any, /) -> Init: ...
+
+
 class NoData:
+    init: InitialWeights | None = None
     name = "its own data"
     blob = b""
     sha256 = bytes(32).hex()
@@ -67,12 +84,15 @@ class NoData:
 
 class Examples:
     """Training and held-out examples, each laid out as the firmware's struct. Give a 2-D array of
-    one type, or an array of records. 64-bit numbers become 32-bit ones."""
+    one type, an array of records, or a pair of arrays (x, y), which become the fields `x` and `y`.
+    64-bit numbers become 32-bit ones."""
 
-    def __init__(self, train: ArrayLike, heldout: ArrayLike, name: str = "examples") -> None:
+    init: InitialWeights | None = None
+
+    def __init__(self, train: Any, heldout: Any, name: str = "examples") -> None:
         self.train, self.heldout = _rows(train, "training"), _rows(heldout, "held-out")
         self.name = name
-        ours, theirs = (f"{x.dtype} {x.shape[1:]}" for x in (self.train, self.heldout))
+        ours, theirs = map(_form, (self.train, self.heldout))
         if ours != theirs:
             raise UsageError(f"training examples are {ours}, held-out ones {theirs}. Match them.")
         if (size := self.train.nbytes + self.heldout.nbytes) > MAX_BYTES:
@@ -103,7 +123,26 @@ class Examples:
         return {"bytes": len(self.blob), "examples": count, "heldout": len(self.heldout)}
 
 
+def _form(rows: NDArray[Any]) -> str:
+    if rows.dtype.names == ("x", "y"):
+        return f"x of {_form(rows['x'])} with y of {_form(rows['y'])}"
+    return f"{rows.dtype} {rows.shape[1:]}"
+
+
+def _records(x: NDArray[Any], y: NDArray[Any], which: str) -> NDArray[Any]:
+    if len(x) != len(y):
+        raise UsageError(
+            f"the {which} examples have {len(x):,} inputs in x and {len(y):,} targets in y. Give "
+            "each example a row of both."
+        )
+    records = np.empty(len(x), [("x", x.dtype, x.shape[1:]), ("y", y.dtype, y.shape[1:])])
+    records["x"], records["y"] = x, y
+    return records
+
+
 def _rows(values: ArrayLike, which: str) -> NDArray[Any]:
+    if isinstance(values, tuple) and len(values) == 2 and hasattr(values[0], "shape"):
+        return _records(_rows(values[0], which), _rows(values[1], which), which)
     try:
         array = np.asarray(values)
     except ValueError:

@@ -16,6 +16,7 @@ from hil.files.paths import write_atomically
 from hil.files.tensor_file import read_tensor_file
 from hil.protocol.client import Client
 from hil.protocol.replies import StoredJob
+from hil.protocol.state_dict import StateDictLayout
 from hil.protocol.tensors import WEIGHTS, array_bytes, list_tensors
 
 FORMAT = "esp-train-hil-tensors"
@@ -46,7 +47,8 @@ class Export(Protocol):
 
 
 class TensorExport:
-    """The export for any learner, with each tensor under the name that the firmware gives it."""
+    """The export for any learner, with each tensor under the name that the firmware gives it. A
+    generated model's is its module's state_dict."""
 
     doubt = None
 
@@ -55,11 +57,14 @@ class TensorExport:
         self._config = {row.name: stored.keys.get(row.name) for row in client.settings()}
         self._config |= {name: stored.keys[name] for name in ("seed", "steps")}
         self._learner = learner
+        self._layout = StateDictLayout.of_firmware(client)
         self.facts: dict[str, Fact] = {"learner": learner, "data_sha256": stored.sha256}
         self.size_bytes = array_bytes(self._tensors, WEIGHTS) or _unlisted_bytes(client)
 
     def save(self, path: Path, raw: bytes, facts: Mapping[str, Fact]) -> None:
         tensors = {t.name: t.decode(raw[t.offset : t.offset + t.size_bytes]) for t in self._tensors}
+        if self._layout:
+            tensors = self._layout.state_dict(tensors, int(facts["step"]))
         config = {name: _number(text) for name, text in self._config.items() if text is not None}
         metadata = {
             "kind": FORMAT, "version": str(FORMAT_VERSION), "learner": self._learner,

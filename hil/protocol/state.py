@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hil.errors import FirmwareError
 from hil.protocol.client import Client
-from hil.protocol.dataset import Init
+from hil.protocol.dataset import Init, InitialWeights
 from hil.results.progress import Progress
 
 State = tuple[bytes, ...]
@@ -37,8 +37,9 @@ def write_state(client: Client, state: State, progress: Progress | None = None) 
         done += len(content)
 
 
-def write_init(client: Client, init: Init, progress: Progress | None = None) -> None:
+def write_init(client: Client, weights: InitialWeights, progress: Progress | None = None) -> Init:
     """Overwrites the weights of a newly configured model, and verifies their hash."""
+    init = weights.laid_out(client)
     write_state(client, (init.raw,), progress)
     if client.hash().sha256 != init.sha256:
         raise FirmwareError(
@@ -46,3 +47,4 @@ def write_init(client: Client, init: Init, progress: Progress | None = None) -> 
             "the firmware's `write`.",
             cause="protocol",
         )
+    return init

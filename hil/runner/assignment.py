@@ -112,8 +112,10 @@ class Assignment:
         settings = self.request.settings
         if settings.chosen.project is None:
             return None
-        given = {name: value for name, value in settings.given.items() if name != "data"}
-        return given | ({"data": facts.get("data_sha256", "")} if "data" in settings.given else {})
+        return {
+            name: facts.get(f"{name}_sha256", "") if isinstance(value, Path) else value
+            for name, value in settings.given.items()
+        }
 
 
 def assign(

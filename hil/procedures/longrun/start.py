@@ -12,6 +12,7 @@ from hil.learner import Learner
 from hil.protocol.client import Client
 from hil.protocol.dataset import Dataset
 from hil.protocol.error_codes import RefusedError
+from hil.protocol.init_file import InitFile
 from hil.protocol.replies import Status, StoredJob
 from hil.protocol.settings import Settings
 from hil.protocol.state import write_init
@@ -35,15 +36,26 @@ class LongRun:
         ours = (self.data.sha256, self.job.seed, self.job.steps)
         return stored.guarded and (stored.dataset_sha256, stored.seed, stored.steps) == ours
 
-    def is_stored_as(self, stored: StoredJob) -> bool:
-        init = self.learner.init(self.data)
+    def is_stored_as(self, stored: StoredJob, client: Client) -> bool:
         return (
             stored.mode != "trial"
-            and stored.init_hash == (init.stored_hash if init else "")
             and (self.workers == 2 or stored.keys.get("workers") == "1")
             and stored.sha256 == self.data.sha256
             and self.job.matches(stored.settings(type(self.job)))
+            and self.learner.has_model_of(stored, self.data)
+            and self._began_with_the_same_weights(stored, client)
         )
+
+    def _began_with_the_same_weights(self, stored: StoredJob, client: Client) -> bool:
+        init = self.learner.init(self.data)
+        if not (init and stored.init_hash):
+            return not (init or stored.init_hash)
+        try:
+            if isinstance(init, InitFile):
+                client.load()  # The board lists its tensors only once it has a model.
+            return init.laid_out(client).stored_hash == stored.init_hash
+        except RefusedError as error:
+            return error.cause == "no-checkpoint"  # Nothing is left of that job to protect.
 
 
 def start(
@@ -125,7 +137,7 @@ def _ours(client: Client, run: LongRun, status: Status) -> bool:
     if not status.readable or status.job == "endless" or status.error == "not-finite":
         return False
     stored = client.job()
-    return run.is_stored_as(stored) and not stored.exported
+    return not stored.exported and run.is_stored_as(stored, client)
 
 
 def _resume(client: Client, run: LongRun, log: Log, uploading: Progress) -> None:

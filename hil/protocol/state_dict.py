@@ -1,0 +1,110 @@
+"""How the weights on a board become a PyTorch module's state_dict.
+
+The firmware of a generated model carries this as its description, so `hil export` needs neither the
+project nor PyTorch."""
+
+import base64
+import binascii
+import itertools
+import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+
+from hil.errors import FirmwareError, UsageError
+from hil.files.tensor_file import MAX_FILE_BYTES
+from hil.protocol.client import Client
+from hil.protocol.error_codes import RefusedError
+
+_VERSION = 1
+_LINE_CHARACTERS = 480
+_MAX_LINES = 1 << 15  # more than an app's partition holds
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A tensor of the state_dict that the board holds."""
+
+    names: tuple[str, ...]  # There are several if the tensor is tied.
+    shape: tuple[int, ...]
+    order: NDArray[np.int64]  # For each element on the board, this is its flat index in PyTorch.
+
+    def to_board(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values.ravel()[self.order]
+
+    def from_board(self, values: NDArray[Any]) -> NDArray[Any]:
+        restored = np.empty(self.order.size, values.dtype)
+        restored[self.order] = values.ravel()
+        return restored.reshape(self.shape)
+
+
+@dataclass(frozen=True)
+class StateDictLayout:
+    fingerprint: int  # the firmware's setting of that name
+    entries: Mapping[str, Entry]  # by the board's names, in its order
+    others: Mapping[str, NDArray[Any]]  # the tensors that the board does not hold
+    counters: Mapping[str, int]  # what a step adds to those that count batches
+
+    def state_dict(self, weights: Mapping[str, NDArray[Any]], step: int) -> dict[str, NDArray[Any]]:
+        held = {
+            name: entry.from_board(weights[wire_name])
+            for wire_name, entry in self.entries.items()
+            for name in entry.names
+        }
+        counted = {
+            name: np.asarray(self.others[name] + step * rise)
+            for name, rise in self.counters.items()
+        }
+        return {**held, **self.others, **counted}
+
+    def description(self) -> list[str]:
+        """Returns lines of base64. An order is stored as differences, which compress well."""
+        listed = [[name, entry.names, entry.shape] for name, entry in self.entries.items()]
+        header = {
+            "version": _VERSION, "fingerprint": self.fingerprint, "entries": listed,
+            "counters": self.counters,
+        }  # fmt: skip
+        tensors = {"header": np.frombuffer(json.dumps(header).encode(), "u1")}
+        tensors |= {f"other/{name}": values for name, values in self.others.items()}
+        for name, entry in self.entries.items():
+            tensors[f"order/{name}"] = np.diff(entry.order, prepend=0).astype("<i4")
+        text = base64.b64encode(zlib.compress(safetensors.numpy.save(tensors), 9)).decode()
+        return [text[at : at + _LINE_CHARACTERS] for at in range(0, len(text), _LINE_CHARACTERS)]
+
+    @classmethod
+    def of_firmware(cls, client: Client) -> Self | None:
+        """Returns None unless the board runs a generated model."""
+        if not (lines := read_description(client)):
+            return None
+        try:
+            packed = base64.b64decode("".join(lines), validate=True)
+            tensors = safetensors.numpy.load(zlib.decompressobj().decompress(packed, MAX_FILE_BYTES))
+            header = json.loads(tensors["header"].tobytes())
+            if header["version"] != _VERSION:
+                raise UsageError("a later release generated this firmware. Upgrade esp-train-hil.")
+            entries = {
+                name: Entry(tuple(names), tuple(shape), tensors[f"order/{name}"].cumsum())
+                for name, names, shape in header["entries"]
+            }
+        except (binascii.Error, zlib.error, safetensors.SafetensorError, KeyError) as error:
+            message = "the firmware's description of its model is damaged. Generate its C again."
+            raise FirmwareError(message, cause="protocol") from error
+        others = {n.removeprefix("other/"): x for n, x in tensors.items() if n.startswith("other/")}
+        return cls(header["fingerprint"], entries, others, header["counters"])
+
+
+def read_description(client: Client) -> list[str]:
+    replies = (client.request("description", index=index) for index in range(_MAX_LINES))
+    try:
+        found = itertools.takewhile(lambda reply: "data" in reply.keys, replies)
+        return [reply.data().decode("latin-1") for reply in found]
+    except RefusedError as error:
+        if error.cause != "unknown-command":
+            raise
+        return []
