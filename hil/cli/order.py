@@ -11,7 +11,7 @@ from hil.cli import options
 from hil.cli.output import json_option, log, print_json, say
 from hil.errors import UnavailableError, UsageError
 from hil.project.choices import BoardChoice
-from hil.radio.messages import orders
+from hil.radio.messages import PORT, downlink, table_paths
 
 if TYPE_CHECKING:
     from hil.cli.endless import Board
@@ -26,7 +26,7 @@ _KEPT_ON_THE_BOARD = (
 @click.argument("order")
 @options.board_options
 @click.option(
-    "--downlink", is_flag=True,
+    "--downlink", "by_radio", is_flag=True,
     help="By radio: print the payload to schedule. With a virtual --bench, also schedule it.",
 )  # fmt: skip
 @click.option("--force", is_flag=True, help="Restart without asking first.")
@@ -35,7 +35,7 @@ _KEPT_ON_THE_BOARD = (
 def command(
     order: str,
     boards: BoardChoice,
-    downlink: bool,
+    by_radio: bool,
     force: bool,
     project: Path | None,
     as_json: bool,
@@ -43,13 +43,16 @@ def command(
     """Give a deployed board an order: normal, watch, restart, or one of your learner's own.
 
     `normal` means "this is normal too", and `watch` means "stop learning, and watch". `restart`
-    makes it learn from nothing again; it asks first, and saves a copy of the job.
+    makes it learn from nothing again; it asks first, and saves a copy of the job. With --downlink,
+    the order may also change a setting, as in `margin=2`.
     """
     from hil.procedures import endless, relay
 
-    if downlink:
+    if by_radio:
         _schedule(order, boards, project, force=force, as_json=as_json)
         return
+    if "=" in order:
+        raise UsageError("add --downlink, or change a setting with `hil deploy --keep-job`.")
     with relay.attached(boards.target(seek_run=True), log, boards.wait) as board:
         endless.require_endless(board.client)
         copy = _prepare_restart(board, force=force) if order == "restart" else None
@@ -73,7 +76,7 @@ def _prepare_restart(board: "Board", *, force: bool) -> Path:
     live, learner = read_live(board.client), board.identity.learner
     age = duration(live.time_s - (live.restarted_s or live.deployed_s))
     if not force:
-        _confirm(f"`restart` erases all that {board.name} has learned in {age}")
+        confirm(f"`restart` erases all that {board.name} has learned in {age}")
     path = unused_path(board.name, ".safetensors")
     write_export(board.client, board.identity, path)
     named = [learner] if learner in built_in_names() else []
@@ -82,7 +85,7 @@ def _prepare_restart(board: "Board", *, force: bool) -> Path:
     return path
 
 
-def _confirm(consequence: str) -> None:
+def confirm(consequence: str) -> None:
     if not (sys.stdin and sys.stdin.isatty()):
         raise UnavailableError(f"{consequence}. Add --force to do that.", cause="guarded")
     log(f"{consequence}. Go on? [y/N]")
@@ -96,21 +99,16 @@ def _schedule(
     from hil.bench.virtual_target import VirtualTarget
     from hil.virtual.world import queue_downlink
 
-    if order not in (known := orders(project)):
-        raise UsageError(
-            f"there is no order `{order}`. Give one of {', '.join(known)}, or add yours to "
-            "`orders` in your project's messages.toml."
-        )
-    payload, scheduled = bytes([known[order]]), False
+    payload, scheduled = downlink(order, table_paths(project or Path())), False
     if order == "restart":
         log(_KEPT_ON_THE_BOARD)
     if boards.bench and isinstance(target := boards.target(), VirtualTarget):
         if order == "restart" and not force:
-            _confirm(f"`restart` makes {target.name} learn from nothing again")
+            confirm(f"`restart` makes {target.name} learn from nothing again")
         queue_downlink(target.flash, payload)
         scheduled = True
     if as_json:
-        print_json({"port": 1, "hex": payload.hex(), "scheduled": scheduled})
+        print_json({"port": PORT, "hex": payload.hex(), "scheduled": scheduled})
     else:
         what = "scheduled" if scheduled else "schedule on your network server"
-        say(f"{what}: {payload.hex()} on port 1. It arrives after the board's next uplink.")
+        say(f"{what}: {payload.hex()} on port {PORT}. It arrives after the board's next uplink.")

@@ -3,6 +3,10 @@
 
 // `hil decode --javascript` writes this table from the learners' messages.toml files.
 var MESSAGES = {
+  "0": {"name": "hil-setting", "fields": [
+    {"name": "key", "bits": 16},
+    {"name": "value", "bits": 32, "float32": true},
+    {"name": "outcome", "bits": 1, "words": ["refused", "changed"]}]},
   "1": {"name": "vibration-heartbeat", "fields": [
     {"name": "phase", "bits": 2, "words": ["learning", "watching", "alarm", "sensor-fault"]},
     {"name": "states", "bits": 6},
@@ -19,6 +23,12 @@ var MESSAGES = {
   "4": {"name": "vibration-sensor", "fields": [
     {"name": "sensor", "bits": 2, "words": ["ok", "clipped", "stuck", "missing"]},
     {"name": "axis", "bits": 2, "words": ["x", "y", "z"]}]},
+  "5": {"name": "vibration-heartbeat-battery", "fields": [
+    {"name": "phase", "bits": 2, "words": ["learning", "watching", "alarm", "sensor-fault"]},
+    {"name": "states", "bits": 6},
+    {"name": "score", "bits": 16, "scale": 0.01},
+    {"name": "hourly_score", "bits": 16, "scale": 0.01},
+    {"name": "battery_v", "bits": 16, "scale": 0.01}]},
   "16": {"name": "soil-report", "fields": [
     {"name": "phase", "bits": 3, "words": ["learning", "forecasting", "water_soon", "frozen", "moved", "no_probe"]},
     {"name": "moisture", "bits": 12, "scale": 0.05, "offset": -50, "nullable": true},
@@ -30,12 +40,22 @@ var MESSAGES = {
   "17": {"name": "soil-alarm", "fields": [
     {"name": "phase", "bits": 3, "words": ["learning", "forecasting", "water_soon", "frozen", "moved", "no_probe"]},
     {"name": "moisture", "bits": 12, "scale": 0.05, "offset": -50, "nullable": true},
-    {"name": "hours_to_dry", "bits": 10, "nullable": true}]}
+    {"name": "hours_to_dry", "bits": 10, "nullable": true}]},
+  "18": {"name": "soil-report-battery", "fields": [
+    {"name": "phase", "bits": 3, "words": ["learning", "forecasting", "water_soon", "frozen", "moved", "no_probe"]},
+    {"name": "moisture", "bits": 11, "scale": 0.1, "offset": -50, "nullable": true},
+    {"name": "hours_to_dry", "bits": 10, "nullable": true},
+    {"name": "moisture_72h", "bits": 11, "scale": 0.1, "offset": -50, "nullable": true},
+    {"name": "low_72h", "bits": 10, "scale": 0.2, "offset": -50, "nullable": true},
+    {"name": "high_72h", "bits": 10, "scale": 0.2, "offset": -50, "nullable": true},
+    {"name": "days_learned", "bits": 9, "scale": 1},
+    {"name": "battery_v", "bits": 8, "scale": 0.025}]}
 };
 var ORDERS = {"normal": 1, "restart": 2, "watch": 3};
 // The table ends here.
 
 var PORT = 1;
+var CHANGE_SETTING = 16;
 var TROUBLES = ["power-cut", "crashed", "samples-lost", "flash-failed", "alarms-merged"];
 var AGE_UNKNOWN = 31;
 
@@ -100,6 +120,10 @@ function encodeDownlink(input) {
 }
 
 function decodeDownlink(input) {
+  if (input.bytes.length === 7 && input.bytes[0] === CHANGE_SETTING) {
+    var value = fieldValue({ float32: true }, readBits(input.bytes, 24, 32));
+    return { data: { key: readBits(input.bytes, 8, 16), value: value } };
+  }
   for (var order in ORDERS) {
     if (input.bytes.length === 1 && input.bytes[0] === ORDERS[order]) {
       return { data: { order: order } };

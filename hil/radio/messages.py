@@ -3,12 +3,14 @@
 `hil decode` must start quickly, so this module imports little.
 """
 
+import contextlib
 import functools
 import json
 import math
 import struct
 import tomllib
-from collections.abc import Mapping
+import zlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,8 @@ DECODER = Path(__file__).with_name("decoder.js")
 ORDERS = ("normal", "restart", "watch")  # a downlink is one byte: the order's position here, from 1
 TROUBLES = ("power-cut", "crashed", "samples-lost", "flash-failed", "alarms-merged")
 FIRST_PROJECT_TYPE = 32
+PORT = 1
+_CHANGE_SETTING = 16  # the first byte of a downlink that carries a setting
 _LEARNERS = Path(__file__).resolve().parents[1] / "learners"
 _END_OF_TABLE = "// The table ends here.\n"
 _ALARM_BIT = 0x80
@@ -31,7 +35,7 @@ def layouts(project: Path | None = None) -> Layouts:
     """Returns the built-in messages, and those of the project in that folder if it has any."""
     own = _by_type(_project_table(project)) if project else {}
     for kind, layout in own.items():
-        if int(kind) < FIRST_PROJECT_TYPE and project and project.resolve().parent != _LEARNERS:
+        if int(kind) < FIRST_PROJECT_TYPE and project and not _is_built_in(project):
             raise UsageError(
                 f"{project / TABLE}: {layout['name']} has type {kind}, and the types below "
                 f"{FIRST_PROJECT_TYPE} are the built-in learners'. Give it {FIRST_PROJECT_TYPE} "
@@ -47,14 +51,58 @@ def orders(project: Path | None = None) -> dict[str, int]:
     return built_in | {name: n for n, name in enumerate(own, len(ORDERS) + 1)}
 
 
+def table_paths(project: Path | None = None) -> list[Path]:
+    """Returns the built-in tables, and then that of the project in that folder if it has one."""
+    paths = [DECODER.with_name(TABLE), *sorted(_LEARNERS.glob(f"*/{TABLE}"))]
+    return [*paths, _table_path(project)] if project and _table_path(project).is_file() else paths
+
+
+def setting_key(name: str) -> int:
+    """Returns the two bytes that stand for a setting's name in a downlink, and in the answer."""
+    return zlib.crc32(name.encode()) & 0xFFFF
+
+
+def downlink(order: str, tables: Sequence[Path]) -> bytes:
+    """Returns the payload for an order such as `normal`, or a change such as `margin=2`. An order
+    must be one of the last table's, and a setting may be of any."""
+    known = orders(tables[-1])
+    ranges = {
+        name: limits
+        for path in tables
+        for name, limits in _project_table(path).get("settings", {}).items()
+    }
+    name, has_value, text = (part.strip() for part in order.partition("="))
+    if not has_value and name in known:
+        return bytes([known[name]])
+    if not has_value or name not in ranges:
+        choices = ", ".join([*known, *(f"{setting}=NUMBER" for setting in ranges)])
+        raise UsageError(
+            f"there is no order `{order:.40}`. Give one of {choices}, or add yours to `orders` or "
+            f"`settings` in your project's {TABLE}."
+        )
+    low, high = ranges[name]["min"], ranges[name]["max"]
+    with contextlib.suppress(ValueError):
+        if low <= float(text) <= high:
+            return struct.pack(">BHf", _CHANGE_SETTING, setting_key(name), float(text))
+    raise UsageError(f"{order:.40}: give a number from {low:.10g} to {high:.10g}.")
+
+
+def _is_built_in(project: Path) -> bool:
+    return _table_path(project).resolve() in table_paths()
+
+
+def _table_path(project: Path) -> Path:
+    return (project.parent if project.is_file() else project) / TABLE
+
+
 @functools.cache
 def _built_in_layouts() -> Layouts:
-    tables = (tomllib.loads(path.read_text()) for path in sorted(_LEARNERS.glob(f"*/{TABLE}")))
+    tables = (tomllib.loads(path.read_text()) for path in table_paths())
     return {kind: layout for table in tables for kind, layout in _by_type(table).items()}
 
 
 def _project_table(project: Path) -> dict[str, Any]:
-    path = (project.parent if project.is_file() else project) / TABLE
+    path = _table_path(project)
     return _checked_table(path, path.read_bytes()) if path.is_file() else {}
 
 
@@ -139,11 +187,11 @@ def troubles(bits: int) -> list[str]:
 
 def describe(facts: Mapping[str, Any]) -> str:
     """Returns what `decode` gave, on one line."""
-    words = (f"{key} {_word(value)}" for key, value in facts.items() if key != "type")
+    words = (f"{key} {as_word(value)}" for key, value in facts.items() if key != "type")
     return f"{facts['type']}: {', '.join(words)}".removesuffix(": ")
 
 
-def _word(value: object) -> str:
+def as_word(value: object) -> str:
     if isinstance(value, list):
         return " ".join(value) or "none"
     if isinstance(value, bool):

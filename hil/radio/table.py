@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -13,6 +13,7 @@ from hil.errors import UsageError
 from hil.files.paths import write_atomically
 from hil.files.tomlfile import load_toml
 
+PLACEHOLDER = re.compile(r"\{([^{}]*)\}")  # in a notice's sentence
 _MAX_BITS = 72  # a message has ten bytes, and the first is its type
 _MAX_ORDERS = 12
 _MAX_REAL_BITS = 24  # a float holds no more
@@ -56,7 +57,7 @@ class MessageField(BaseModel, extra="forbid"):
 
 
 class Message(BaseModel, extra="forbid"):
-    type: int = Field(ge=1, le=127)
+    type: int = Field(ge=0, le=127)
     fields: tuple[MessageField, ...] = ()
 
     @model_validator(mode="after")
@@ -68,11 +69,62 @@ class Message(BaseModel, extra="forbid"):
         return self
 
 
+class NoticeRule(BaseModel, extra="forbid"):
+    """A sentence for people, and the messages that call for it."""
+
+    when: dict[str, tuple[str, ...]] = Field(min_length=1)  # each field's words, or `type`'s names
+    starts: _Name | None = None  # the condition that such a message starts
+    ends: _Name | None = None
+    say: str = Field(min_length=1, max_length=1000)
+
+    @model_validator(mode="after")
+    def _has_one_effect(self) -> Self:
+        if self.starts and self.ends:
+            raise ValueError("give it only one of starts and ends")
+        return self
+
+    def matches(self, facts: Mapping[str, object]) -> bool:
+        return all(facts.get(field) in words for field, words in self.when.items())
+
+    def check_against(self, messages: Mapping[str, Message]) -> None:
+        """Raises ValueError if no message can match, or one that can lacks a field of `say`."""
+        matched = False
+        for name, message in messages.items():
+            words = {field.name: field.words for field in message.fields} | {"type": (name,)}
+            if all(set(given) & set(words.get(field, ())) for field, given in self.when.items()):
+                matched = True
+                if unknown := set(PLACEHOLDER.findall(self.say)) - {"name", *words}:
+                    raise ValueError(f"a notice says {{{min(unknown)}}}, which {name} lacks")
+        fields = [field for message in messages.values() for field in message.fields]
+        for key, given in self.when.items():
+            known = {word for field in fields if field.name == key for word in field.words}
+            matched &= set(given) <= (set(messages) if key == "type" else known)
+        if not matched:
+            raise ValueError(
+                f"a notice has when = {json.dumps(self.when)}, which no message can match. Name "
+                "`type` or fields that have words, and check the spelling of each word"
+            )
+
+
+class SettingRange(BaseModel, extra="forbid"):
+    min: float = Field(ge=-1e38)
+    max: float = Field(le=1e38)
+
+
 class MessageTable(BaseModel, extra="forbid"):
     version: Literal[1] = 1
     header: Annotated[str, Field(pattern=r"^[^\x00]+\.h$")] = "main/messages.h"
     orders: tuple[str, ...] = Field((), max_length=_MAX_ORDERS)
+    heartbeat_s: int = Field(86_400, ge=1)  # what `hil listen` expects until it has seen a few
+    settings: dict[_Name, SettingRange] = {}  # those that a downlink may change
     messages: dict[_Name, Message]
+    notices: tuple[NoticeRule, ...] = ()
+
+    @model_validator(mode="after")
+    def _notices_suit_the_messages(self) -> Self:
+        for notice in self.notices:
+            notice.check_against(self.messages)
+        return self
 
     @model_validator(mode="after")
     def _types_differ(self) -> Self:

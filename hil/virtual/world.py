@@ -16,7 +16,8 @@ from hil.virtual import modem
 from hil.virtual.signal import Signal
 from hil.virtual.soil import Soil
 
-SENSOR_FAULTS = ("fifo-overrun", "nack", "no-sensor", "sensor-reset", "bearing")  # as in world.h
+# These are in the order of world.h.
+SENSOR_FAULTS = ("fifo-overrun", "nack", "no-sensor", "sensor-reset", "bearing", "low-battery")
 FAULTS = (*SENSOR_FAULTS, *modem.FAULTS)
 _STATE = struct.Struct("<QqII32s")
 _BOOT_US = 1_000_000

@@ -184,6 +184,10 @@ def numbered(message):
 def cut_often(rig, power_off, *, interval_s, step_s, before_run=lambda cut: None):
     """Half of the cuts are aimed at a write or an erase, and tear it. Gives the alarms heard."""
     draw, announced, worst_s, torn, step = random.Random(7), set(), 0, 0, rig.status().step
+
+    def announcements():
+        return {numbered(bytes.fromhex(alarm["data"])) for alarm in rig.events("alarm")}
+
     for cut in range(CUTS):
         before_run(cut)
         rig.modem.in_range = cut % 7 > 0
@@ -194,7 +198,7 @@ def cut_often(rig, power_off, *, interval_s, step_s, before_run=lambda cut: None
         except power_off:
             torn += 1
         reached = step + (rig.world_ms - began_ms) // (1000 * step_s)
-        announced |= {numbered(bytes.fromhex(alarm["data"])) for alarm in rig.events("alarm")}
+        announced |= announcements()
         rig.set(cut_in=0)
         rig.boot()
         step = rig.status().step
@@ -202,14 +206,13 @@ def cut_often(rig, power_off, *, interval_s, step_s, before_run=lambda cut: None
         assert worst_s <= interval_s, f"cut {cut}"
         assert rig.status().fallback == 0
     rig.modem.in_range = True
-    while rig.ok("live").data:
+    for _ in range(86400 // interval_s):  # it may be hours before the board can join
         rig.live(interval_s)
-    heard = {numbered(sent.payload) for sent in rig.air if sent.heard and sent.payload}
-    # Past the downlink allowance, an alarm is sent once, unconfirmed, and an outage can lose it.
-    unconfirmed = {
-        numbered(sent.payload) for sent in rig.air if sent.payload and not sent.confirmed
-    }
-    assert announced - heard <= unconfirmed
+        announced |= announcements()
+        heard = {numbered(sent.payload) for sent in rig.air if sent.heard and sent.payload}
+        if announced <= heard:
+            break
+    assert announced <= heard
     assert announced
     assert torn >= CUTS // 5
     print(

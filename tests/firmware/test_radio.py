@@ -9,6 +9,7 @@ import zlib
 import pytest
 
 from hil.radio import decode, messages
+from hil.radio.table import load_table
 from hil.virtual.modem import airtime_ms
 from hil.virtual.world import SENSOR_FAULTS
 
@@ -102,23 +103,31 @@ def test_a_flapping_alarm_keeps_within_the_rules(deploy, power_off, region, sf, 
         assert region == "EU868" or sent.airtime_ms <= 400
 
 
-def test_with_no_downlink_left_alarms_still_go_at_once_and_the_last_is_confirmed_later(deploy):
-    rig = deploy("US915", sf=7, window=104 * 20, alarm_every=1)
-    rig.live(150)
+@pytest.mark.parametrize("outage_s", [0, 600, 12 * HOUR_S])
+def test_with_no_downlink_left_alarms_go_at_once_and_wait_until_each_is_confirmed(deploy, outage_s):
+    rig = deploy("US915", sf=7, period_s=60, alarm_every=1, **GAUGE)
+    while not rig.air or rig.air[-1].confirmed or not messages.is_alarm(rig.air[-1].payload):
+        rig.live(10)
+    rig.modem.in_range = not outage_s
+    rig.live(180)
+    rig.ok("change", alarm_every=0)
     raised = rig.ok("live").alarms
-    alarms = heard(rig, "alarm")
-    assert [alarm["alarm_number"] for alarm in alarms] == [n % 8 for n in range(1, raised + 1)]
-    assert {alarm["age_s"] for alarm in alarms} == {0}
-    assert not rig.air[-1].confirmed
-    assert len(rig.ok("live").data) == 12  # one alarm still waits
+    first_tries = [decode(sent.payload) for sent in rig.air if messages.is_alarm(sent.payload)]
+    assert [each["alarm_number"] for each in first_tries] == [n % 8 for n in range(1, raised + 1)]
+    assert {each["age_s"] for each in first_tries} == {0}
+    assert len(rig.ok("live").data) == 4 * 12  # four alarms wait
 
-    rig.set(world_fault=SENSOR_FAULTS.index("no-sensor") + 1)  # so that no more are raised
     rig.boot("panic")
-    rig.live(5 * HOUR_S)
-    *_, unconfirmed, repeated = heard(rig, "alarm")
-    assert unconfirmed["alarm_number"] == repeated["alarm_number"] == raised % 8
-    assert len(heard(rig, "beat")) >= 5
+    rig.live(outage_s)
+    rig.modem.in_range = True
+    rig.live(2 * HOUR_S)
+    assert len({(alarm["a"], alarm["b"]) for alarm in heard(rig, "alarm")}) == raised
+    rig.live(DAY_S)
+    confirmed = {sent.payload[:-1] for sent in rig.air if sent.heard and sent.confirmed}
+    assert sum(map(messages.is_alarm, confirmed)) == raised
     assert not rig.ok("live").data
+    assert most_downlinks_in_a_day(rig.air) <= 10
+    assert len(heard(rig, "beat")) >= 24
 
 
 @pytest.mark.parametrize("reset", ["poweron", "panic", "deep-sleep"])
@@ -241,6 +250,61 @@ def test_a_downlink_is_an_order_that_is_saved_and_answered(deploy, downlink, ord
     windows, found = struct.unpack_from("<2f", rig.ok("weights", offset=0).data)
     assert found == (orders or 0)
     assert (windows < 2) == (downlink == b"\x02")
+
+
+def answer_to(rig, downlink):
+    """Delivers the downlink after the next uplink, and returns the board's answer."""
+    queue = [downlink]
+    rig.modem.next_downlink = lambda: queue.pop() if queue else None
+    rig.air.clear()
+    rig.live(HOUR_S)
+    return heard(rig, "hil-setting")[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "outcome"),
+    [
+        ("alarm_every", 70_000, "changed"),
+        ("alarm_every", 0, "changed"),
+        *[("alarm_every", bad, "refused") for bad in (2.5, -1, 2e6, 1e30, float("nan"))],
+        ("window", 2, "refused"),  # it is not changeable
+        ("ballast", 100, "refused"),  # it would resize the state
+        ("no_such_setting", 1, "refused"),
+    ],
+)
+def test_a_downlink_changes_a_setting_for_good_or_is_refused(deploy, name, value, outcome):
+    rig = deploy("US915", period_s=600, **GAUGE)
+    before = rig.ok("job")
+    key = messages.setting_key(name)
+    answer = answer_to(rig, struct.pack(">BHf", 16, key, value))
+    assert (answer["key"], answer["outcome"]) == (key, outcome)
+    rig.boot()
+    rig.live(0)
+    expected = {name: str(value)} if outcome == "changed" else {}
+    for setting in ("alarm_every", "window", "ballast"):
+        assert rig.ok("job")[setting] == (before | expected)[setting]
+    assert rig.status().step >= 2
+
+
+@pytest.mark.parametrize(("app", "options"), [("soil", {}), ("vibration", {"rate": 104})])
+def test_a_built_in_learner_takes_each_setting_of_its_table_and_reports_its_battery(
+    deploy, root, app, options
+):
+    table = root / "hil/learners" / app / messages.TABLE
+    for name, limits in load_table(table).settings.items():
+        for value in (limits.min, limits.max):
+            rig = deploy("US915", app=app, sf=7, **options)
+            rig.set(world_fault=SENSOR_FAULTS.index("low-battery") + 1)
+            queue = [messages.downlink(f"{name}={value}", [table])]
+            rig.modem.next_downlink = lambda queue=queue: queue.pop() if queue else None
+            rig.live(30)
+            assert [each["outcome"] for each in heard(rig, "hil-setting")] == ["changed"]
+            rig.boot()
+            assert float(rig.ok("job")[name]) == value
+            assert name != "dry_at" or rig.ok("job").dry_at_sign == "plus"
+    sent = [each.payload for each in rig.air if each.payload]
+    assert decode(sent[0])["battery_v"] == 3.3
+    assert max(map(len, sent)) <= 11
 
 
 def test_the_key_goes_to_the_modem_and_nowhere_else(deploy):

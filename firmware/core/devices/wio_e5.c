@@ -2,6 +2,7 @@
  * hil_modem is a list of AT commands, which are sent one at a time. */
 #include "devices/devices.h"
 
+#include "hil/protocol/encoding.h"
 #include "hil/scalar.h"
 
 #define ANSWER_MS 3000u
@@ -67,6 +68,8 @@ static struct {
     const hil_radio_keys *keys;
     uint8_t payload[HIL_UPLINK_BYTES];
     uint32_t payload_length;
+    uint8_t downlink[HIL_DOWNLINK_BYTES];
+    uint32_t downlink_length;
 
     uint64_t deadline_ms;
     uint32_t tries;
@@ -190,6 +193,11 @@ static void ask_time(const hil_buses *buses) {
 
 static uint32_t network_utc_s(void) { return modem.utc_s; }
 
+static uint32_t last_downlink(uint8_t bytes[HIL_DOWNLINK_BYTES]) {
+    __builtin_memcpy(bytes, modem.downlink, HIL_DOWNLINK_BYTES);
+    return modem.downlink_length;
+}
+
 /* ---- Answers ---- */
 
 /* Returns what follows `prefix`, or NULL if `text` is NULL or does not start with it. */
@@ -208,10 +216,17 @@ static const char *body_of(const char *text, step which) {
     return skip_prefix(skip_prefix(rest, "HEX") ? rest + 3 : rest, ": ");
 }
 
-static void parse_order(const char *body, uint8_t *order) {
-    const char *digit = skip_prefix(body, "PORT: 1; RX: \"0");
-    if (digit && *digit >= '1' && *digit <= '9' && digit[1] == '"')
-        *order = (uint8_t)(*digit - '0');
+static void parse_downlink(const char *body, uint8_t *order) {
+    const char *digits = skip_prefix(body, "PORT: 1; RX: \"");
+    if (!digits) return;
+    char hex[2 * HIL_DOWNLINK_BYTES + 1] = {0};
+    uint32_t count = 0;
+    for (; digits[count] >= '0' && count < 2 * HIL_DOWNLINK_BYTES; count++)
+        hex[count] = digits[count] | ('a' - 'A'); /* lower case, which leaves a digit as it is */
+    if (digits[count] != '"' || !count || !hil_bytes_from_hex(hex, modem.downlink, count / 2))
+        return;
+    modem.downlink_length = count / 2;
+    *order = modem.downlink[0];
 }
 
 /* Returns the seconds since 1970 of a time such as "2026-04-30 12:30:49.465", or else 0. */
@@ -250,7 +265,7 @@ static hil_modem_outcome parse_answer(const char *text, uint8_t *order) {
     if (skip_prefix(body, "Joined already")) return HIL_MODEM_DONE;
     modem.network_answered |= skip_prefix(body, "NetID") || skip_prefix(body, "Network joined") ||
                               skip_prefix(body, "ACK Received");
-    parse_order(body, order);
+    parse_downlink(body, order);
     if (!skip_prefix(body, "Done")) return HIL_MODEM_WORKING;
     if (which == SEND) return HIL_MODEM_DONE;
     return !modem.network_answered ? HIL_MODEM_UNANSWERED
@@ -304,4 +319,5 @@ const hil_modem hil_wio_e5 = {
     .ask_time = ask_time,
     .poll = poll_task,
     .utc_s = network_utc_s,
+    .downlink = last_downlink,
 };

@@ -62,6 +62,9 @@ typedef struct {
 
     /* Optional, for a simulated board. Returns the driver to use in place of this one. */
     const struct hil_sensor *(*stand_in)(const struct hil_sensor *driver);
+
+    /* Optional. Returns the battery's voltage, or a negative value if it cannot be read. */
+    int32_t (*battery_mv)(void);
 } hil_buses;
 
 /* Returns the buses of the board that this program is built for. */

@@ -128,6 +128,9 @@ void hil_alarm(const hil_job *job, const uint8_t *message, uint32_t length);
  * such as "nothing_learned" that must outlive the call. */
 void hil_refuse_order(const hil_job *job, const char *reason);
 
+/* Measures the battery's voltage, for a heartbeat. Returns NaN if no pin is wired to it. */
+float hil_battery_v(const hil_job *job);
+
 /* Checkpoints an endless job now, and returns whether that worked. Do not call it from `feed`. */
 bool hil_stream_save(const hil_job *job);
 

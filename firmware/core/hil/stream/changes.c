@@ -1,16 +1,20 @@
 #include "hil/stream/changes.h"
 
+#include "hil/digest/crc32.h"
 #include "hil/run/settings.h"
 #include "hil/store/amendment.h"
 #include "hil/stream/journal.h"
 #include "hil/stream/live.h"
+#include "hil/stream/messages.h"
 #include "hil/stream/orders.h"
+#include "hil/stream/outbox.h"
 #include "hil/stream/radio.h"
 #include "hil/stream/sampler.h"
 
 /* A value of the journal's `must_join`: the modem may hold settings that are not the job's. */
 #define MUST_CONFIGURE 2u
 #define MODEM_POLL_MS 10u
+#define LARGEST_EXACT_INTEGER 16777216.0f /* in a float */
 
 bool hil_setting_is_changeable(const hil_stream *s, const char *name) {
     for (const char *const *each = s->config.learner->changeable; each && *each; each++)
@@ -77,6 +81,45 @@ hil_result hil_change_settings(hil_stream *s, const hil_settings *settings, uint
     hil_live_stop(s);
     hil_live_resume(s);
     return result;
+}
+
+/* Returns the changeable setting whose name has a CRC-32 that ends in `key`, or NULL. */
+static const hil_setting *find_by_key(const hil_stream *s, uint16_t key) {
+    for (const hil_setting *row = s->hil.learner.settings; row->name; row++) {
+        uint32_t crc = 0;
+        for (const char *c = row->name; *c; c++) crc = hil_crc32_extend(crc, c, 1);
+        if ((uint16_t)crc == key && hil_setting_is_changeable(s, row->name)) return row;
+    }
+    return NULL;
+}
+
+static bool change_one(hil_stream *s, const hil_setting *row, float number) {
+    const hil_manifest *manifest = &s->hil.store.manifest;
+    hil_value value = {.real = number};
+    if (row->type != HIL_REAL) {
+        float least = row->type == HIL_INT ? -LARGEST_EXACT_INTEGER : 0;
+        if (!(number >= least && number <= LARGEST_EXACT_INTEGER)) return false;
+        value.integer = (int32_t)number;
+        if ((float)value.integer != number) return false;
+    }
+    hil_settings settings = manifest->settings;
+    settings.own[hil_setting_index(row)] = value;
+    if (!hil_settings_valid(&s->hil, &settings)) return false;
+    if (s->hil.learner.resolve) s->hil.learner.resolve(settings.own);
+    const char *refused;
+    return __builtin_memcmp(&settings, &manifest->settings, sizeof settings) == 0 ||
+           hil_change_settings(s, &settings, manifest->options.checkpoint_every, &refused) ==
+               HIL_OK;
+}
+
+void hil_change_by_downlink(hil_stream *s, const uint8_t *bytes) {
+    uint16_t key = (uint16_t)(bytes[0] << 8 | bytes[1]);
+    hil_value value = {.uint = 0};
+    for (uint32_t i = 0; i < sizeof value; i++) value.uint = value.uint << 8 | bytes[2 + i];
+    const hil_setting *row = find_by_key(s, key);
+    hil_setting_fields answer = {key, value.real, row && change_one(s, row, value.real)};
+    uint8_t message[HIL_MESSAGE_BYTES];
+    hil_outbox_add(s, message, hil_setting_pack(message, answer));
 }
 
 /* The learner is fed meanwhile, because the modem can take longer than a sensor's FIFO lasts. */

@@ -13,6 +13,10 @@ bool hil_setting_is_changeable(const hil_stream *s, const char *name);
 hil_result hil_change_settings(hil_stream *s, const hil_settings *settings, uint32_t checkpoint_s,
                                const char **refused);
 
+/* Changes one setting, and queues a message that says whether it did. `bytes` has two bytes for
+ * the setting's name and four for its value, as docs/reference/formats.md describes. */
+void hil_change_by_downlink(hil_stream *s, const uint8_t *bytes);
+
 /* Sends the modem these settings, and the keys unless they are NULL, and waits for its answer. A
  * job that uses the modem gives it the job's own settings again before its next transmission. */
 hil_modem_outcome hil_configure_modem(hil_stream *s, hil_radio_settings settings,

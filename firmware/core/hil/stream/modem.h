@@ -30,6 +30,7 @@ typedef struct {
     uint8_t dev_eui[8], join_eui[8], app_key[16];
 } hil_radio_keys;
 
+#define HIL_DOWNLINK_BYTES 7u /* a longer downlink is ignored */
 #define HIL_MODEM_START_S 10u /* the longest that a task may take to begin its transmission */
 
 /* `configure`, `join`, `send` and `ask_time` each start a task, and `poll` advances it. No call
@@ -42,9 +43,12 @@ typedef struct {
     void (*send)(const hil_buses *buses, const uint8_t *bytes, uint32_t length, bool confirmed);
     /* Sends LoRaWAN's DeviceTimeReq in an empty uplink. The task is done even with no answer. */
     void (*ask_time)(const hil_buses *buses);
-    /* Sets *order when the network sends one byte to port 1. */
+    /* When a downlink comes to port 1, sets *order to its first byte. */
     hil_modem_outcome (*poll)(const hil_buses *buses, uint8_t *order);
     uint32_t (*utc_s)(void); /* the modem's Unix time when `ask_time` ended, or 0 */
+    /* Optional. Copies the whole of that downlink, and returns its length. Without this, `poll`
+     * must ignore a downlink of more than one byte, and no setting can be changed by radio. */
+    uint32_t (*downlink)(uint8_t bytes[HIL_DOWNLINK_BYTES]);
 } hil_modem;
 
 const char *hil_region_name(hil_region region);

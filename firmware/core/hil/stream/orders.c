@@ -4,10 +4,12 @@
 #include "hil/store/amendment.h"
 #include "hil/store/job.h"
 #include "hil/store/manifest.h"
+#include "hil/stream/changes.h"
 #include "hil/stream/clock.h"
 #include "hil/stream/live.h"
 
 #define LAST_ORDER (HIL_ORDER_OWN + HIL_MAX_OWN_ORDERS - 1)
+#define CHANGE_SETTING 16u /* the first byte of a downlink that carries a setting */
 #define WORTH_KEEPING_US (7ull * HIL_DAY_S * 1000000)
 
 /* Returns the name of the order with this number, or NULL if the learner takes no such order. */
@@ -78,7 +80,12 @@ static hil_result give_to_running_job(hil_stream *s, hil_order order) {
 
 /* No host has saved a copy, so a restart is obeyed only where the board can keep one. */
 void hil_order_from_downlink(hil_stream *s, uint8_t number) {
-    if (!s->live.running || !name_of(s->config.learner, number)) return;
+    if (!number || !s->live.running) return;
+    uint8_t bytes[HIL_DOWNLINK_BYTES];
+    uint32_t length = s->config.modem->downlink ? s->config.modem->downlink(bytes) : 1;
+    if (number == CHANGE_SETTING && length == HIL_DOWNLINK_BYTES)
+        hil_change_by_downlink(s, bytes + 1);
+    if (length != 1 || !name_of(s->config.learner, number)) return;
     if (number != HIL_ORDER_RESTART || can_keep_a_checkpoint(s)) give_to_running_job(s, number);
     s->live.journal.heartbeat_due_s = 0;
 }

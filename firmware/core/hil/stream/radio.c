@@ -16,7 +16,7 @@
 #define ALLOWANCE_MS 9000u
 #define REFILL_MS_PER_DAY 20000u
 #define RESERVE_MS 3000u /* only an alarm's first try may use this */
-#define SPARE_MS 6000u   /* the time is asked only while this much would be left */
+#define SPARE_MS 6000u   /* what a request for the time, or an alarm's repeat, must leave */
 
 /* How many downlinks each use must leave in the allowance, for the more urgent ones. */
 enum {
@@ -69,18 +69,33 @@ static uint32_t airtime_available_s(const hil_journal *j, uint32_t kept_ms) {
 }
 
 static bool has_unsent_alarm(const hil_journal *j) {
-    return j->waiting > 1 || (j->waiting == 1 && !j->outbox[0].sent_unconfirmed);
+    return hil_outbox_first_unsent(j) < j->waiting;
 }
 
-/* An alarm never waits for the downlink of its acknowledgement: with none left, it is sent
- * unconfirmed. The latest one stays in the outbox, and is repeated once it can be acknowledged. */
-static uint32_t alarm_due_s(const hil_journal *j) {
-    if (!j->waiting) return NEVER;
-    if (!has_unsent_alarm(j))
-        return hil_max(airtime_available_s(j, RESERVE_MS),
-                       hil_downlink_available_s(j, KEPT_BY_ALARM_ACK));
-    return hil_max(airtime_available_s(j, j->failures == 0 ? 0 : RESERVE_MS),
-                   j->must_join ? hil_downlink_available_s(j, KEPT_BY_ALARM_JOIN) : 0);
+typedef struct {
+    uint32_t index, due_s;
+} due_alarm;
+
+/* A new alarm never waits for the downlink of its acknowledgement: with none left, it is sent
+ * unconfirmed. It then stays in the outbox, and is repeated with spare airtime until its turn comes
+ * to be acknowledged. */
+static due_alarm next_alarm(const hil_journal *j) {
+    if (!j->waiting) return (due_alarm){0, NEVER};
+    if (has_unsent_alarm(j))
+        return (due_alarm){
+            hil_outbox_first_unsent(j),
+            hil_max(airtime_available_s(j, j->failures == 0 ? 0 : RESERVE_MS),
+                    j->must_join ? hil_downlink_available_s(j, KEPT_BY_ALARM_JOIN) : 0)};
+    due_alarm next = {0, hil_max(airtime_available_s(j, RESERVE_MS),
+                                 hil_downlink_available_s(j, KEPT_BY_ALARM_ACK))};
+    if (j->must_join || j->unanswered) return next; /* nobody would hear a repeat */
+    for (uint32_t i = 0; i < j->waiting; i++) {
+        const hil_waiting_alarm *alarm = &j->outbox[i];
+        uint32_t repeat_s =
+            hil_max(alarm->time_s + 60u * alarm->repeat_min, airtime_available_s(j, SPARE_MS));
+        if (repeat_s < next.due_s) next = (due_alarm){i, repeat_s};
+    }
+    return next;
 }
 
 static uint32_t heartbeat_due_s(const hil_stream *s) {
@@ -102,7 +117,8 @@ static uint32_t time_request_due_s(const hil_stream *s) {
 uint32_t hil_radio_due_s(const hil_stream *s) {
     const hil_journal *j = &s->live.journal;
     if (j->radio.region == HIL_NO_RADIO || !s->config.modem) return NEVER;
-    uint32_t due_s = hil_min(alarm_due_s(j), hil_min(heartbeat_due_s(s), time_request_due_s(s)));
+    uint32_t due_s =
+        hil_min(next_alarm(j).due_s, hil_min(heartbeat_due_s(s), time_request_due_s(s)));
     return hil_max(due_s, j->quiet_until_s);
 }
 
@@ -118,7 +134,7 @@ static uint32_t back_off_s(const hil_stream *s) {
 /* ---- Starting a transmission ---- */
 
 static hil_radio_task choose_task(const hil_stream *s, uint32_t now_s) {
-    bool alarm_is_due = now_s >= alarm_due_s(&s->live.journal);
+    bool alarm_is_due = now_s >= next_alarm(&s->live.journal).due_s;
     if (s->live.journal.must_join) return HIL_RADIO_JOINING;
     if (!alarm_is_due && now_s < heartbeat_due_s(s)) return HIL_RADIO_TIME;
     if (s->live.radio.flush) return HIL_RADIO_FLUSH;
@@ -156,12 +172,12 @@ static void start(hil_stream *s) {
     radio->started_s = hil_now_s(s);
     radio->task = choose_task(s, radio->started_s);
     radio->awaits_downlink = asks_for_downlink(j, radio->task, radio->started_s);
-    /* A newer alarm takes the place of one that has been sent unconfirmed. */
-    if (j->waiting > 1 && j->outbox[0].sent_unconfirmed) hil_outbox_drop_oldest(s);
+    uint32_t alarm_index = next_alarm(j).index;
+    radio->alarm_number = j->outbox[alarm_index].number;
     charge(s);
     radio->fault_flags = j->fault_flags;
     radio->uplink = (hil_uplink){0};
-    if (radio->task == HIL_RADIO_ALARM) radio->uplink = hil_outbox_uplink(s, 0);
+    if (radio->task == HIL_RADIO_ALARM) radio->uplink = hil_outbox_uplink(s, alarm_index);
     if (radio->task == HIL_RADIO_HEARTBEAT)
         radio->uplink = hil_uplink_heartbeat(s, j->alarms, j->fault_flags);
 
@@ -190,12 +206,8 @@ static void record_success(hil_stream *s) {
     j->failures = 0;
     if (radio->task == HIL_RADIO_JOINING) j->must_join = j->unanswered = 0;
     if (radio->task == HIL_RADIO_FLUSH) radio->flush = false;
-    if (radio->task == HIL_RADIO_ALARM) {
-        if (radio->awaits_downlink)
-            hil_outbox_drop_oldest(s);
-        else
-            j->outbox[0].sent_unconfirmed = true;
-    }
+    if (radio->task == HIL_RADIO_ALARM)
+        hil_outbox_record_sent(s, radio->alarm_number, radio->awaits_downlink);
     if (radio->task == HIL_RADIO_HEARTBEAT) j->fault_flags &= (uint8_t)~radio->fault_flags;
     if (radio->task == HIL_RADIO_TIME) hil_clock_correct(s, s->config.modem->utc_s());
 }
@@ -231,8 +243,7 @@ static void finish(hil_stream *s, hil_modem_outcome outcome) {
     }
     if (outcome == HIL_MODEM_UNANSWERED && has_message) {
         j->must_join = ++j->unanswered >= UNANSWERED_TO_REJOIN;
-        /* The network is out of reach, so it may not have heard the unconfirmed alarm either. */
-        j->outbox[0].sent_unconfirmed = false;
+        hil_outbox_restart_repeats(j);
     }
     if (sent && has_message) j->last_uplink = radio->uplink;
     if (sent && radio->task == HIL_RADIO_HEARTBEAT)

@@ -31,8 +31,8 @@ typedef struct {
     uint8_t number, length;
     uint8_t age_unknown; /* the power has been off since it was raised */
     uint8_t message[HIL_MESSAGE_BYTES];
-    uint8_t sent_unconfirmed; /* it has been sent once, with no request for an acknowledgement */
-    uint8_t reserved[2];
+    uint8_t unconfirmed_sends; /* how often it has been sent with no request for an answer */
+    uint16_t repeat_min;       /* when to send it so again, in minutes after `time_s` */
 } hil_waiting_alarm;
 
 /* All that an endless job keeps beside its learner's state. Part of the journal's format. */
@@ -87,6 +87,7 @@ typedef struct {
     hil_radio_task task;
     uint32_t started_s, cost_ms;
     hil_uplink uplink;
+    uint8_t alarm_number; /* of the alarm in this uplink */
     uint8_t fault_flags;  /* the flags that this uplink reports */
     bool flush;           /* the modem has no room until it has sent an empty uplink */
     bool awaits_downlink; /* whether a downlink was charged for the current task */

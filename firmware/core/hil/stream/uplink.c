@@ -1,6 +1,7 @@
 #include "hil/stream/uplink.h"
 
 #include "hil/scalar.h"
+#include "hil/stream/feed.h"
 
 #define ALARM_BIT 0x80u
 #define NUMBER_SHIFT 5u
@@ -25,6 +26,12 @@ hil_uplink hil_uplink_alarm(const uint8_t *message, uint32_t length, uint32_t nu
     uplink.bytes[0] |= ALARM_BIT;
     close_with(&uplink, number, age_code(age_s));
     return uplink;
+}
+
+float hil_battery_v(const hil_job *job) {
+    const hil_buses *buses = hil_stream_of(job->hil)->config.buses;
+    int32_t mv = buses && buses->battery_mv ? buses->battery_mv() : -1;
+    return mv < 0 ? __builtin_nanf("") : (float)mv / 1000;
 }
 
 hil_uplink hil_uplink_heartbeat(hil_stream *s, uint32_t number, uint32_t fault_flags) {

@@ -14,6 +14,7 @@ typedef struct {
     uint32_t dry_mv, wet_mv; /* equal for no calibration */
 } settings;
 
+enum { NO_SIGN, PLUS };
 static const char *const signs[] = {"none", "plus", "minus", NULL};
 static const char *const directions[] = {"auto", "falls", "rises", NULL};
 static const float signs_of_words[] = {0, 1, -1};
@@ -27,6 +28,13 @@ static const hil_setting table[] = {
     HIL_UINT_SETTING(settings, wet_mv, 0, FULL_SCALE_MV, 0),
     HIL_SETTINGS_END,
 };
+
+/* A downlink sets `dry_at` alone, and that must work on a job that had no threshold. */
+static const char *resolve(void *given) {
+    settings *s = given;
+    if (s->dry_at > 0 && s->dry_at_sign == NO_SIGN) s->dry_at_sign = PLUS;
+    return NULL;
+}
 
 static struct {
     soil_series *series;
@@ -138,7 +146,13 @@ static void settings_changed(const hil_job *job, const void *before) {
 
 static uint32_t heartbeat(const hil_job *job, uint8_t message[HIL_MESSAGE_BYTES]) {
     soil_plot plot = plot_of(job);
-    return soil_report_pack(message, report_of(&plot));
+    soil_report_fields now = report_of(&plot);
+    soil_report_battery_fields with_battery = {
+        now.phase,   now.moisture, now.hours_to_dry, now.moisture_72h,
+        now.low_72h, now.high_72h, now.days_learned, hil_battery_v(job),
+    };
+    return with_battery.battery_v >= 0 ? soil_report_battery_pack(message, with_battery)
+                                       : soil_report_pack(message, now);
 }
 
 static const char *phase(const hil_job *job) {
@@ -176,6 +190,7 @@ void soil_main(const hil_platform *platform) {
                     .settings = table,
                     .layout = layout,
                     .start = start,
+                    .resolve = resolve,
                     .commands = commands},
         .plan = plan,
         .feed = feed,

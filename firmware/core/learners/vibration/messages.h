@@ -85,5 +85,30 @@ static inline uint32_t vibration_sensor_pack(uint8_t *bytes, vibration_sensor_fi
     return (packer.bits + 7) / 8;
 }
 
+enum {
+    VIBRATION_HEARTBEAT_BATTERY_PHASE_LEARNING,
+    VIBRATION_HEARTBEAT_BATTERY_PHASE_WATCHING,
+    VIBRATION_HEARTBEAT_BATTERY_PHASE_ALARM,
+    VIBRATION_HEARTBEAT_BATTERY_PHASE_SENSOR_FAULT,
+};
+typedef struct {
+    uint32_t phase;
+    uint32_t states;
+    float score;
+    float hourly_score;
+    float battery_v;
+} vibration_heartbeat_battery_fields;
+
+static inline uint32_t vibration_heartbeat_battery_pack(uint8_t *bytes, vibration_heartbeat_battery_fields fields) {
+    hil_packer packer = {bytes, 0};
+    hil_pack_uint(&packer, 8, 5);
+    hil_pack_uint(&packer, 2, fields.phase);
+    hil_pack_uint(&packer, 6, fields.states);
+    hil_pack_real(&packer, 16, fields.score, 0.01f, 0.0f, false);
+    hil_pack_real(&packer, 16, fields.hourly_score, 0.01f, 0.0f, false);
+    hil_pack_real(&packer, 16, fields.battery_v, 0.01f, 0.0f, false);
+    return (packer.bits + 7) / 8;
+}
+
 #endif
-/* checksum ca6286459a756921 */
+/* checksum 364c484e7d5c5320 */

@@ -196,13 +196,16 @@ static uint32_t phase_of(const detector_status *status) {
 
 static uint32_t heartbeat(const hil_job *job, uint8_t message[HIL_MESSAGE_BYTES]) {
     const detector *d = &workspace_of(job)->detector;
-    vibration_heartbeat_fields fields = {
+    vibration_heartbeat_fields beat = {
         .phase = phase_of(d->status),
         .states = vibration_mixture_settled_states(&d->mixture),
         .score = d->status->score,
         .hourly_score = d->status->trend,
     };
-    return vibration_heartbeat_pack(message, fields);
+    vibration_heartbeat_battery_fields with_battery = {beat.phase, beat.states, beat.score,
+                                                       beat.hourly_score, hil_battery_v(job)};
+    return with_battery.battery_v >= 0 ? vibration_heartbeat_battery_pack(message, with_battery)
+                                       : vibration_heartbeat_pack(message, beat);
 }
 
 static const char *phase(const hil_job *job) {

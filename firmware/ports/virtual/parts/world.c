@@ -2,6 +2,7 @@
 
 #define I2C_BYTE_US 23u /* nine clocks at 400 kHz */
 #define STALL_US 7000000u
+#define LOW_BATTERY_MV 3300
 
 world_state world;
 const float *(*world_signal)(float rate_hz, uint64_t frame);
@@ -53,6 +54,9 @@ static size_t uart_read(char *bytes, size_t capacity) {
     return count;
 }
 
+/* Only a board with this fault has a pin wired to its battery. */
+static int32_t battery_mv(void) { return world.fault == WORLD_LOW_BATTERY ? LOW_BATTERY_MV : -1; }
+
 const hil_buses world_buses = {
     .now_ms = now_ms,
     .set_now_ms = set_now_ms,
@@ -62,4 +66,5 @@ const hil_buses world_buses = {
     .i2s_read = microphone_read,
     .uart_write = uart_write,
     .uart_read = uart_read,
+    .battery_mv = battery_mv,
 };

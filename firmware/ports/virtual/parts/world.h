@@ -14,7 +14,8 @@ enum world_fault {
     WORLD_NACK,
     WORLD_NO_SENSOR,
     WORLD_SENSOR_RESET,
-    WORLD_BEARING
+    WORLD_BEARING,
+    WORLD_LOW_BATTERY
 };
 
 typedef struct {

@@ -103,8 +103,8 @@ static uint32_t phase_number(void) {
 }
 
 static uint32_t heartbeat(const hil_job *job, uint8_t message[HIL_MESSAGE_BYTES]) {
-    (void)job;
-    tilt_heartbeat_fields fields = {.phase = phase_number(), .tilt_deg = state->tilt_deg};
+    tilt_heartbeat_fields fields = {
+        .phase = phase_number(), .tilt_deg = state->tilt_deg, .battery_v = hil_battery_v(job)};
     return tilt_heartbeat_pack(message, fields);
 }
 

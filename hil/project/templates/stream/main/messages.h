@@ -14,6 +14,7 @@ enum {
 typedef struct {
     uint32_t phase;
     float tilt_deg;
+    float battery_v;
 } tilt_heartbeat_fields;
 
 static inline uint32_t tilt_heartbeat_pack(uint8_t *bytes, tilt_heartbeat_fields fields) {
@@ -21,6 +22,7 @@ static inline uint32_t tilt_heartbeat_pack(uint8_t *bytes, tilt_heartbeat_fields
     hil_pack_uint(&packer, 8, 32);
     hil_pack_uint(&packer, 2, fields.phase);
     hil_pack_real(&packer, 11, fields.tilt_deg, 0.1f, 0.0f, false);
+    hil_pack_real(&packer, 11, fields.battery_v, 0.01f, 0.0f, true);
     return (packer.bits + 7) / 8;
 }
 
@@ -42,4 +44,4 @@ static inline uint32_t tilt_alarm_pack(uint8_t *bytes, tilt_alarm_fields fields)
 }
 
 #endif
-/* checksum b7d922843a6955a9 */
+/* checksum 865089c898be84c8 */

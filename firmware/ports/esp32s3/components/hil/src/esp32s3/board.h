@@ -22,6 +22,7 @@ void hil_board_drain_serial(void);
 
 extern const hil_analog hil_board_analog;
 extern const hil_sleep hil_board_sleep;
+int32_t hil_board_battery_mv(void);
 
 uint32_t hil_board_psram_bytes(void);
 uint32_t hil_board_store_bytes(void);

@@ -178,6 +178,7 @@ const hil_buses *hil_port_buses(void) {
         .uart_read = uart_read,
         .analog = &hil_board_analog,
         .sleep = &hil_board_sleep,
+        .battery_mv = hil_board_battery_mv,
     };
     return &buses;
 }
