@@ -34,6 +34,7 @@ COMMANDS = {
     "replay": "Play recordings to a sensor learner, and show the result.",
     "deploy": "Leave a board learning from its own sensor.",
     "order": "Give an order to a deployed board.",
+    "listen": "Follow deployed boards by radio, and tell people of alarms.",
     "recover": "Bring a board's job back, or put a saved copy back.",
     "decode": "Read a radio message of a deployed board.",
     "messages": "Write the C header that packs a learner's radio messages.",

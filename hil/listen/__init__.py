@@ -1,0 +1,1 @@
+"""Follows deployed boards through a LoRaWAN server's MQTT interface, and tells people."""
