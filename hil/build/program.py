@@ -17,7 +17,7 @@ _SUFFIXES = {".c", ".cpp", ".h", ".S", ".inc", ".def", ".ld"}
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n]+)[">])?', re.MULTILINE)
 # Each of these is compiled only into a program that includes one of its headers. The first match
 # counts.
-_PARTS = ("core/hil/stream", "core/hil/", "core/nn/", "core/devices/")
+_PARTS = ("core/hil/stream", "core/hil/", "core/nn/model/", "core/nn/", "core/devices/")
 _ENTRY = """#include "hil/hil.h"
 void {0}_main(const hil_platform *platform);
 void app_main(void) {{ {0}_main(hil_port()); }}

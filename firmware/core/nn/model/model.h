@@ -9,12 +9,12 @@
 #include "dropout.h"
 #include "embedding.h"
 #include "linear.h"
+#include "loss.h"
 #include "normalization.h"
 #include "pooling.h"
 #include "softmax.h"
 #include "strided.h"
 
-typedef enum { NN_CROSS_ENTROPY, NN_BINARY_CROSS_ENTROPY, NN_MSE } nn_loss_kind;
 typedef enum { NN_FLOAT32, NN_INT8 } nn_precision;
 
 /* All activations lie in two blocks, at offsets that were planned from their lifetimes. */
@@ -29,7 +29,8 @@ typedef struct {
 
 typedef struct {
     uint32_t examples_per_pass;
-    nn_location input, output; /* In training, the loss's gradient replaces the output. */
+    nn_location input, output;
+    nn_location output_gradient; /* The loss writes this for `backward`. It may be the output. */
     void (*forward)(nn_pass *pass, nn_activation_memory memory);
     void (*backward)(nn_pass *pass, nn_activation_memory memory); /* NULL if nothing learns */
 } nn_schedule;
@@ -48,6 +49,9 @@ typedef struct {
 
     nn_parameter *const *parameters; /* ends with NULL */
     const char *const *layer_names;  /* ends with NULL; nn_pass_enter() takes an index into it */
+    /* The host reads these lines, of at most 512 characters each, to export without the project. */
+    const char *const *description; /* NULL, or ends with NULL */
+    uint32_t probes;                /* how many indices nn_pass_probe() is given */
     uint32_t scratch_bytes, activation_bytes[HIL_HEAPS];
     nn_schedule training, inference;
 } nn_model;

@@ -13,6 +13,12 @@
 
 #include "nn/loop.h"
 
+/* These sums of a layer's output, over all the passes of a step, let the host find the first layer
+ * that differs from PyTorch's. */
+typedef struct {
+    float sum, magnitudes, squares, count;
+} nn_output_sums;
+
 /* A batch goes through the model in one or more passes, each of a few examples. */
 typedef struct {
     nn_thread_pool pool; /* Its workers have kernels, but no scratch space of their own. */
@@ -20,11 +26,25 @@ typedef struct {
     uint32_t examples;
     uint32_t first_example; /* the place of this pass in its batch */
     uint32_t seed, step;
+    nn_output_sums *probes; /* NULL unless the host asked for them */
 } nn_pass;
 
 /* Charges the work that follows to this layer, for `hil profile`. */
 static inline void nn_pass_enter(nn_pass *pass, uint32_t layer) {
     nn_meter_charge(&pass->pool.meter, layer);
+}
+
+/* Adds `size` floats of each example to the probe with this index, if the pass has probes. */
+void nn_pass_probe(nn_pass *pass, uint32_t index, const float *values, uint32_t size);
+
+/* Cuts aligned room for `count` floats from the front of `room`, which must be large enough. */
+static inline float *nn_take_floats(nn_buffer *room, uint32_t count) {
+    float *taken = (float *)room->at;
+    uint32_t bytes = nn_padded(count) * (uint32_t)sizeof(float);
+    if (bytes > room->bytes) __builtin_trap();
+    room->at = taken + nn_padded(count);
+    room->bytes -= bytes;
+    return taken;
 }
 
 /* A window slides along one axis. `in` and `out` are the axis's sizes before and after. */

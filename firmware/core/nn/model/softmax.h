@@ -14,4 +14,7 @@ void nn_softmax_forward(nn_pass *pass, const nn_softmax *layer, float *out, cons
 void nn_softmax_backward(nn_pass *pass, const nn_softmax *layer, float *d_in, const float *d_out,
                          const float *out);
 
+/* This is the forward pass of one row, with the logarithm. `out` may be `in`. */
+void nn_log_softmax_row(float *out, const float *in, uint32_t n);
+
 #endif
