@@ -1,8 +1,8 @@
 """Draws mutants of the firmware at random, and reports the share that `hil run` catches.
 
 The learners take turns. A mutant is drawn from the functions that its learner links, and is drawn
-again if it does not compile, or compiles to the same machine code. A survivor may be harmless, which
-only a reader can judge, so each is printed with its line."""
+again if it does not compile, or compiles to the same machine code. A survivor may be harmless,
+which only a reader can judge, so each is printed with its line."""
 
 import argparse
 import json
