@@ -212,13 +212,14 @@ def cut_often(rig, power_off, *, interval_s, step_s, before_run=lambda cut: None
         heard = {numbered(sent.payload) for sent in rig.air if sent.heard and sent.payload}
         if announced <= heard:
             break
+    print(
+        f"\n{CUTS} cuts, {torn} of them in a write or an erase: at most {worst_s} s lost "
+        f"(interval {interval_s} s); {len(announced & heard)} of {len(announced)} distinct "
+        f"alarms arrived, of {rig.ok('live').alarms} raised in {rig.world_ms / 3.6e6:.0f} hours"
+    )
     assert announced <= heard
     assert announced
     assert torn >= CUTS // 5
-    print(
-        f"\n{CUTS} cuts, {torn} of them in a write or an erase: at most {worst_s} s lost "
-        f"(interval {interval_s} s); {len(announced & heard)} of {len(announced)} alarms arrived"
-    )
     return heard
 
 

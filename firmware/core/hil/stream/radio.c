@@ -93,7 +93,10 @@ static due_alarm next_alarm(const hil_journal *j) {
         const hil_waiting_alarm *alarm = &j->outbox[i];
         uint32_t repeat_s =
             hil_max(alarm->time_s + 60u * alarm->repeat_min, airtime_available_s(j, SPARE_MS));
-        if (repeat_s < next.due_s) next = (due_alarm){i, repeat_s};
+        /* Of those that wait for airtime, the one that has been sent least goes first. */
+        bool is_sent_less = alarm->unconfirmed_sends < j->outbox[next.index].unconfirmed_sends;
+        if (repeat_s < next.due_s || (repeat_s == next.due_s && is_sent_less))
+            next = (due_alarm){i, repeat_s};
     }
     return next;
 }
