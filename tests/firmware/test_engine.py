@@ -14,6 +14,7 @@ import pytest
 FIRMWARE = Path(__file__).resolve().parents[2] / "firmware"
 TESTS = FIRMWARE / "tests/engine"
 CASES = [TESTS / "cases.c", *TESTS.glob("test_*.c")]
+WEIGHTED_LAYERS = ("linear", "convolution", "depthwise", "tiled_matmul", "operand", "optimizer")
 WARNINGS = "-std=c11 -Wall -Wextra -Werror -ffp-contract=off -pthread"
 SANITIZERS = "-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 
@@ -21,7 +22,7 @@ SANITIZERS = "-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize
 def build(program, core, flags, sources):
     folders = ("nn", "nn/fused", "nn/int8", "learners/text", "learners/text/int8")
     engine = sorted(path for folder in folders for path in core.glob(f"{folder}/*.c"))
-    engine.append(core / "hil/arena.c")
+    engine += [core / f"nn/model/{name}.c" for name in WEIGHTED_LAYERS] + [core / "hil/arena.c"]
     command = [os.environ.get("CC", "cc"), *f"{WARNINGS} {flags}".split(), "-I", core]
     subprocess.run(
         [*command, *engine, TESTS / "platform.c", *sources, "-lm", "-o", program], check=True

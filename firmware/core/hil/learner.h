@@ -207,6 +207,10 @@ void hil_scratch(hil_layout *layout, float **values, uint32_t count);
  * type. The lock-step check reads it after a step. */
 void hil_gradient(hil_layout *layout, float **values);
 
+/* Chooses the memory of the buffers that are declared after this call. At first it is
+ * HIL_IN_EITHER: all such buffers lie in internal RAM if they fit there, and otherwise in PSRAM. */
+void hil_place(hil_layout *layout, hil_placement placement);
+
 /* Returns the model's arena, for scratch space with a placement of its own. */
 hil_arena *hil_layout_arena(hil_layout *layout);
 

@@ -23,6 +23,50 @@ typedef struct {
     uint32_t add; /* 1 adds to out, 0 replaces it */
 } nn_pair_matmul;
 
+/* This is a block of `rows` by `columns` elements at `from`, and its destination. Both may be
+ * unaligned. A `from_stride` of 0 repeats one row. */
+typedef struct {
+    nn_real *to;
+    const nn_real *from;
+    uint32_t to_stride, from_stride, rows, columns;
+} nn_block;
+
+/* This names the rows of a two-dimensional window. Row (i, j) starts at `at` + i * `down` +
+ * j * `across`. */
+typedef struct {
+    const nn_real *at;
+    int32_t down, across;
+} nn_grid;
+
+static inline const nn_real *nn_grid_row(const nn_grid *grid, uint32_t i, uint32_t j) {
+    return grid->at + ((int32_t)i * grid->down + (int32_t)j * grid->across);
+}
+
+/* out[0..n) += the sum of a(i, j)[0..n) * b(i, j)[0..n), element by element, over i < height and
+ * j < width. Here n is a multiple of NN_LANES. */
+typedef struct {
+    nn_real *out;
+    nn_grid a, b;
+    uint32_t height, width, n;
+} nn_window_sum;
+
+/* Adam's kernel computes m += first_rate (g - m), v += second_rate (g g - v), and then
+ * w -= step_size m / (sqrt(v) + epsilon). */
+typedef struct {
+    float *weights, *first_moments, *second_moments;
+    const float *gradient;
+    float first_rate, second_rate, step_size, epsilon;
+} nn_adam;
+
+/* The chip divides in about 70 cycles, and takes a root in 140. So Adam's kernel makes a guess y
+ * from a number's bits, and multiplies it by a polynomial in x y y for 1 / sqrt(x), or in x y for
+ * 1 / x. These are minimax polynomials, highest power first, and the step is then within three
+ * millionths of the exact one. */
+#define NN_RSQRT_GUESS 0x5F200000u
+#define NN_RSQRT_POLYNOMIAL {-0.694117277f, 2.32258751f, -3.08219458f, 2.45272125f}
+#define NN_RECIPROCAL_GUESS 0x7EB504F3u
+#define NN_RECIPROCAL_POLYNOMIAL {2.70400663f, -5.82305186f, 4.17972853f}
+
 typedef struct {
     void (*multiply)(const nn_pair_matmul *matmul);
 
@@ -55,6 +99,14 @@ typedef struct {
     void (*accumulate)(nn_real *sums, const nn_real *in, uint32_t n, nn_real momentum_decay);
     void (*accumulate_compact)(nn_bfloat16 *sums, const nn_real *in, uint32_t n,
                                nn_real momentum_decay, uint32_t noise, uint32_t noise_step);
+
+    /* A NULL `from` makes copy_block write zeros. transpose_block writes `columns` rows. */
+    void (*copy_block)(const nn_block *block);
+    void (*add_block)(const nn_block *block);
+    void (*transpose_block)(const nn_block *block);
+
+    void (*sum_window)(const nn_window_sum *sum);
+    void (*adam)(const nn_adam *adam, uint32_t n);
 } nn_kernel_set;
 
 extern const nn_kernel_set nn_plain_kernels;
@@ -69,5 +121,6 @@ const nn_kernel_set *nn_trusted_kernels(void);
 void nn_multiply_edge(const nn_pair_matmul *matmul, uint32_t first);
 void nn_combine_edge(nn_real *out, const nn_term *terms, uint32_t count, uint32_t first, uint32_t n,
                      bool add);
+void nn_adam_edge(const nn_adam *adam, uint32_t first, uint32_t n);
 
 #endif

@@ -140,6 +140,45 @@ static void accumulate_compact(nn_bfloat16 *restrict sums, const nn_real *restri
     nn_plain_kernels.accumulate_compact(sums, in, n, momentum_decay, noise, noise_step);
 }
 
+/* Compilers turn these plain kernels into vector code by themselves. */
+static void copy_block(const nn_block *block) { nn_plain_kernels.copy_block(block); }
+static void add_block(const nn_block *block) { nn_plain_kernels.add_block(block); }
+static void adam(const nn_adam *a, uint32_t n) { nn_plain_kernels.adam(a, n); }
+
+static void transpose_block(const nn_block *block) {
+    nn_block b = *block;
+    for (; b.rows >= VECTOR; b.rows -= VECTOR, b.to += VECTOR, b.from += VECTOR * b.from_stride) {
+        for (size_t j = 0; j < b.columns; j++) {
+            union {
+                vector whole;
+                nn_real lanes[VECTOR];
+            } column;
+            EACH(i, VECTOR) column.lanes[i] = b.from[i * b.from_stride + j];
+            *(vector *)(b.to + j * b.to_stride) = column.whole;
+        }
+    }
+    nn_plain_kernels.transpose_block(&b);
+}
+
+INLINE void sum_window_block(const nn_window_sum *s, size_t column, size_t vectors) {
+    vector *out = (vector *)(s->out + column), sums[VECTORS];
+    EACH(v, vectors) sums[v] = out[v];
+    for (uint32_t i = 0; i < s->height; i++) {
+        for (uint32_t j = 0; j < s->width; j++) {
+            const vector *a = (const vector *)(nn_grid_row(&s->a, i, j) + column);
+            const vector *b = (const vector *)(nn_grid_row(&s->b, i, j) + column);
+            EACH(v, vectors) sums[v] = VECTOR_MADD(a[v], b[v], sums[v]);
+        }
+    }
+    EACH(v, vectors) out[v] = sums[v];
+}
+
+static void sum_window(const nn_window_sum *sum) {
+    uint32_t column = 0;
+    for (; column + BLOCK <= sum->n; column += BLOCK) sum_window_block(sum, column, VECTORS);
+    for (; column < sum->n; column += VECTOR) sum_window_block(sum, column, 1);
+}
+
 const nn_kernel_set nn_fast_kernels = {
     .multiply = multiply,
     .combine = combine,
@@ -152,6 +191,11 @@ const nn_kernel_set nn_fast_kernels = {
     .copy_compact = copy_compact,
     .accumulate = accumulate,
     .accumulate_compact = accumulate_compact,
+    .copy_block = copy_block,
+    .add_block = add_block,
+    .transpose_block = transpose_block,
+    .sum_window = sum_window,
+    .adam = adam,
 };
 
 #endif

@@ -2,6 +2,8 @@
  * fallback. */
 #include "kernels.h"
 
+#include <stddef.h>
+
 void nn_multiply_edge(const nn_pair_matmul *p, uint32_t first) {
     for (uint32_t row = 0; row < 2; row++) {
         nn_real *out = p->out + row * p->out_stride;
@@ -88,6 +90,60 @@ static void accumulate_compact(nn_bfloat16 *sums, const nn_real *in, uint32_t n,
             nn_rounded(nn_madd(momentum_decay, nn_widened(sums[i]), in[i]), noise + i * noise_step);
 }
 
+static void copy_block(const nn_block *block) {
+    const nn_block b = *block;
+    for (size_t i = 0; i < b.rows; i++)
+        for (size_t j = 0; j < b.columns; j++)
+            b.to[i * b.to_stride + j] = b.from ? b.from[i * b.from_stride + j] : 0;
+}
+
+static void add_block(const nn_block *block) {
+    const nn_block b = *block;
+    for (size_t i = 0; i < b.rows; i++)
+        for (size_t j = 0; j < b.columns; j++)
+            b.to[i * b.to_stride + j] += b.from[i * b.from_stride + j];
+}
+
+static void transpose_block(const nn_block *block) {
+    const nn_block b = *block;
+    for (size_t i = 0; i < b.rows; i++)
+        for (size_t j = 0; j < b.columns; j++)
+            b.to[j * b.to_stride + i] = b.from[i * b.from_stride + j];
+}
+
+static void sum_window(const nn_window_sum *s) {
+    for (uint32_t i = 0; i < s->height; i++) {
+        for (uint32_t j = 0; j < s->width; j++) {
+            const nn_real *a = nn_grid_row(&s->a, i, j), *b = nn_grid_row(&s->b, i, j);
+            madd_rows(s->out, a, b, s->out, s->n);
+        }
+    }
+}
+
+static float madd(float a, float b, float c) { return (float)nn_madd(a, b, c); }
+
+void nn_adam_edge(const nn_adam *adam, uint32_t first, uint32_t n) {
+    const nn_adam a = *adam;
+    const float roots[] = NN_RSQRT_POLYNOMIAL, inverses[] = NN_RECIPROCAL_POLYNOMIAL;
+    for (size_t i = first; i < n; i++) {
+        float g = a.gradient[i], m = a.first_moments[i], v = a.second_moments[i];
+        a.first_moments[i] = m = madd(a.first_rate, g - m, m);
+        a.second_moments[i] = v = madd(-a.second_rate, madd(-g, g, v), v);
+
+        float y = nn_float_of(NN_RSQRT_GUESS - (nn_bits_of(v) >> 1)), root = v * y, x = root * y;
+        float factor = madd(madd(madd(roots[0], x, roots[1]), x, roots[2]), x, roots[3]);
+        float divisor = madd(root, factor, a.epsilon);
+
+        y = nn_float_of(NN_RECIPROCAL_GUESS - nn_bits_of(divisor));
+        x = divisor * y;
+        factor = madd(madd(a.step_size * inverses[0], x, a.step_size * inverses[1]), x,
+                      a.step_size * inverses[2]);
+        a.weights[i] = madd(-(m * y), factor, a.weights[i]);
+    }
+}
+
+static void adam(const nn_adam *a, uint32_t n) { nn_adam_edge(a, 0, n); }
+
 const nn_kernel_set nn_plain_kernels = {
     .multiply = multiply,
     .combine = combine,
@@ -100,4 +156,9 @@ const nn_kernel_set nn_plain_kernels = {
     .copy_compact = copy_compact,
     .accumulate = accumulate,
     .accumulate_compact = accumulate_compact,
+    .copy_block = copy_block,
+    .add_block = add_block,
+    .transpose_block = transpose_block,
+    .sum_window = sum_window,
+    .adam = adam,
 };

@@ -115,6 +115,105 @@ static void accumulate_compact(nn_bfloat16 *sums, const nn_real *in, uint32_t n,
                                             noise + done * noise_step, noise_step);
 }
 
+/* The loops of xtensa_blocks.S move `lines` lines of `count` units, where a unit is a float, four
+ * floats, or a square of sixteen. Steps lead to the next unit and strides to the next line, in
+ * bytes. */
+typedef struct {
+    nn_real *to;
+    const nn_real *from;
+    uint32_t to_step, from_step, count, to_stride, from_stride, lines;
+} walk;
+
+typedef void walker(const walk *w);
+walker nn_xtensa_copy_floats, nn_xtensa_copy_vectors, nn_xtensa_add_floats, nn_xtensa_add_vectors;
+void nn_xtensa_transpose_squares(const walk *w, uint32_t to_row_bytes, uint32_t from_row_bytes);
+
+#define FLOAT_BYTES 4u
+#define VECTOR_BYTES 16u
+
+static bool is_aligned(const nn_block *b) {
+    uintptr_t strides = (b->to_stride | b->from_stride) * FLOAT_BYTES;
+    return ((uintptr_t)b->to | (uintptr_t)b->from | strides) % VECTOR_BYTES == 0;
+}
+
+/* A line costs about as much as four units, so short rows are walked down their columns. */
+static inline void walk_block(walker *loop, const nn_block *b, uint32_t first, uint32_t count,
+                              uint32_t unit_bytes) {
+    _Alignas(16) const nn_real zeros[NN_LANES] = {0};
+    const nn_real *from = b->from ? b->from + first : zeros;
+    uint32_t from_unit = b->from ? unit_bytes : 0, to_row = b->to_stride * FLOAT_BYTES;
+    uint32_t from_row = b->from ? b->from_stride * FLOAT_BYTES : 0;
+    if (count <= 4 && count < b->rows)
+        loop(&(walk){b->to + first, from, to_row, from_row, b->rows, unit_bytes, from_unit, count});
+    else if (b->rows > 0)
+        loop(&(walk){b->to + first, from, unit_bytes, from_unit, count, to_row, from_row, b->rows});
+}
+
+static inline void move_block(const nn_block *b, walker *vector_loop, walker *float_loop) {
+    uint32_t vectors = is_aligned(b) ? b->columns / NN_LANES : 0, done = vectors * NN_LANES;
+    if (vectors > 0) walk_block(vector_loop, b, 0, vectors, VECTOR_BYTES);
+    if (done < b->columns) walk_block(float_loop, b, done, b->columns - done, FLOAT_BYTES);
+}
+
+static void copy_block(const nn_block *b) {
+    move_block(b, nn_xtensa_copy_vectors, nn_xtensa_copy_floats);
+}
+
+static void add_block(const nn_block *b) {
+    move_block(b, nn_xtensa_add_vectors, nn_xtensa_add_floats);
+}
+
+static void transpose_block(const nn_block *b) {
+    uint32_t to_row = b->to_stride * FLOAT_BYTES, from_row = b->from_stride * FLOAT_BYTES;
+    uint32_t across = b->columns / NN_LANES,
+             down = is_aligned(b) && across ? b->rows / NN_LANES : 0;
+    uint32_t rows = down * NN_LANES, columns = across * NN_LANES;
+    if (rows > 0)
+        nn_xtensa_transpose_squares(&(walk){b->to, b->from, NN_LANES * to_row, VECTOR_BYTES, across,
+                                            VECTOR_BYTES, NN_LANES * from_row, down},
+                                    to_row, from_row);
+    if (rows > 0 && columns < b->columns)
+        nn_xtensa_copy_floats(&(walk){b->to + columns * b->to_stride, b->from + columns,
+                                      FLOAT_BYTES, from_row, rows, to_row, FLOAT_BYTES,
+                                      b->columns - columns});
+    if (rows < b->rows)
+        nn_xtensa_copy_floats(&(walk){b->to + rows, b->from + rows * b->from_stride, to_row,
+                                      FLOAT_BYTES, b->columns, FLOAT_BYTES, from_row,
+                                      b->rows - rows});
+}
+
+_Static_assert(sizeof(nn_grid) == 12 && offsetof(nn_window_sum, b) == 16 &&
+                   offsetof(nn_window_sum, height) == 28 && offsetof(nn_window_sum, n) == 36,
+               "the assembly reads nn_window_sum");
+void nn_xtensa_sum_window(const nn_window_sum *sum);
+
+_Static_assert(offsetof(nn_adam, gradient) == 12, "the assembly reads nn_adam's pointers");
+void nn_xtensa_float_adam(const nn_adam *adam, const float *constants, uint32_t blocks,
+                          uint32_t rsqrt_guess, uint32_t reciprocal_guess);
+
+#define FOUR(x) x, x, x, x
+
+static void adam(const nn_adam *a, uint32_t n) {
+    const float roots[] = NN_RSQRT_POLYNOMIAL, inverses[] = NN_RECIPROCAL_POLYNOMIAL;
+    _Alignas(16) const float constants[] = {
+        a->first_rate,
+        a->second_rate,
+        0,
+        0,
+        FOUR(roots[0]),
+        FOUR(roots[1]),
+        FOUR(roots[2]),
+        FOUR(roots[3]),
+        FOUR(a->epsilon),
+        FOUR(a->step_size * inverses[0]),
+        FOUR(a->step_size * inverses[1]),
+        FOUR(a->step_size * inverses[2]),
+    };
+    uint32_t blocks = n / NN_LANES;
+    if (blocks > 0) nn_xtensa_float_adam(a, constants, blocks, NN_RSQRT_GUESS, NN_RECIPROCAL_GUESS);
+    if (n % NN_LANES) nn_adam_edge(a, blocks * NN_LANES, n);
+}
+
 const nn_kernel_set nn_fast_kernels = {
     .multiply = multiply,
     .combine = combine,
@@ -127,6 +226,11 @@ const nn_kernel_set nn_fast_kernels = {
     .copy_compact = copy_compact,
     .accumulate = accumulate,
     .accumulate_compact = accumulate_compact,
+    .copy_block = copy_block,
+    .add_block = add_block,
+    .transpose_block = transpose_block,
+    .sum_window = nn_xtensa_sum_window,
+    .adam = adam,
 };
 
 #endif

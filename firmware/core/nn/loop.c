@@ -2,7 +2,6 @@
 
 /* These estimates only balance the workers, and change no result. */
 #define LINE_BYTES 64u
-#define LINE_CYCLES 170u /* to fill a cache line from PSRAM, or to write one back */
 #define COPY_BYTES_PER_CYCLE 8u
 
 /* Longer rounds need fewer hand-overs. But worker 1 waits while the first round is loaded, and
@@ -31,7 +30,7 @@ typedef struct {
 static bool is_external(const schedule *s, uint32_t array) { return s->external >> array & 1; }
 
 static uint32_t bus_cycles(uint32_t bytes, uint32_t stride) {
-    return (bytes == stride ? bytes : bytes + LINE_BYTES / 2) * LINE_CYCLES / LINE_BYTES;
+    return (bytes == stride ? bytes : bytes + LINE_BYTES / 2) * NN_LINE_CYCLES / LINE_BYTES;
 }
 
 static void survey_arrays(schedule *s) {

@@ -13,6 +13,7 @@
 #include "thread_pool.h"
 
 #define NN_LOOP_ARRAYS 16u
+#define NN_LINE_CYCLES 170u /* to fill a cache line from PSRAM, or to write one back */
 
 typedef enum { NN_READ = 1, NN_WRITE = 2, NN_READ_WRITE = 3 } nn_access;
 

@@ -82,6 +82,41 @@ static void try_accumulate(const nn_kernel_set *set, const bench *b, outputs *o,
                             NN_GOLDEN * k);
 }
 
+/* The blocks are aligned for some shapes, and not for others. */
+static void try_blocks(const nn_kernel_set *set, const bench *b, outputs *o, uint32_t k,
+                       uint32_t n) {
+    uint32_t rows = k % 9 + 1, columns = n % 16, skew = k % 3 == 2;
+    set->copy_block(&(nn_block){o->out + skew, b->in, 16, STRIDE, rows, columns});
+    set->add_block(&(nn_block){o->out + 16, b->in + skew, 16, STRIDE, rows, columns});
+    set->copy_block(&(nn_block){o->out + 8, NULL, 32, 0, rows / 2, columns / 2});
+    set->add_block(&(nn_block){o->out, b->in + skew, STRIDE, 0, 2, n});
+}
+
+static void try_transpose_block(const nn_kernel_set *set, const bench *b, outputs *o, uint32_t k,
+                                uint32_t n) {
+    set->transpose_block(&(nn_block){o->out, b->in + (k % 4 == 3), 12, STRIDE, k % 13, n % 14});
+}
+
+static void try_sum_window(const nn_kernel_set *set, const bench *b, outputs *o, uint32_t k,
+                           uint32_t n) {
+    nn_grid rising = {b->in, 5 * STRIDE, STRIDE}, falling = {b->in + 40 * STRIDE, -48, -8};
+    set->sum_window(
+        &(nn_window_sum){o->out, rising, falling, k % 3 + 1, k % 4 + 1, (n % 5 + 1) * NN_LANES});
+}
+
+/* Adam's results are not exact, but every set of kernels rounds them in the same way. */
+static void try_adam(const nn_kernel_set *set, const bench *b, outputs *o, uint32_t k, uint32_t n) {
+    _Alignas(16) float arrays[4][STRIDE / 4 + 1];
+    n %= STRIDE / 4 + 2;
+    for (uint32_t i = 0; i < n; i++) {
+        for (uint32_t a = 0; a < 4; a++) arrays[a][i] = (float)b->in[k * a + i];
+        arrays[2][i] *= arrays[2][i];
+    }
+    set->adam(&(nn_adam){arrays[0], arrays[1], arrays[2], arrays[3], 0.1f, 0.01f, 0.3f, 0.02f}, n);
+    for (uint32_t i = 0; i < n; i++)
+        for (uint32_t a = 0; a < 4; a++) o->out[a * STRIDE + i] = arrays[a][i];
+}
+
 static const struct {
     const char *name;
     trial run;
@@ -95,6 +130,10 @@ static const struct {
     {"interleave_compact", try_interleave_compact},
     {"copy", try_copy},
     {"accumulate", try_accumulate},
+    {"blocks", try_blocks},
+    {"transpose_block", try_transpose_block},
+    {"sum_window", try_sum_window},
+    {"adam", try_adam},
 };
 
 /* These shapes cover every count of terms up to two groups of eight, a vocabulary of 31, and a

@@ -28,6 +28,7 @@ struct hil_layout {
     uint64_t array_bytes[HIL_SCRATCH + 1];
     uint64_t params, params_before_last;
     hil_tensor last_weights;
+    hil_placement placement;
 };
 
 static hil_shape shape_of(const hil_tensor *t) {
@@ -37,7 +38,7 @@ static hil_shape shape_of(const hil_tensor *t) {
 /* `pointer` is the address of the learner's own pointer, whose type only the learner knows. */
 static void declare(hil_layout *l, hil_tensor tensor, uint64_t offset, void *pointer) {
     uint32_t bytes = hil_buffer_bytes(tensor.dtype, shape_of(&tensor));
-    void *at = hil_arena_buffer(&l->arena, HIL_IN_EITHER, tensor.dtype, shape_of(&tensor));
+    void *at = hil_arena_buffer(&l->arena, l->placement, tensor.dtype, shape_of(&tensor));
     tensor.offset = (uint32_t)offset;
     if (l->table) {
         l->table->buffers[l->count] = (buffer){tensor, at, bytes};
@@ -88,6 +89,8 @@ void hil_gradient(hil_layout *l, float **values) {
     declare(l, gradient, l->params_before_last * sizeof(float), values);
 }
 
+void hil_place(hil_layout *l, hil_placement placement) { l->placement = placement; }
+
 hil_arena *hil_layout_arena(hil_layout *l) { return &l->arena; }
 
 static buffer_table *take_table(hil_arena *arena, uint32_t count) {
@@ -95,13 +98,13 @@ static buffer_table *take_table(hil_arena *arena, uint32_t count) {
 }
 
 static hil_layout measure_within(const hil_job *job, uint32_t internal_limit_bytes) {
-    hil_layout l = {.arena = hil_arena_begin(internal_limit_bytes)};
+    hil_layout l = {.arena = hil_arena_begin(internal_limit_bytes), .placement = HIL_IN_EITHER};
     job->hil->learner.layout(job, &l);
     take_table(&l.arena, l.count);
     return l;
 }
 
-/* The declared buffers are either all in internal RAM or all in PSRAM. */
+/* The buffers that were given no placement are either all in internal RAM or all in PSRAM. */
 static hil_layout measure(const hil_job *job) {
     hil_layout l = measure_within(job, UINT32_MAX);
     uint32_t room =
@@ -130,7 +133,7 @@ static hil_allocator allocator_of(const hil_job *job) {
 }
 
 static void *create(const hil_job *job) {
-    hil_layout measured = measure(job), l = {.arena = measured.arena};
+    hil_layout measured = measure(job), l = {.arena = measured.arena, .placement = HIL_IN_EITHER};
     if (!hil_arena_allocate(&l.arena, allocator_of(job))) return NULL;
     l.table = take_table(&l.arena, measured.count);
     job->hil->learner.layout(job, &l);

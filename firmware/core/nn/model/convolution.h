@@ -10,7 +10,7 @@ typedef struct {
     uint32_t in_channels, out_channels, groups;
     nn_parameter *weight; /* (out_channels, kernel height, kernel width, in_channels / groups) */
     nn_parameter *bias;   /* (out_channels), or NULL */
-    bool relu;            /* If set, the forward pass ends with a ReLU. The backward pass does not. */
+    bool relu;            /* If set, a ReLU follows, in the forward pass only. */
 } nn_convolution;
 
 /* `in` is NULL in the backward pass if the weight is frozen. */

@@ -8,7 +8,7 @@ typedef struct {
     uint32_t rows, in_features, out_features;
     nn_parameter *weight; /* (out_features, in_features) */
     nn_parameter *bias;   /* (out_features), or NULL */
-    bool relu;            /* If set, the forward pass ends with a ReLU. The backward pass does not. */
+    bool relu;            /* If set, a ReLU follows, in the forward pass only. */
 } nn_linear;
 
 /* `in` is NULL in the backward pass if the weight is frozen. */

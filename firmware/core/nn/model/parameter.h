@@ -3,15 +3,7 @@
 #define NN_MODEL_PARAMETER_H
 
 #include "hil/learner.h"
-#include "pass.h"
-
-typedef enum { NN_ADAM, NN_ADAMW, NN_SGD } nn_optimizer_kind;
-
-/* These settings mean what they do in PyTorch, and `lr` is the rate of this step. */
-typedef struct {
-    nn_optimizer_kind kind;
-    float lr, momentum, weight_decay;
-} nn_optimizer;
+#include "optimizer.h"
 
 typedef struct {
     const char *name;
@@ -24,9 +16,17 @@ typedef struct {
 
     /* nn_parameter_declare() sets the rest. */
     float *values, *gradient, *moments[2];
+    char moment_names[2][HIL_MAX_NAME + 1]; /* "m." and "v." before the name */
 } nn_parameter;
 
 void nn_parameter_declare(hil_layout *layout, nn_parameter *p, const nn_optimizer *optimizer);
+
+/* Returns what element `index` starts as, unless the job has initial weights. */
+static inline float nn_initial_value(const hil_job *job, const nn_parameter *p, uint32_t stream,
+                                     uint32_t index) {
+    return p->centre + p->spread * (2 * hil_uniform(job, stream, index) - 1);
+}
+
 void nn_parameter_start(const hil_job *job, nn_parameter *p, uint32_t stream);
 
 /* Call the first before a step's passes and the second after them. Both skip a frozen parameter. */

@@ -1,0 +1,98 @@
+/* Each group of a convolution is a linear layer on the patches of its input channels. */
+#include "convolution.h"
+
+#include "depthwise.h"
+#include "tiled_matmul.h"
+
+typedef struct {
+    uint32_t rows, outputs, depth; /* one group's matmul is (rows, depth) to (rows, outputs) */
+    nn_patches patches;
+    bool pointwise; /* If set, the patches are just the pixels. */
+} group_shape;
+
+static bool is_pointwise(const nn_window *w) {
+    return w->kernel == 1 && w->stride == 1 && w->padding == 0 && w->out == w->in;
+}
+
+static group_shape shape_of(const nn_pass *pass, const nn_convolution *layer) {
+    uint32_t channels = layer->in_channels / layer->groups;
+    return (group_shape){
+        .rows = pass->examples * layer->height.out * layer->width.out,
+        .outputs = layer->out_channels / layer->groups,
+        .depth = layer->height.kernel * layer->width.kernel * channels,
+        .patches = {layer->height, layer->width, channels},
+        .pointwise = is_pointwise(&layer->height) && is_pointwise(&layer->width),
+    };
+}
+
+static nn_operand patches_of(const nn_convolution *layer, const group_shape *s, const float *images,
+                             uint32_t group) {
+    return (nn_operand){images + group * s->patches.channels, layer->in_channels,
+                        .patches = s->pointwise ? NULL : &s->patches};
+}
+
+void nn_convolution_forward(nn_pass *pass, const nn_convolution *layer, float *out,
+                            const float *in) {
+    if (nn_depthwise_suits(pass, layer)) {
+        nn_depthwise_forward(pass, layer, out, in);
+        return;
+    }
+    group_shape s = shape_of(pass, layer);
+    for (uint32_t group = 0; group < layer->groups; group++) {
+        uint32_t first = group * s.outputs;
+        nn_tiled_matmul_run(
+            pass, &(nn_tiled_matmul){
+                      .out = {out + first, layer->out_channels},
+                      .a = patches_of(layer, &s, in, group),
+                      .b = {layer->weight->values + first * s.depth, s.depth, .transposed = true},
+                      .rows = s.rows,
+                      .columns = s.outputs,
+                      .depth = s.depth,
+                      .bias = layer->bias ? layer->bias->values + first : NULL,
+                      .relu = layer->relu,
+                  });
+    }
+}
+
+static void groups_backward(nn_pass *pass, const nn_convolution *layer, float *d_in,
+                            const float *d_out, const float *in) {
+    group_shape s = shape_of(pass, layer);
+    if (d_in && !s.pointwise)
+        nn_clear(pass, d_in,
+                 pass->examples * layer->height.in * layer->width.in * layer->in_channels);
+    for (uint32_t group = 0; group < layer->groups; group++) {
+        uint32_t first = group * s.outputs;
+        if (d_in)
+            nn_tiled_matmul_run(pass, &(nn_tiled_matmul){
+                                          .out = patches_of(layer, &s, d_in, group),
+                                          .a = {d_out + first, layer->out_channels},
+                                          .b = {layer->weight->values + first * s.depth, s.depth},
+                                          .rows = s.rows,
+                                          .columns = s.depth,
+                                          .depth = s.outputs,
+                                      });
+        if (!layer->weight->frozen)
+            nn_tiled_matmul_run(pass,
+                                &(nn_tiled_matmul){
+                                    .out = {layer->weight->gradient + first * s.depth, s.depth},
+                                    .a = {d_out + first, layer->out_channels, .transposed = true},
+                                    .b = patches_of(layer, &s, in, group),
+                                    .rows = s.outputs,
+                                    .columns = s.depth,
+                                    .depth = s.rows,
+                                    .mode = NN_ADD,
+                                });
+    }
+}
+
+void nn_convolution_backward(nn_pass *pass, const nn_convolution *layer, float *d_in,
+                             const float *d_out, const float *in) {
+    if (nn_depthwise_suits(pass, layer))
+        nn_depthwise_backward(pass, layer, d_in, d_out, in);
+    else
+        groups_backward(pass, layer, d_in, d_out, in);
+    if (layer->bias && !layer->bias->frozen)
+        nn_add_column_sums(pass, layer->bias->gradient, d_out,
+                           pass->examples * layer->height.out * layer->width.out,
+                           layer->out_channels);
+}

@@ -1,0 +1,16 @@
+/* In a depthwise convolution, each channel has a filter of its own. Its matmuls would be one column
+ * wide, so convolution.c calls these functions instead, which work across the channels. */
+#ifndef NN_MODEL_DEPTHWISE_H
+#define NN_MODEL_DEPTHWISE_H
+
+#include "convolution.h"
+
+/* Returns whether the layer is depthwise, and its window fits in the scratch space. */
+bool nn_depthwise_suits(const nn_pass *pass, const nn_convolution *layer);
+
+/* The backward pass leaves the bias to its caller. */
+void nn_depthwise_forward(nn_pass *pass, const nn_convolution *layer, float *out, const float *in);
+void nn_depthwise_backward(nn_pass *pass, const nn_convolution *layer, float *d_in,
+                           const float *d_out, const float *in);
+
+#endif

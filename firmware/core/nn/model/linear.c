@@ -1,0 +1,43 @@
+#include "linear.h"
+
+#include "tiled_matmul.h"
+
+void nn_linear_forward(nn_pass *pass, const nn_linear *layer, float *out, const float *in) {
+    uint32_t n = layer->out_features, k = layer->in_features;
+    nn_tiled_matmul_run(pass, &(nn_tiled_matmul){
+                                  .out = {out, n},
+                                  .a = {in, k},
+                                  .b = {layer->weight->values, k, .transposed = true},
+                                  .rows = pass->examples * layer->rows,
+                                  .columns = n,
+                                  .depth = k,
+                                  .bias = layer->bias ? layer->bias->values : NULL,
+                                  .relu = layer->relu,
+                              });
+}
+
+void nn_linear_backward(nn_pass *pass, const nn_linear *layer, float *d_in, const float *d_out,
+                        const float *in) {
+    uint32_t rows = pass->examples * layer->rows, n = layer->out_features, k = layer->in_features;
+    if (d_in)
+        nn_tiled_matmul_run(pass, &(nn_tiled_matmul){
+                                      .out = {d_in, k},
+                                      .a = {d_out, n},
+                                      .b = {layer->weight->values, k},
+                                      .rows = rows,
+                                      .columns = k,
+                                      .depth = n,
+                                  });
+    if (!layer->weight->frozen)
+        nn_tiled_matmul_run(pass, &(nn_tiled_matmul){
+                                      .out = {layer->weight->gradient, k},
+                                      .a = {d_out, n, .transposed = true},
+                                      .b = {in, k},
+                                      .rows = n,
+                                      .columns = k,
+                                      .depth = rows,
+                                      .mode = NN_ADD,
+                                  });
+    if (layer->bias && !layer->bias->frozen)
+        nn_add_column_sums(pass, layer->bias->gradient, d_out, rows, n);
+}
