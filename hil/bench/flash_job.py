@@ -35,6 +35,7 @@ _TABLE_OFFSETS, _TABLE_BYTES = range(0x8000, 0x20000, SECTOR_BYTES), 0xC00
 _STORE_TYPE = 0x40
 _RECORD_BYTES = 256
 _EXPORTED_AT, _DIVERGED_AT, _DISCARDED_AT = 512, 516, 4352
+_TEACHING_AT, _GUARD_AT = 2048, 2560
 _MODES = ("attached", "detached", "trial", "endless")
 _MAX_SLOTS = 32
 _SLOT_OVERHEAD_BYTES = 4096 + 4 * 256  # its header, and the padding after each of four arrays
@@ -60,6 +61,7 @@ class FlashJob:
     # The manifest with its marks, and each checkpoint's record. From these alone, firmware decides
     # whether it can run the job.
     records: tuple[tuple[int, bytes], ...] = ()
+    taught_at: int = 0  # where its taught weights and examples begin, if it has any
 
     @property
     def readable(self) -> bool:
@@ -134,6 +136,10 @@ def read_job(read: Read, offset: int, partition_bytes: int) -> FlashJob | None:
     else:
         state = "finished" if step == steps else "unfinished"
         guarded = state == "unfinished" or not exported
+    taught_at = 0
+    if state == "finished" and (teaching := _teaching(read_store, partition_bytes)):
+        taught_at, (size_bytes, is_unexported) = size_bytes, teaching
+        guarded |= is_unexported
     is_a_test = _MODES[mode] == "trial" or TEST_JOB_MARK in (eval_every, eval_examples)
     setting_count = min(_word(manifest, 72), 24) if version == 2 else 0
     used = [at for at, _ in checkpoints]
@@ -151,7 +157,23 @@ def read_job(read: Read, offset: int, partition_bytes: int) -> FlashJob | None:
         slots=(*used, *(at for at in slots if at not in used)),
         slot_bytes=stride if version == 1 else min(stride, state_bytes + _SLOT_OVERHEAD_BYTES),
         records=((0, head), *checkpoints),
+        taught_at=taught_at,
     )
+
+
+def _teaching(read: Read, partition_bytes: int) -> tuple[int, bool] | None:
+    """Returns where the job's teaching area ends and whether it is guarded, if there is one."""
+    both = read(_TEACHING_AT, 2 * _RECORD_BYTES)
+    copies = both[:_RECORD_BYTES], both[_RECORD_BYTES:]
+    record = next((copy for copy in copies if _is_record(copy, b"HILT")), None)
+    if record is None and both.endswith(b"\xff" * 4):
+        return None
+    if record is None or _word(record, 4) != 1:
+        return partition_bytes, True
+    pages_at, page_bytes, page_count = struct.unpack_from("<3I", record, 20)
+    bits = int.from_bytes(read(_GUARD_AT, SECTOR_BYTES - _GUARD_AT), "little")
+    changes = (bits & -bits).bit_length() - 1 if bits else 0  # the number of low bits that are 0
+    return pages_at + page_count * page_bytes, changes % 2 == 0
 
 
 def _checkpoints(read: Read, slots: Iterable[int]) -> Iterator[tuple[int, bytes]]:

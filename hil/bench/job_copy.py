@@ -37,13 +37,15 @@ class JobCopy:
 
 
 def save_copy(flash: Flash, job: FlashJob, board: str) -> Path:
-    """Saves the manifest, the dataset or journal, and the two newest checkpoints. Of a job that
-    cannot be read, it saves every block that is not erased."""
+    """Saves the manifest, the dataset or journal, the two newest checkpoints and all that was
+    taught. Of a job that cannot be read, it saves every block that is not erased."""
     import numpy as np
     import safetensors.numpy
 
     if job.readable:
         extents = [(0, min(job.slots)), *((slot, job.slot_bytes) for slot in job.slots[:2])]
+        if job.taught_at:
+            extents.append((job.taught_at, job.size_bytes - job.taught_at))
     else:
         erased = b"\xff" * BLOCK_BYTES
         blocks = range(0, job.size_bytes - BLOCK_BYTES + 1, BLOCK_BYTES)

@@ -18,7 +18,15 @@ _FAILURES = {
     ),
     "flash": "a flash call failed: the flash may be worn out",
     "no-memory": "the stored job no longer fits in memory: flash the build that started it",
+    "wrong-size": "the example is not of the size that the model takes",
+    "bad-label": "the label is out of range",
+    "bad-id": "an id in the input is out of range",
+    "no-examples": "it holds no taught example to train on. Add some with `hil teach --data`",
 }
+
+
+def describe_failure(code: str) -> str:
+    return _FAILURES.get(code, code)
 
 
 class RefusedError(FirmwareError):
@@ -42,6 +50,8 @@ def error_from_reply(reply: Reply, shrink_hint: str) -> HilError:
         needed, free = reply.integer("needed"), reply.integer("free")
         message = f"the {what} does not fit: it needs {needed:,} bytes of {place}, and {free:,}"
         advice = "Use less of it." if what == "data" else shrink_hint
+        if code == "no-flash" and reply.verb == "teach":
+            advice = "Teaching takes flash behind the job: enlarge `store`, or deploy less data."
         return RefusedError(f"{message} are free. {advice}", reply)
     detail = _FAILURES.get(code) or " ".join(filter(None, (code, reply.keys.get("key"))))
     return RefusedError(f"the board refused `{reply.verb}`: {detail}.", reply)
@@ -56,5 +66,5 @@ def training_failure(status: Status) -> FirmwareError:
     elif status.corpus_damaged and status.error != "not-finite":
         return FirmwareError(DATA_DAMAGED, cause="corrupt")
     else:
-        why = _FAILURES.get(status.error, status.error)
+        why = describe_failure(status.error)
     return FirmwareError(f"training stopped after step {status.step}: {why}.", cause=status.error)

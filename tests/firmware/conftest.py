@@ -251,7 +251,7 @@ def sanitized(root, tmp_path_factory):
                 return program
             folder.mkdir(exist_ok=True)
             sources = [*core.rglob("*.c"), tests / "memory_port.c", tests / f"{main}.c"]
-            sources += [tests / "tally.c", tests / "regression.c"]
+            sources += [tests / "tally.c", tests / "regression.c", tests / "classifier.c"]
             sources += root.glob("firmware/ports/virtual/parts/*.c")
             for number, source in enumerate(sources):
                 options = ["-std=gnu11", "-ffp-contract=off", *WARNINGS, *own_flags(source)]

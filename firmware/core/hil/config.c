@@ -2,6 +2,7 @@
 
 #include "hil/run/layout.h"
 #include "hil/scalar.h"
+#include "hil/teach/signature.h"
 
 bool hil_is_name(const char *name) {
     uint32_t length = 0;
@@ -49,7 +50,7 @@ static const char *learner_problem(const hil_learner *l, bool trains) {
         if (s - l->settings == HIL_MAX_SETTINGS) return "the learner has over 24 settings";
         if (setting_problem(s)) return setting_problem(s);
     }
-    return NULL;
+    return l->predict ? hil_signature_problem(l) : NULL;
 }
 
 const char *hil_config_error(const hil_platform *p, const char *problem) {

@@ -24,7 +24,8 @@ typedef struct {
 } hil_config;
 
 /* Returns NULL on success. Otherwise it returns an error message, which it also sends to the host,
- * and hil_poll() does nothing. An unfinished stored job resumes at the first hil_poll(). */
+ * and hil_poll() does nothing. An unfinished stored job resumes at the first hil_poll(). A finished
+ * one is loaded now, if the learner has `predict`. */
 const char *hil_init(hil_t *hil, const hil_config *config);
 
 /* Runs at most one training step and one command. Returns whether more work is waiting. */

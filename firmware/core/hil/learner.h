@@ -133,6 +133,8 @@ typedef struct {
     uint32_t input_ids;    /* if not 0, the inputs are int32_t ids, which must be below this */
     uint32_t outputs;      /* the number of floats in one prediction */
     hil_label_kind label;
+    /* If not 0, the outputs are rows of this many classes, and there is a label for each row. */
+    uint32_t classes;
 } hil_signature;
 
 /* An app that trains nothing needs to set only `name`, `commands` and, optionally, `boot`. */

@@ -24,7 +24,30 @@ typedef enum {
     HIL_CRASH_LOOP,
     HIL_NO_CHECKPOINT,
     HIL_TOO_LONG,
+    HIL_WRONG_SIZE,
+    HIL_BAD_LABEL,
+    HIL_BAD_ID,
+    HIL_NO_EXAMPLES,
 } hil_result;
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Returns the error code, such as "bad-label". */
+const char *hil_result_name(hil_result result);
+
+#ifdef __cplusplus
+}
+#endif
+
+typedef enum {
+    HIL_RECORD_ABSENT, /* erased, torn or damaged */
+    HIL_RECORD_VALID,
+    HIL_RECORD_UNKNOWN_VERSION,
+    HIL_RECORD_UNREADABLE, /* the flash call failed */
+    HIL_RECORD_DAMAGED,    /* a manifest was written completely, but no valid copy is left */
+} hil_record_state;
 
 /* ---- protocol/ ---- */
 
@@ -96,6 +119,8 @@ typedef struct {
     hil_value own[HIL_MAX_SETTINGS]; /* the learner's struct */
 } hil_settings;
 
+#include "hil/teach/state.h"
+
 typedef struct {
     hil_dataset_label label;
     uint8_t *bytes;
@@ -163,6 +188,9 @@ typedef struct {
     uint32_t recent_count;
     uint32_t examples_drawn, batch; /* the examples drawn in this step, and in the last one */
     hil_metric metrics[HIL_MAX_METRICS];
+    bool has_taught_weights; /* whether those in flash, if any, have replaced the job's own */
+    hil_lesson_run lesson;
+    hil_staging staging;
 } hil_model;
 
 typedef struct {
@@ -178,14 +206,6 @@ typedef struct {
 #define HIL_SLOTS 2u
 #define HIL_MAX_SLOTS 32u /* an endless job rotates through these, for wear levelling */
 #define HIL_INIT_HASH_BYTES 16u
-
-typedef enum {
-    HIL_RECORD_ABSENT, /* erased, torn or damaged */
-    HIL_RECORD_VALID,
-    HIL_RECORD_UNKNOWN_VERSION,
-    HIL_RECORD_UNREADABLE, /* the flash call failed */
-    HIL_RECORD_DAMAGED,    /* a manifest was written completely, but no valid copy is left */
-} hil_record_state;
 
 typedef enum { HIL_ATTACHED, HIL_DETACHED, HIL_TRIAL, HIL_ENDLESS } hil_store_mode;
 
@@ -277,6 +297,7 @@ struct hil {
     uint32_t idle_wait_ms;
     hil_identity identity;
     const char *kernels;
+    bool yielding; /* whether hil_yield() is running, which may be in the middle of a step */
 
     hil_frame frame;
     hil_link link;
@@ -286,6 +307,9 @@ struct hil {
     hil_model model;
     hil_trainer trainer;
     hil_store store;
+    hil_teaching teaching;
+    uint32_t flash_writes; /* the writes and erases since boot */
+    uint32_t cut_at;       /* in a test, the power seems to fail in this one of them; or 0 */
     hil_display display;
 };
 

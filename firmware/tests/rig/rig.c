@@ -15,6 +15,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "classifier.h"
 #include "memory_port.h"
 #include "regression.h"
 #include "tally.h"
@@ -90,6 +91,8 @@ static void choose_app(const char *name) {
     if (!strcmp(name, "tally")) board.app = tally_main;
     if (!strcmp(name, "own-orders")) board.app = tally_with_own_orders_main;
     if (!strcmp(name, "regression")) board.app = regression_main;
+    if (!strcmp(name, "classifier")) board.app = classifier_main;
+    if (!strcmp(name, "wide-classifier")) board.app = wide_classifier_main;
     if (!strcmp(name, "vibration")) board.app = vibration_main;
     if (!strcmp(name, "soil")) board.app = soil_main;
     if (!strcmp(name, "llama")) board.app = llama_main;

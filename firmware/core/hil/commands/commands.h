@@ -9,9 +9,10 @@ void hil_commands_receive(hil_t *h, hil_request *r);
 void hil_commands_run_waiting(hil_t *h);
 
 extern const hil_command hil_device_commands[], hil_upload_commands[], hil_run_commands[],
-    hil_inspection_commands[], hil_job_commands[];
+    hil_inspection_commands[], hil_job_commands[], hil_teaching_commands[];
 
 void hil_put_identity(hil_t *h);
+const char *hil_dtype_name(hil_dtype dtype);
 hil_result hil_answer_psram_test(hil_t *h, hil_request *r);
 
 /* A learner that overrides one of these commands reads its own arguments, and then calls the

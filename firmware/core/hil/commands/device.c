@@ -23,6 +23,7 @@ void hil_put_identity(hil_t *h) {
     hil_put_word(h, "kernels", h->kernels);
     hil_put_word(h, "learner", h->learner.name);
     hil_put_uint(h, "example_bytes", h->learner.example_bytes);
+    if (h->learner.predict) hil_put_uint(h, "outputs", h->learner.signature.outputs);
     hil_put_uint(h, "rx_bytes", hil_max(board->rx_bytes, HIL_RX_BYTES));
     hil_put_uint(h, "max_baud", h->platform.serial_max_baud ? h->platform.serial_max_baud() : 0);
 }

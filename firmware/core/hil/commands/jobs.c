@@ -6,6 +6,8 @@
 #include "hil/store/job.h"
 #include "hil/store/limits.h"
 #include "hil/store/manifest.h"
+#include "hil/teach/area.h"
+#include "hil/teach/lesson.h"
 
 static const char *const modes[] = {[HIL_ATTACHED] = "attached",
                                     [HIL_DETACHED] = "detached",
@@ -97,8 +99,12 @@ hil_result hil_answer_job(hil_t *h, hil_request *r) {
     return HIL_OK;
 }
 
+/* What was taught is released only by a host that names its revision, and so has read it all. */
 static hil_result exported(hil_t *h, hil_request *r) {
+    uint32_t revision = hil_arg_uint(r, "revision", 0, UINT32_MAX, 0);
     if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
+    bool read_all = revision == hil_area_revision(h) && !hil_lesson_is_running(h);
+    if (read_all && hil_area_set_guarded(h, false) != HIL_OK) return HIL_FLASH;
     bool over = hil_store_job_state(h) == HIL_JOB_FINISHED || h->store.diverged;
     return over ? hil_store_mark_exported(h) : hil_store_job_error(h);
 }

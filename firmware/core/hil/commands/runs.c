@@ -45,13 +45,15 @@ static hil_result configure(hil_t *h, hil_request *r) {
     bool seeded = hil_arg_uint(r, "seeded", 0, 1, 1);
     /* Only a declared layout starts as zeros, so no other model can do without `start`. */
     hil_arg_check(r, "seeded", seeded || (h->learner.layout && step == 0));
+    bool no_dataset = h->learner.predict && hil_arg_flag(r, "no_dataset");
     if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
-    if (!has_data(h)) return HIL_NO_DATASET;
-    hil_job job = hil_job_of(h, &settings, &h->dataset.label);
+    if (!no_dataset && !has_data(h)) return HIL_NO_DATASET;
+    hil_dataset_label dataset = no_dataset ? (hil_dataset_label){0} : h->dataset.label;
+    hil_job job = hil_job_of(h, &settings, &dataset);
     if (!hil_dataset_suits(&job)) return HIL_BAD_DATASET;
     hil_trainer_release(h);
     uint64_t started_us = hil_work_clock_us(h);
-    hil_result result = hil_model_create(h, &settings, &h->dataset.label);
+    hil_result result = hil_model_create(h, &settings, &dataset);
     if (result != HIL_OK) return result;
     if (seeded) hil_model_seed(h, step);
     hil_put_uint(h, "params", h->model.plan.params);

@@ -30,12 +30,16 @@ static hil_result hash(hil_t *h, hil_request *r) {
     return HIL_OK;
 }
 
-static hil_result tensor(hil_t *h, hil_request *r) {
+const char *hil_dtype_name(hil_dtype dtype) {
     static const char *const dtypes[] = {[HIL_BYTES] = "uint8",       [HIL_FLOAT32] = "float32",
                                          [HIL_BFLOAT16] = "bfloat16", [HIL_INT16] = "int16",
                                          [HIL_INT8] = "int8",         [HIL_UINT16] = "uint16",
                                          [HIL_INT32] = "int32",       [HIL_UINT32] = "uint32",
                                          [HIL_INT64] = "int64",       [HIL_UINT64] = "uint64"};
+    return dtypes[dtype];
+}
+
+static hil_result tensor(hil_t *h, hil_request *r) {
     uint32_t index = hil_arg_needed_uint(r, "index", 0, UINT32_MAX);
     hil_tensor t = {0};
     hil_result result = hil_args_valid_with_model(h, r);
@@ -46,7 +50,7 @@ static hil_result tensor(hil_t *h, hil_request *r) {
     hil_put_uint(h, "offset", t.offset);
     hil_put_uint(h, "rows", t.rows);
     hil_put_uint(h, "columns", t.columns);
-    hil_put_word(h, "dtype", dtypes[t.dtype]);
+    hil_put_word(h, "dtype", hil_dtype_name(t.dtype));
     if (t.shape.rank) hil_put_shape(h, "shape", t.shape);
     return HIL_OK;
 }
@@ -87,6 +91,7 @@ static hil_result write_state(hil_t *h, hil_request *r) {
     if (result != HIL_OK) return result;
     h->store.loaded = false; /* The model now differs from the stored job's. */
     h->model.written = true;
+    h->model.has_taught_weights = false;
     h->learner.write(&h->model.job, at.array, at.offset, bytes, length);
     return HIL_OK;
 }

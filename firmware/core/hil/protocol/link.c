@@ -26,6 +26,10 @@ const char *hil_result_name(hil_result result) {
         [HIL_CRASH_LOOP] = "crash-loop",
         [HIL_NO_CHECKPOINT] = "no-checkpoint",
         [HIL_TOO_LONG] = "too-long",
+        [HIL_WRONG_SIZE] = "wrong-size",
+        [HIL_BAD_LABEL] = "bad-label",
+        [HIL_BAD_ID] = "bad-id",
+        [HIL_NO_EXAMPLES] = "no-examples",
     };
     return names[result];
 }
@@ -144,7 +148,9 @@ void hil_yield(hil_t *h) {
     h->link.polled_ms = now_ms;
     uint64_t started_us = h->platform.clock_us();
     if (now_ms - h->link.quiet_since_ms >= HEARTBEAT_MS) hil_link_event(h, "beat");
+    h->yielding = true;
     serve(h, 0);
+    h->yielding = false;
     h->link.served_us += h->platform.clock_us() - started_us;
 }
 

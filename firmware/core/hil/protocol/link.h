@@ -25,6 +25,4 @@ void hil_link_event(hil_t *h, const char *name);
 /* Handles `baud`. The rate returns to HIL_BAUD by itself when the host goes quiet. */
 hil_handler hil_answer_baud;
 
-const char *hil_result_name(hil_result result);
-
 #endif

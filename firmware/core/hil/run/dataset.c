@@ -9,6 +9,8 @@
 bool hil_dataset_suits(const hil_job *job) {
     const hil_learner *learner = &job->hil->learner;
     const hil_dataset_label *d = &job->dataset;
+    /* A model that is deployed to be taught needs no dataset. */
+    if (learner->predict && !d->length && !d->shape[0] && !d->shape[1]) return true;
     bool examples_fit = d->length == (uint64_t)d->shape[0] * learner->example_bytes &&
                         d->shape[1] > 0 && d->shape[1] < d->shape[0];
     return (!learner->example_bytes || examples_fit) &&
@@ -27,15 +29,9 @@ bool hil_dataset_is_loaded(const hil_t *h, const hil_dataset_label *label) {
 hil_result hil_dataset_begin(hil_t *h, const hil_dataset_label *label) {
     drop(h);
     hil_heap heap = hil_large_heap(h);
-    uint32_t needed[HIL_HEAPS] = {0};
-    needed[heap] = label->length;
-    if (!hil_memory_has_room(h, needed)) return HIL_NO_MEMORY;
     uint32_t free_before = h->platform.heap_stats(heap).free_bytes;
-    h->dataset.bytes = h->platform.alloc(heap, label->length);
-    if (!h->dataset.bytes) {
-        hil_memory_record_failure(h, needed);
-        return HIL_NO_MEMORY;
-    }
+    h->dataset.bytes = hil_memory_take_large(h, label->length);
+    if (!h->dataset.bytes) return HIL_NO_MEMORY;
     h->dataset.label = *label;
     h->dataset.heap_bytes = free_before - h->platform.heap_stats(heap).free_bytes;
     return HIL_OK;

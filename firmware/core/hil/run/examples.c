@@ -1,6 +1,7 @@
 /* Random numbers and the sampling of batches. hil/oracle/draws.py computes the same values. */
 #include "hil/scalar.h"
-#include "hil/state.h"
+#include "hil/teach/example_store.h"
+#include "hil/teach/lesson.h"
 
 #define GOLDEN 0x9E3779B9u
 enum { STREAM_LEARNER = 1, STREAM_BATCHES = 3 };
@@ -43,8 +44,14 @@ static const void *example_at(const hil_job *job, uint32_t index) {
 
 const void *hil_next_example(const hil_job *job) {
     hil_model *model = &job->hil->model;
-    uint32_t key = key_of(job, STREAM_BATCHES, model->progress.step);
-    return example_at(job, draw(key, model->examples_drawn++) % training_count(job));
+    bool in_lesson = hil_lesson_is_running(job->hil);
+    uint32_t step = in_lesson ? model->lesson.step : model->progress.step,
+             position = model->examples_drawn++,
+             bits = draw(key_of(job, STREAM_BATCHES, step), position);
+    /* A lesson takes every other example from the job's dataset, so that it is not forgotten. */
+    if (in_lesson && (!job->data || (step + position) % 2 == 0))
+        return hil_examples_draw(job->hil, bits);
+    return example_at(job, bits % training_count(job));
 }
 
 uint32_t hil_heldout_count(const hil_job *job, uint32_t most) {

@@ -44,3 +44,12 @@ void hil_memory_record_failure(hil_t *h, const uint32_t needed_bytes[HIL_HEAPS])
         h->memory.shortage = (hil_shortage){heap, needed_bytes[heap], largest};
     }
 }
+
+void *hil_memory_take_large(hil_t *h, uint32_t bytes) {
+    uint32_t needed[HIL_HEAPS] = {0};
+    needed[hil_large_heap(h)] = bytes;
+    if (!hil_memory_has_room(h, needed)) return NULL;
+    void *block = h->platform.alloc(hil_large_heap(h), bytes);
+    if (!block) hil_memory_record_failure(h, needed);
+    return block;
+}

@@ -19,6 +19,9 @@ uint32_t hil_memory_internal_room(const hil_t *h);
 /* Returns whether each heap has this many free bytes in total. If not, it records the shortage. */
 bool hil_memory_has_room(hil_t *h, const uint32_t needed_bytes[HIL_HEAPS]);
 
+/* Allocates from the large heap. If that fails, it records the shortage and returns NULL. */
+void *hil_memory_take_large(hil_t *h, uint32_t bytes);
+
 /* Records why an allocation failed although the heap had enough free bytes in total. */
 void hil_memory_record_failure(hil_t *h, const uint32_t needed_bytes[HIL_HEAPS]);
 

@@ -18,6 +18,8 @@
 void hil_model_release(hil_t *h) {
     hil_model *model = &h->model;
     if (model->job.model) h->learner.destroy(&model->job);
+    h->platform.free(model->lesson.outputs);
+    h->platform.free(model->staging.bytes);
     __builtin_memset(model, 0, sizeof *model);
     model->progress.loss = model->progress.heldout_loss = HIL_NOT_A_NUMBER;
     hil_history_begin(&model->history, 0);
@@ -49,6 +51,10 @@ hil_result hil_model_create(hil_t *h, const hil_settings *settings,
 void hil_model_seed(hil_t *h, uint32_t step) {
     h->model.progress.step = step;
     hil_history_begin(&h->model.history, step);
+    hil_model_restart(h);
+}
+
+void hil_model_restart(hil_t *h) {
     /* `start` expects zeroed buffers, but a damaged checkpoint may have been read into them. */
     if (h->learner.layout) hil_layout_clear(&h->model.job);
     h->learner.start(&h->model.job);

@@ -17,6 +17,9 @@ hil_result hil_model_create(hil_t *h, const hil_settings *settings,
                             const hil_dataset_label *dataset);
 void hil_model_seed(hil_t *h, uint32_t step);
 
+/* Gives the model its first weights and state again, and leaves the record of its training. */
+void hil_model_restart(hil_t *h);
+
 /* A step whose loss is not finite is not counted as done. */
 hil_result hil_model_step(hil_t *h);
 void hil_model_record_step(hil_model *model, hil_step_record record);

@@ -20,14 +20,18 @@ void hil_trainer_boot(hil_t *h) {
     };
 }
 
-bool hil_trainer_has_work(hil_t *h) {
+bool hil_trainer_is_held(hil_t *h) {
     hil_trainer *t = &h->trainer;
     if (h->platform.uptime_ms() - t->held_at_ms >= HOLD_MS) t->held = false;
-    return t->running && (!t->held || t->stopping);
+    return t->held;
+}
+
+bool hil_trainer_has_work(hil_t *h) {
+    return (!hil_trainer_is_held(h) || h->trainer.stopping) && h->trainer.running;
 }
 
 void hil_trainer_hold(hil_t *h) {
-    h->trainer.held = h->trainer.running;
+    h->trainer.held = true;
     h->trainer.held_at_ms = h->platform.uptime_ms();
 }
 
@@ -62,6 +66,7 @@ hil_result hil_trainer_start(hil_t *h, uint32_t steps) {
     t->until = done + hil_min(steps, h->model.job.steps - done);
     t->failure = HIL_OK;
     t->running = true;
+    t->held = false;
     t->elapsed_updated_us = h->platform.clock_us();
     return HIL_OK;
 }
@@ -87,6 +92,8 @@ static hil_result save(hil_t *h) {
 hil_result hil_trainer_checkpoint(hil_t *h) {
     if (!h->store.loaded) return HIL_NO_JOB;
     if (weights_are_invalid(h)) return h->trainer.failure;
+    /* A finished job's checkpoint is the deployed model, which taught weights must not replace. */
+    if (h->model.has_taught_weights) return HIL_OK;
     hil_result result = save(h);
     if (result == HIL_OK)
         h->trainer.failure = HIL_OK;

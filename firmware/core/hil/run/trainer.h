@@ -15,8 +15,10 @@ void hil_trainer_poll(hil_t *h);
 hil_result hil_trainer_start(hil_t *h, uint32_t steps);
 void hil_trainer_stop(hil_t *h);
 
-/* Pauses training for a few seconds, so that the weights do not change while the host reads. */
+/* Pauses training and lessons for a few seconds, so that the weights do not change while the host
+ * reads. */
 void hil_trainer_hold(hil_t *h);
+bool hil_trainer_is_held(hil_t *h);
 
 /* Call these only between steps. */
 hil_result hil_trainer_checkpoint(hil_t *h);

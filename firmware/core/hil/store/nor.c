@@ -6,11 +6,14 @@
 _Static_assert(sizeof(hil_record) == HIL_NOR_RECORD_BYTES,
                "docs/reference/checkpoints.md fixes the envelope");
 
+/* Counts a write or an erase, and returns whether a simulated power cut has stopped it. */
+static bool is_cut(hil_t *h) { return ++h->flash_writes >= h->cut_at && h->cut_at; }
+
 bool hil_nor_erase(hil_t *h, uint32_t offset, uint32_t length) {
     for (uint32_t end = offset + length; offset < end;) {
         bool block = offset % HIL_FLASH_BLOCK == 0 && end - offset >= HIL_FLASH_BLOCK;
         uint32_t piece = block ? HIL_FLASH_BLOCK : HIL_FLASH_SECTOR;
-        if (!h->platform.flash_erase(offset, piece)) return false;
+        if (is_cut(h) || !h->platform.flash_erase(offset, piece)) return false;
         offset += piece;
         hil_yield(h);
     }
@@ -34,6 +37,11 @@ bool hil_nor_write(hil_t *h, uint32_t offset, const void *bytes, uint32_t length
         const uint8_t *source = (const uint8_t *)bytes + at;
         uint32_t piece = hil_min(sizeof bounce, length - at);
         __builtin_memcpy(bounce, source, piece);
+        if (is_cut(h)) {
+            if (h->flash_writes == h->cut_at)
+                h->platform.flash_write(offset + at, bounce, piece / 2);
+            return false;
+        }
         if (!h->platform.flash_write(offset + at, bounce, piece)) return false;
         if (!h->platform.flash_read(offset + at, bounce, piece)) return false;
         if (__builtin_memcmp(bounce, source, piece) != 0) return false;

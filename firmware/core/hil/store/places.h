@@ -10,6 +10,8 @@
 #define HIL_STORE_LEARNED_AT 780u
 #define HIL_STORE_HEADER_CRC_AT 1020u
 #define HIL_STORE_HEADER_AT 1024u    /* a spare copy of the dataset's header */
+#define HIL_STORE_TEACHING_AT 2048u  /* two copies of the teaching area's record */
+#define HIL_STORE_GUARD_AT 2560u     /* bits that say whether the teaching area is guarded */
 #define HIL_STORE_CRASHES_AT 4096u   /* a sector of its own, since it is erased by itself */
 #define HIL_STORE_DISCARDED_AT 4352u /* outside the manifest's sector, to outlive a torn erase */
 #define HIL_STORE_DATASET_AT 8192u

@@ -110,20 +110,35 @@ hil_result hil_slot_load_history(hil_t *h, uint32_t slot, const hil_checkpoint *
     return read ? HIL_CORRUPT : HIL_FLASH;
 }
 
-hil_result hil_slot_load_arrays(hil_t *h, uint32_t slot, const hil_checkpoint *checkpoint) {
+bool hil_slot_read_array(hil_t *h, uint32_t start, uint32_t array, bool into_model, uint32_t *crc) {
+    uint32_t total = hil_array_bytes(h, array);
+    for (uint32_t at = 0; at < total; at += HIL_NOR_PIECE_BYTES) {
+        _Alignas(4) uint8_t piece[HIL_NOR_PIECE_BYTES];
+        uint32_t length = hil_min(sizeof piece, total - at);
+        if (!hil_nor_read(h, start + at, piece, length)) return false;
+        *crc = hil_crc32_extend(*crc, piece, length);
+        if (into_model) h->learner.write(&h->model.job, array, at, piece, length);
+    }
+    return true;
+}
+
+/* The checksum covers every array, so those after the first `count` are read too. */
+static hil_result load_first_arrays(hil_t *h, uint32_t slot, const hil_checkpoint *checkpoint,
+                                    uint32_t count) {
     uint32_t crc = 0;
     for (uint32_t array = 0; array < HIL_MAX_ARRAYS; array++) {
-        uint32_t total = hil_array_bytes(h, array),
-                 start = slot + (uint32_t)hil_slot_array_at(&h->model.plan, array);
-        for (uint32_t at = 0; at < total; at += HIL_NOR_PIECE_BYTES) {
-            _Alignas(4) uint8_t piece[HIL_NOR_PIECE_BYTES];
-            uint32_t length = hil_min(sizeof piece, total - at);
-            if (!hil_nor_read(h, start + at, piece, length)) return HIL_FLASH;
-            crc = hil_crc32_extend(crc, piece, length);
-            h->learner.write(&h->model.job, array, at, piece, length);
-        }
+        uint32_t start = slot + (uint32_t)hil_slot_array_at(&h->model.plan, array);
+        if (!hil_slot_read_array(h, start, array, array < count, &crc)) return HIL_FLASH;
     }
     return crc == checkpoint->arrays_crc ? HIL_OK : HIL_CORRUPT;
+}
+
+hil_result hil_slot_load_arrays(hil_t *h, uint32_t slot, const hil_checkpoint *checkpoint) {
+    return load_first_arrays(h, slot, checkpoint, HIL_MAX_ARRAYS);
+}
+
+hil_result hil_slot_load_weights(hil_t *h, uint32_t slot, const hil_checkpoint *checkpoint) {
+    return load_first_arrays(h, slot, checkpoint, 1);
 }
 
 bool hil_slot_revoke(hil_t *h, uint32_t slot) { return hil_nor_set_mark(h, slot); }

@@ -20,6 +20,10 @@ bool hil_slot_estimate(hil_t *h, uint32_t slot, uint32_t *estimate_us);
 /* These read into the model, and return HIL_CORRUPT if the checksum is wrong. */
 hil_result hil_slot_load_history(hil_t *h, uint32_t slot, const hil_checkpoint *checkpoint);
 hil_result hil_slot_load_arrays(hil_t *h, uint32_t slot, const hil_checkpoint *checkpoint);
+hil_result hil_slot_load_weights(hil_t *h, uint32_t slot, const hil_checkpoint *checkpoint);
+
+/* Reads an array that lies at the offset `start`, and extends *crc with it. */
+bool hil_slot_read_array(hil_t *h, uint32_t start, uint32_t array, bool into_model, uint32_t *crc);
 
 /* Invalidates the slot's record, and leaves its other contents. */
 bool hil_slot_revoke(hil_t *h, uint32_t slot);

@@ -10,6 +10,8 @@ static bool write_whole(hil_t *h) {
 }
 
 bool hil_stored_dataset_write(hil_t *h) {
+    /* The dataset in memory may be an earlier job's. */
+    if (h->learner.predict && !h->model.job.data) return true;
     uint32_t length = h->model.plan.header_bytes,
              crc = hil_crc32_extend(0, h->dataset.bytes, length);
     return write_whole(h) && hil_nor_write(h, HIL_STORE_HEADER_AT, h->dataset.bytes, length) &&

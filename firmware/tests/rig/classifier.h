@@ -1,0 +1,10 @@
+#ifndef CLASSIFIER_H
+#define CLASSIFIER_H
+
+#include "hil/platform.h"
+
+/* The second has examples so large that each fills a page of the store. */
+void classifier_main(const hil_platform *platform);
+void wide_classifier_main(const hil_platform *platform);
+
+#endif
