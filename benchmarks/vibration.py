@@ -1,7 +1,7 @@
 """What the vibration learner catches, what it lets pass, and what it costs.
 
-Everything goes through the firmware, with its default settings. `fan` needs HIL_TEST_DATA to name
-a folder that holds fan/. Exits 1 if a target is missed.
+Everything goes through the firmware, with its default settings. `fan` and `motor` need
+HIL_TEST_DATA to name a folder that holds fan/ and motor/. Exits 1 if a target is missed.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from benchmarks.prototypes import NearestPrototype
 from hil.bench.session import connect
 from hil.bench.virtual_target import VirtualTarget
 from hil.files.recordings import open_recordings
@@ -59,15 +60,59 @@ def board(kind: str = "virtual") -> Iterator[Client]:
         yield session.client
 
 
+def _real_data(machine: str, names: list[str]) -> tuple[Vibration, dict[str, Recording]]:
+    folder = Path(os.environ.get("HIL_TEST_DATA", "HIL_TEST_DATA"), machine)
+    opened = open_recordings([f"{folder}/{name}.wav" for name in names], Format())
+    settings = Vibration(rate=opened.rate_hz, channels=len(opened.names))
+    return settings, dict(zip(names, opened.each, strict=True))
+
+
+def beside_the_baseline(
+    settings: Vibration, files: dict[str, Recording], faults: list[str]
+) -> Findings:
+    """Learns from the files that are named `learn...`, and compares faults with `healthy...`."""
+    training, healthy = (
+        [files[name] for name in files if name.startswith(kind)] for kind in ("learn", "healthy")
+    )
+    with board() as client:
+        monitor = Monitor(client, settings)
+        for recording in training:
+            monitor.learn(recording)
+        outcomes = [monitor.watch(recording) for recording in healthy]
+        faulty = {name: monitor.watch(files[name]) for name in faults}
+    baseline = NearestPrototype(settings, training)
+    ours = np.concatenate([outcome.scores for outcome in outcomes])
+    theirs = np.concatenate([*map(baseline.scores, healthy)])
+    false_alarms = sum(len(outcome.alarms) for outcome in outcomes)
+    yield (
+        f"healthy: {np.mean(ours > 1):.1%} over the level (baseline: {np.mean(theirs > 1):.1%}), "
+        f"{false_alarms} alarms",
+        np.mean(ours > 1) <= 0.1 and not false_alarms,
+    )
+    for name, outcome in faulty.items():
+        auc, alarm_s = area_under_curve(outcome.scores, ours), outcome.first_alarm_s
+        scores = baseline.scores(files[name])
+        yield (
+            f"{name}: AUC {auc:.4f} (baseline: {area_under_curve(scores, theirs):.4f}), "
+            f"{outcome.anomalous / outcome.judged:.0%} over the level (baseline: "
+            f"{np.mean(scores > 1):.0%}), {outcome.describe()}",
+            auc >= 0.98 and alarm_s is not None and alarm_s <= 60,
+        )
+
+
+def motor() -> Findings:
+    faults = ["propeller", "bearing"]
+    yield from beside_the_baseline(*_real_data("motor", ["learn", "healthy", *faults]), faults)
+
+
 def fan() -> Findings:
     names = [f"{kind}-{speed}" for kind in ("learn", "healthy") for speed in SPEEDS]
     names += ["weight-low", "weight-high", "moved-low"]
-    folder = Path(os.environ.get("HIL_TEST_DATA", "HIL_TEST_DATA"), "fan")
-    opened = open_recordings([f"{folder}/{name}.wav" for name in names], Format())
-    files = dict(zip(names, opened.each, strict=True))
+    settings, files = _real_data("fan", names)
+    yield from beside_the_baseline(settings, files, ["weight-low", "weight-high"])
     with board() as client:
         for order in permutations(SPEEDS):
-            monitor = Monitor(client, Vibration(rate=opened.rate_hz))
+            monitor = Monitor(client, settings)
             for speed in order:
                 monitor.learn(files[f"learn-{speed}"])
             healthy = [monitor.watch(files[f"healthy-{speed}"]) for speed in SPEEDS]
@@ -213,7 +258,7 @@ def _replay(folder: Path, seconds: int) -> tuple[float, float]:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (fan, machines, growth, month, cost, scaling)}
+    parts = {part.__name__: part for part in (fan, motor, machines, growth, month, cost, scaling)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.vibration", description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; all by default")
     chosen, missed = parser.parse_args().parts or list(parts), 0

@@ -14,6 +14,8 @@ from pathlib import Path
 import pytest
 import safetensors.numpy
 
+from hil.virtual.world import SENSOR_FAULTS
+
 GOLDEN = Path(__file__).parents[1] / "golden/4f1fe29"
 EXPECTED = json.loads((GOLDEN / "firmware.json").read_text())
 STORE_BYTES = 0x2F0000  # the data partition of a board with 4 MB of flash
@@ -79,6 +81,19 @@ def test_an_endless_job_opens_whole_and_goes_on(rigs, name):
     # The tolerance allows the first samples after a boot to be read a moment sooner or later.
     metrics = {name: rig.metrics()[name] for name in expected["later"]["metrics"]}
     assert metrics == pytest.approx(expected["later"]["metrics"], rel=expected["tolerance"])
+
+
+@pytest.mark.parametrize("name", ["vibration-learning", "vibration-alarm"])
+def test_a_deployed_vibration_board_judges_by_what_it_had_learned(rigs, name):
+    """The machine runs at each of its three speeds in turn. No bearing fails before 1,800 s."""
+    rig = boot_from(rigs, name, "vibration")
+    rig.live(1000)
+    healthy, learned = rig.ok("live"), rig.metrics()
+    assert (healthy.phase, learned["states"], learned["learned_s"]) == ("watching", 3, 400)
+    assert healthy.alarms == 2 * (name == "vibration-alarm")  # that alarm, and its end
+    rig.set(world_fault=SENSOR_FAULTS.index("bearing") + 1)
+    rig.live(1000)
+    assert rig.ok("live").phase == "alarm"
 
 
 def test_an_alarm_that_waits_in_the_journal_is_sent_when_the_network_is_back(rigs):

@@ -36,8 +36,8 @@ class Expected(BaseModel):
             met = alarm_s is not None and alarm_s >= self.after_s
             met = met and (self.within_s is None or (alarm_s or 0) <= due_s)
         elif self.expect == "no-alarm":
-            wanted = "no alarm, from a healthy sensor"
-            met = alarm_s is None and outcome.judged > 0 and not outcome.sensor_reports
+            wanted = "no alarm, a healthy sensor and mostly normal windows"
+            met = alarm_s is None and outcome.normal_share >= 0.5 and not outcome.sensor_reports
         else:
             wanted = f"a report of a {self.expect} sensor, and no alarm"
             met = alarm_s is None and self.expect in outcome.sensor_reports

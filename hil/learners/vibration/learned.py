@@ -44,6 +44,7 @@ class MachineState:
     seconds: float
     mean_db: Floats  # [axes, bands]
     deviation_db: Floats
+    brief: bool  # it may be only a moment of a start or a stop
 
     @property
     def rms(self) -> float:
@@ -52,8 +53,17 @@ class MachineState:
 
 @dataclass(frozen=True)
 class Learned:
-    states: tuple[MachineState, ...]  # those that it judges by, from the quietest
+    states: tuple[MachineState, ...]  # from the quietest
     recent_db: Floats  # [axes, bands]: the average of the last few windows
+
+    @property
+    def settled(self) -> list[MachineState]:
+        return [state for state in self.states if not state.brief]
+
+    def describe(self) -> str:
+        brief = len(self.states) - len(self.settled)
+        count = f"{len(self.states)} normal state{'s' * (len(self.states) != 1)}"
+        return count + f" ({brief} seen only briefly)" * bool(brief)
 
     @classmethod
     def parse(cls, state: State, settings: Vibration) -> "Learned":
@@ -64,11 +74,12 @@ class Learned:
             raise _wrong_firmware_error(f"it has {len(weights):,} weights")
         mean, variance, _ = weights[: 3 * MAX_STATES * features].reshape(3, MAX_STATES, *shape)
         windows, suspect = weights[3 * MAX_STATES * features :].reshape(MAX_STATES, -1).T[:2]
-        normal = (windows > 0) & (suspect == 0)
-        settled = normal & (windows >= max(2, _SETTLED_S / settings.window_s))
+        brief = (windows < max(2, _SETTLED_S / settings.window_s)).tolist()
         states = [
-            MachineState(s + 1, windows[s] * settings.window_s, mean[s], np.sqrt(variance[s]))
-            for s in np.flatnonzero(settled if settled.any() else normal).tolist()
+            MachineState(
+                s + 1, windows[s] * settings.window_s, mean[s], np.sqrt(variance[s]), brief[s]
+            )
+            for s in np.flatnonzero((windows > 0) & (suspect == 0)).tolist()
         ]
         return cls(tuple(sorted(states, key=lambda s: s.rms)), running[:features].reshape(shape))
 

@@ -16,6 +16,9 @@ from hil.protocol.client import Client
 from hil.protocol.state import State
 from hil.radio.messages import decode
 
+_ENOUGH_WINDOWS = 30
+_MANY_WINDOWS = 0.1  # as a share of a recording
+
 
 @dataclass(frozen=True)
 class Alarm:
@@ -58,6 +61,24 @@ class Outcome:
     def judged(self) -> int:
         return len(self.scores) - self.faulty_windows.total()
 
+    @property
+    def anomalous(self) -> int:
+        return sum(score > 1 for score in self.scores)
+
+    @property
+    def normal_share(self) -> float:
+        return (self.judged - self.anomalous) / len(self.scores)
+
+    def doubt(self) -> str | None:
+        """Returns a warning if there was no alarm, although many windows were not normal."""
+        if self.alarms or 1 - self.normal_share <= _MANY_WINDOWS:
+            return None
+        return (
+            f"{self.name} raised no alarm, but of its {len(self.scores):,} windows "
+            f"{self.anomalous:,} are anomalous and {self.faulty_windows.total():,} are unusable. "
+            "Look at its scores and its sensor before you call it healthy."
+        )
+
     def sensor_faults(self) -> str:
         return "; ".join(
             f"sensor {fault} on {axis} in {windows:,} of {len(self.scores):,} windows"
@@ -68,6 +89,8 @@ class Outcome:
         if not self.judged:
             return self.sensor_faults()
         verdict = "no alarm"
+        if self.anomalous > _MANY_WINDOWS * self.judged:
+            verdict += f", but {self.anomalous:,} of {self.judged:,} windows are anomalous"
         for alarm in self.alarms[:1]:
             verdict = (
                 f"alarm at {alarm.time_s:,g} s, score {alarm.score:.1f}: {alarm.axis} is "
@@ -89,6 +112,7 @@ class Monitor:
         self.settings = settings.changed(learn_s=0)
         self.replay = Replay(client, self.settings.settings())
         self.training: list[Outcome] = []
+        self.unlearned_percent = 0.0  # of the training data, which is in no state
         self._progress = progress
         self._bands = settings.bands
         self._learned: State | None = None
@@ -116,6 +140,27 @@ class Monitor:
         """Ends learning, and returns what was learned."""
         return Learned.parse(self._learned or self._end_learning(), self.settings)
 
+    def learning_warnings(self) -> list[str]:
+        """Ends learning, and says what was left out of it."""
+        self.learned()
+        warnings = [
+            f"{each.name}: {each.sensor_faults()}, which were not learned."
+            for each in self.training
+            if each.faulty_windows
+        ]
+        if self.unlearned_percent:
+            warnings.append(
+                f"{self.unlearned_percent:g}% of the training data is in no state, because the "
+                "rarest states make room for others. If those were more than starts and stops, "
+                "record them for longer."
+            )
+        if (windows := sum(each.judged for each in self.training)) < _ENOUGH_WINDOWS:
+            warnings.append(
+                f"it learned from only {windows} windows, so its scores are rough. "
+                f"Give it {_ENOUGH_WINDOWS} or more of each normal state."
+            )
+        return warnings
+
     def learned_now(self) -> Learned:
         return Learned.parse(self.replay.save(), self.settings)
 
@@ -128,6 +173,7 @@ class Monitor:
             )
         self.replay.order("watch")
         self._learned = self.replay.save()
+        self.unlearned_percent = round(self.replay.phase()[1].get("unlearned_percent", 0), 2)
         return self._learned
 
     def _play(self, recording: Recording) -> Outcome:

@@ -25,6 +25,7 @@ class ReplayResult:
     channel_names: tuple[str, ...]
     state_bytes: int
     learned: Learned
+    unlearned_percent: float
     training: Sequence[Outcome]
     accepted: Sequence[Outcome]
     watched: Sequence[Outcome]

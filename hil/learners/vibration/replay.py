@@ -16,7 +16,6 @@ from hil.learners.vibration.settings import AXES, LEAST_RATE_HZ, MOST_RATE_HZ, V
 from hil.results.progress import Log
 
 SENSOR = Sensor(len(AXES), LEAST_RATE_HZ, MOST_RATE_HZ, resample_to_hz=16_000)
-_ENOUGH_WINDOWS = 30
 
 
 @dataclass(frozen=True)
@@ -81,17 +80,8 @@ class ReplayPlan:
         monitor = Monitor(request.connect(), self.settings, progress)
         accepted, training, learned = self.train(monitor), monitor.training, monitor.learned()
         watched = [*map(monitor.watch, self.watch)]
-        warnings = [*self.recordings.warnings]
-        warnings += [
-            f"{each.name}: {each.sensor_faults()}, which were not learned."
-            for each in training
-            if each.faulty_windows
-        ]
-        if (windows := sum(each.judged for each in training)) < _ENOUGH_WINDOWS:
-            warnings.append(
-                f"it learned from only {windows} windows, so its scores are rough. "
-                f"Give it {_ENOUGH_WINDOWS} or more of each normal state."
-            )
+        warnings = [*self.recordings.warnings, *monitor.learning_warnings()]
+        warnings += filter(None, (outcome.doubt() for outcome in watched))
         warnings += [
             f"{outcome.name} is too short for an alarm, which takes "
             f"{self.settings.alarm_delay_s:g} s. Judge by its scores (over 1 is anomalous), or "
@@ -101,7 +91,8 @@ class ReplayPlan:
         ]
         return ReplayResult(
             request.board, request.kind, self.settings, self.recordings.names,
-            monitor.replay.state_bytes, learned, training, accepted, watched, warnings,
+            monitor.replay.state_bytes, learned, monitor.unlearned_percent, training, accepted,
+            watched, warnings,
         )  # fmt: skip
 
 
@@ -113,9 +104,8 @@ def replay_recordings(request: ReplayRequest) -> Findings:
         request.log(f"warning: {warning}")
     states = result.learned.states
     lines = [
-        f"{result.board} ({result.kind} board) learned {len(states)} normal "
-        f"state{'s' * (len(states) != 1)}, from {', '.join(result.channel_names)} at "
-        f"{result.settings.rate:g} Hz",
+        f"{result.board} ({result.kind} board) learned {result.learned.describe()}, "
+        f"from {', '.join(result.channel_names)} at {result.settings.rate:g} Hz",
         *(f"{each.name}: {each.describe()}; then called normal" for each in result.accepted),
         *(f"{each.name}: {each.describe()}" for each in result.watched),
     ]
@@ -125,6 +115,7 @@ def replay_recordings(request: ReplayRequest) -> Findings:
         "channels": result.channel_names,
         "state_bytes": result.state_bytes,
         "states": [{"state": s.number, "seconds": s.seconds, "rms": s.rms} for s in states],
+        "unlearned_percent": result.unlearned_percent,
         "accepted": [*map(_outcome_facts, result.accepted)],
         "watched": [*map(_outcome_facts, result.watched)],
         "warnings": result.warnings,

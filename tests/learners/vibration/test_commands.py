@@ -22,6 +22,8 @@ def recordings(write_wav):
     write("learn.wav", MACHINE.tour(40))
     write("healthy.wav", MACHINE.tour(20), take=1)
     write("<b>worn.wav", [Run(1.0, 60)], take=2, bearing=from_time(10))
+    write("late.wav", [Run(1.0, 60)], take=3, bearing=from_time(44, 5))
+    write("later.wav", [Run(1.0, 36)], take=3, bearing=from_time(10, 5))
     write_wav("stuck.wav", np.full((4000, 1), 0.25))
 
 
@@ -34,17 +36,19 @@ def test_with_no_arguments_it_finds_a_synthetic_machines_faults(hil, tmp_path):
 
 @pytest.mark.usefixtures("recordings")
 def test_each_recording_is_judged_from_the_state_that_learning_left(hil, tmp_path):
-    names = ["<b>worn.wav", "healthy.wav", "stuck.wav", "<b>worn.wav"]
+    names = ["<b>worn.wav", "healthy.wav", "stuck.wav", "<b>worn.wav", "late.wav"]
     watches = [word for name in names for word in ("--watch", name)]
     done = hil("replay", "vibration", "--learn", "learn.wav", *watches, "--window", 2, "--json")
     result = json.loads(done.stdout)
-    worn, healthy, stuck, again = result["watched"]
+    worn, healthy, stuck, again, _ = result["watched"]
     assert [each["path"] for each in result["watched"]] == names
     assert (len(worn["scores"]), worn["scores"]) == (30, again["scores"])
     assert 40 <= worn["first_alarm_s"] <= 50
     assert healthy["first_alarm_s"] is stuck["first_alarm_s"] is None
     assert decode(bytes.fromhex(worn["uplinks"][-1]))["type"] == "vibration-alarm"
     assert decode(bytes.fromhex(stuck["uplinks"][-1]))["sensor"] == "stuck"
+    assert "late.wav raised no alarm, but of its 30 windows 8 are anomalous" in done.stderr
+    assert any("are anomalous and 10 are unusable" in each for each in result["warnings"])
     assert 0 < result["state_bytes"] <= 128 * 1024
     assert "&lt;b&gt;worn.wav" in (tmp_path / result["page"]).read_text()
 
@@ -76,27 +80,54 @@ def test_the_suite_passes_and_users_recordings_are_cases_in_junit(hil, tmp_path)
             { path = "./<b>worn.wav", expect = "alarm", within_s = 20 },
             { path = "././<b>worn.wav", expect = "no-alarm" },
             { path = "././healthy.wav", expect = "clipped" },
+            { path = "late.wav", expect = "no-alarm" },
+            { path = "./later.wav", expect = "no-alarm" },
         ]
     """)
     done = hil("run", "--learner", "vibration", "--bench", "virtual", "--recordings", "pump.toml")
     cases = [case for suite in JUnitXml.fromfile(tmp_path / "results/junit.xml") for case in suite]
     failed = {case.name: case.result[0].message for case in cases if not case.is_passed}
     assert done.returncode == 1, done.stderr
-    assert sum(case.name.startswith("test_recording[") for case in cases) == 7
-    assert [name.startswith("test_recording[./") for name in failed] == [True] * 4, failed
+    assert sum(case.name.startswith("test_recording[") for case in cases) == 9
+    assert [name.startswith("test_recording[./") for name in failed] == [True] * 5, failed
     assert "should bring an alarm by 20 s" in failed["test_recording[./<b>worn.wav]"]
+    assert "26 of 36 windows are anomalous" in failed["test_recording[./later.wav]"]
+    assert "late.wav raised no alarm, but" in " ".join(done.stdout.split())
 
 
-def test_the_fan(hil, klingon_data):
-    fan = klingon_data / "fan"
-    if not fan.is_dir():
-        pytest.skip("HIL_TEST_DATA has no fan folder")
-    names = ["healthy-off", "healthy-low", "healthy-high", "weight-low", "weight-high"]
-    words = [("--learn", fan / f"learn-{name}.wav") for name in ("high", "off", "low")]
-    words += [("--watch", fan / f"{name}.wav") for name in names]
+def test_training_data_that_ends_in_no_state_is_reported(hil, write_wav):
+    machine = Machine(200, 1, speeds=tuple(0.3 * 1.1 ** np.arange(20)), ramp_s=0, tone_g=0.5)
+    (piece,) = machine.recording("", [Run(0, 60), *machine.tour(2)]).pieces()
+    path = write_wav("many.wav", piece.values / 32768)
+    result = json.loads(hil("replay", "vibration", "--learn", path, "--json").stdout)
+    unlearned = 100 - sum(state["seconds"] for state in result["states"])
+    assert result["unlearned_percent"] == unlearned > 0
+    assert f"{unlearned:g}% of the training data is in no state" in result["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("machine", "learn", "healthy", "faults"),
+    [
+        (
+            "fan",
+            "learn-high learn-off learn-low",
+            "healthy-off healthy-low healthy-high",
+            "weight-low weight-high",
+        ),
+        ("motor", "learn", "healthy", "propeller bearing"),
+    ],
+    ids=["fan", "motor"],
+)
+def test_a_real_machine(hil, klingon_data, machine, learn, healthy, faults):
+    folder = klingon_data / machine
+    if not folder.is_dir():
+        pytest.skip(f"HIL_TEST_DATA has no {machine} folder")
+    words = [("--learn", folder / f"{name}.wav") for name in learn.split()]
+    words += [("--watch", folder / f"{name}.wav") for name in f"{healthy} {faults}".split()]
     watched = json.loads(hil("replay", "vibration", *sum(words, ()), "--json").stdout)["watched"]
-    healthy = [score for each in watched[:3] for score in each["scores"]]
-    assert [each["first_alarm_s"] for each in watched[:3]] == [None] * 3
-    for each in watched[3:]:
+    scores = np.concatenate([each["scores"] for each in watched[:-2]])
+    assert not any(each["alarms"] for each in watched[:-2])
+    assert np.mean(scores > 1) <= 0.1
+    for each in watched[-2:]:
         assert each["first_alarm_s"] <= 60
-        assert area_under_curve(each["scores"], healthy) >= 0.98
+        assert area_under_curve(each["scores"], scores) >= 0.98

@@ -1,6 +1,7 @@
 #include "detector.h"
 
 #include "decibels.h"
+#include "room.h"
 
 #define AVERAGE_S 16.0f
 #define TREND_S 3600.0f
@@ -11,6 +12,12 @@
 #define STEADY 5.0f
 #define UNSTEADY 3.0f
 #define LEAST_EVIDENCE 13.0f
+
+/* An episode is anomalous time that ends in the state that it began in, as a start or a stop does
+ * not. Episodes add up to an alarm if they fill more than a ninth of the time. */
+#define EPISODE_WEIGHT 8.0f /* the normal seconds that make up for one second of an episode */
+#define RECURRING_HOLDS 1.5f
+#define LEAST_RECURRING_WINDOWS 6.0f
 
 #define WORSE 2.0f
 #define CALM_SCORE 0.8f
@@ -69,15 +76,37 @@ static uint32_t clear(detector *d) {
     return events;
 }
 
+static bool keeps_recurring(const detector *d) {
+    const detector_status *s = d->status;
+    float enough_s = larger(RECURRING_HOLDS * d->settings.hold_s,
+                            LEAST_RECURRING_WINDOWS * d->settings.window_s);
+    return !s->alarm && s->origin < NO_STATE && s->recurring_s + s->episode_s >= enough_s;
+}
+
+static void end_episode(detector *d, uint32_t state) {
+    detector_status *s = d->status;
+    bool returned = s->episode_s && s->origin < NO_STATE &&
+                    vibration_mixture_alike(&d->mixture, (uint32_t)s->origin, state);
+    float episode_s = returned ? s->episode_s : 0;
+    if (s->alarm)
+        s->calm_s = larger(0, s->calm_s - EPISODE_WEIGHT * episode_s);
+    else
+        s->recurring_s =
+            larger(0, s->recurring_s + episode_s - d->settings.window_s / EPISODE_WEIGHT);
+    s->origin = (float)state;
+    s->episode_s = 0;
+}
+
 static uint32_t count_anomalous(detector *d, match found) {
     detector_status *s = d->status;
-    float score = found.distance.score, *reported = &d->mixture.states[found.state].reported;
+    float score = found.distance.score, *reported = &d->mixture.states[found.settled].reported;
     bool steady = s->averaged > 1;
     s->held = s->evidence ? smaller(s->held, score) : score;
     s->evidence += steady ? STEADY : UNSTEADY;
-    s->calm_s = larger(0, s->calm_s - d->settings.window_s);
-    if (s->evidence < larger(LEAST_EVIDENCE, STEADY * d->settings.hold_s / d->settings.window_s))
-        return 0;
+    s->episode_s += d->settings.window_s;
+    if (s->alarm) s->calm_s = larger(0, s->calm_s - d->settings.window_s);
+    float enough = larger(LEAST_EVIDENCE, STEADY * d->settings.hold_s / d->settings.window_s);
+    if (s->evidence < enough && !keeps_recurring(d)) return 0;
     s->evidence = s->calm_s = 0;
     if (s->alarm && !(steady && s->held > WORSE * *reported)) return 0;
     s->alarm = 1;
@@ -88,11 +117,12 @@ static uint32_t count_anomalous(detector *d, match found) {
 static uint32_t count_normal(detector *d, match found) {
     detector_status *s = d->status;
     s->evidence = larger(0, s->evidence - STEADY);
+    end_episode(d, found.state);
     if (s->alarm && found.distance.score < CALM_SCORE) {
-        bool there = d->mixture.states[found.state].reported > 0;
+        bool there = d->mixture.states[found.settled].reported > 0;
         s->calm_s += d->settings.window_s * (there ? 1 : CALM_ELSEWHERE);
     }
-    uint32_t events = s->calm_s >= CALM_S ? clear(d) : 0;
+    uint32_t events = s->alarm && s->calm_s >= CALM_S ? clear(d) : 0;
     if (!s->alarm && !s->evidence) vibration_mixture_drop_suspects(&d->mixture);
     return events;
 }
@@ -109,14 +139,21 @@ static uint32_t watch(detector *d, const float *levels, match found) {
     return count_anomalous(d, found);
 }
 
+static match judge(detector *d) {
+    match found = vibration_mixture_judge(&d->mixture, recent(d));
+    if (found.distance.score > CALM_SCORE)
+        found = vibration_room_excuse(&d->mixture, recent(d), found);
+    found.distance.score /= d->settings.margin;
+    return found;
+}
+
 verdict vibration_detector_window(detector *d, const float *levels, sensor_finding sensor) {
     detector_status *s = d->status;
     const match none = {.state = NO_STATE};
     verdict v = {none, sensor, 0};
     if (!sensor.fault || sensor.slight) {
         average(d, levels);
-        if (s->watching) v.match = vibration_mixture_judge(&d->mixture, recent(d));
-        v.match.distance.score /= d->settings.margin;
+        if (s->watching) v.match = judge(d);
         if (v.match.distance.score <= 1) v.sensor = (sensor_finding){SENSOR_OK, 0, false};
     }
     if (v.sensor.fault) {
@@ -143,7 +180,8 @@ void vibration_detector_watch(detector *d) {
     detector_status *s = d->status;
     if (!window_count_value(s->tallies[NORMAL].seen)) return; /* there is nothing to judge by */
     s->watching = 1;
-    s->averaged = 0;
+    s->averaged = s->episode_s = 0;
+    s->origin = s->state;
     s->suspect = NO_STATE;
 }
 

@@ -6,15 +6,29 @@
 #include "mixture.h"
 #include "sensor_check.h"
 
-/* This is checkpointed as floats, and starts as zeros. */
+/* This is checkpointed as floats, and starts as zeros. Boards in the field hold this layout, so
+ * fields that are never needed at the same time share a place. */
 typedef struct {
     float watching;
-    window_count learned; /* since learning last began */
-    float due;      /* the windows to learn before watching; 0 means as many as `learn_s` holds */
-    float averaged; /* windows in `recent` */
+    union {
+        struct {                  /* while it learns */
+            window_count learned; /* since learning last began */
+            float
+                due; /* the windows to learn before watching; 0 means as many as `learn_s` holds */
+        };
+        struct {             /* while it watches */
+            float origin;    /* the state of the last normal window; SLOTS or more if unknown */
+            float episode_s; /* the anomalous time since that window */
+        };
+    };
+    float averaged;       /* windows in `recent` */
     float state, suspect; /* the states of the last window */
     float evidence, held; /* the evidence for an alarm, and the least score in it */
-    float alarm, calm_s;
+    float alarm;
+    union {
+        float calm_s;      /* during an alarm */
+        float recurring_s; /* otherwise: the time of recent episodes, as it fades */
+    };
     float sensor_fault, sensor_axis, faulty_s;
     float score, trend;
     float resolution[MAX_AXES];

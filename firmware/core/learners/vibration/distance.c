@@ -4,9 +4,6 @@
 
 #define SPEED_TOLERANCE 0.02f
 #define GAIN_TOLERANCE_DB 1.5f
-/* These many standard deviations make a score of 1: over all features together, and in any one. */
-#define BROAD_LIMIT 1.2f
-#define NARROW_LIMIT 4.2f
 
 void vibration_tolerance_init(tolerance *t, const band_plan *bands) {
     t->bands = bands;
@@ -42,7 +39,7 @@ static float common_gain_db(const float *levels, const float *usual, const float
 /* The likelihood is Student's, with 3 degrees of freedom. A Gaussian's would hand a faulty machine
  * to whichever state is vaguest, for the sake of a few bands. */
 distance vibration_distance_between(const tolerance *t, const float *levels, const float *usual,
-                                    const float *variance) {
+                                    const float *variance, float trust) {
     uint32_t count = t->bands->count, features = t->bands->features, furthest = 0;
     float gain_db = common_gain_db(levels, usual, variance, features);
     float sum = 0, peak = 0, product = 1;
@@ -61,6 +58,8 @@ distance vibration_distance_between(const tolerance *t, const float *levels, con
                 furthest = i;
             }
         }
-    float score = larger(root(sum / (float)features) / BROAD_LIMIT, root(peak) / NARROW_LIMIT);
+    /* Errors in the variances average out over all features, but not in the furthest one. */
+    float score = larger(root(trust * sum / (float)features) / BROAD_LIMIT,
+                         trust * root(peak) / NARROW_LIMIT);
     return (distance){score, decibels(product, twos), furthest, levels[furthest] - usual[furthest]};
 }

@@ -4,6 +4,10 @@
 
 #include "bands.h"
 
+/* These many standard deviations make a score of 1: over all features together, and in any one. */
+#define BROAD_LIMIT 1.2f
+#define NARROW_LIMIT 4.2f
+
 typedef struct {
     const band_plan *bands;
     /* The share, in dB, of a band one or two away that a slight change of speed may bring in. */
@@ -19,8 +23,9 @@ typedef struct {
 
 void vibration_tolerance_init(tolerance *t, const band_plan *bands);
 
-/* All three are [axes][bands], in dB and dB^2. A variance is at least 1. */
+/* All three are [axes][bands], in dB and dB^2. A variance is at least 1. `trust`, up to 1, says
+ * how well the variances are known, and the limits widen as it falls. */
 distance vibration_distance_between(const tolerance *t, const float *levels, const float *usual,
-                                    const float *variance);
+                                    const float *variance, float trust);
 
 #endif

@@ -23,10 +23,11 @@
 #define LEVEL_DEVIATIONS 3.0f
 
 static uint32_t features(const mixture *m) { return m->tolerance.bands->features; }
-static float *mean_of(const mixture *m, uint32_t s) { return m->mean + s * features(m); }
 
-static bool is_in(const mixture *m, uint32_t s, pool p) {
-    return m->states[s].windows > 0 && m->states[s].pool == (float)p;
+/* Returns how far a state's own variances are trusted, from 0 to 1. A few windows do not show
+ * which bands wander. */
+static float trust_in(const mixture *m, uint32_t s) {
+    return m->states[s].windows / (m->states[s].windows + PRIOR_WINDOWS);
 }
 
 static uint32_t count_of(const mixture *m, pool p, float least_windows) {
@@ -55,7 +56,7 @@ static void clear_spread(mixture *m) {
 static void add_spread(mixture *m, uint32_t s, float slow_part, float limit, float flicker_part) {
     uint32_t count = m->tolerance.bands->count;
     const float *variance = m->variance + s * features(m), *flicker = m->flicker + s * features(m);
-    float own = m->states[s].windows / (m->states[s].windows + PRIOR_WINDOWS);
+    float own = trust_in(m, s);
     for (uint32_t i = 0, b = 0; i < features(m); i++, b = b + 1 < count ? b + 1 : 0) {
         float fast = smaller(flicker[i], variance[i]);
         m->spread[i] += slow_part * smaller(own * (variance[i] - fast), limit) +
@@ -63,32 +64,56 @@ static void add_spread(mixture *m, uint32_t s, float slow_part, float limit, flo
     }
 }
 
-static distance from_state(mixture *m, uint32_t s, observation seen, float limit) {
+static const float *spread_about(mixture *m, uint32_t s, float windows, float limit) {
     clear_spread(m);
-    add_spread(m, s, 1, limit, 1 / seen.windows + 1 / m->states[s].windows);
-    return vibration_distance_between(&m->tolerance, seen.levels, mean_of(m, s), m->spread);
+    add_spread(m, s, 1, limit, 1 / windows + 1 / m->states[s].windows);
+    return m->spread;
+}
+
+const float *vibration_mixture_variance(mixture *m, uint32_t state, float windows) {
+    return spread_about(m, state, windows, ANY_DB2);
+}
+
+static distance from_state(mixture *m, uint32_t s, observation seen) {
+    return vibration_distance_between(&m->tolerance, seen.levels, mean_of(m, s),
+                                      spread_about(m, s, seen.windows, ANY_DB2), trust_in(m, s));
+}
+
+/* Returns the score by the variances that are in the work space, trusting them fully. */
+static float score_between(const mixture *m, const float *levels, const float *usual) {
+    return vibration_distance_between(&m->tolerance, levels, usual, m->spread, 1).score;
 }
 
 static float between_states(mixture *m, uint32_t a, uint32_t b) {
     clear_spread(m);
     add_spread(m, a, 0.5f, SHARP_DB2, 0.5f + 0.5f / m->states[a].windows);
     add_spread(m, b, 0.5f, SHARP_DB2, 0.5f + 0.5f / m->states[b].windows);
-    return vibration_distance_between(&m->tolerance, mean_of(m, a), mean_of(m, b), m->spread).score;
+    return score_between(m, mean_of(m, a), mean_of(m, b));
 }
 
-static match likeliest(mixture *m, pool p, float least_windows, observation seen) {
+bool vibration_mixture_alike(mixture *m, uint32_t a, uint32_t b) {
+    return a == b || (is_in(m, a, NORMAL) && between_states(m, a, b) <= JUMP);
+}
+
+static match likeliest(mixture *m, pool p, observation seen) {
     match best = {.state = NO_STATE};
+    uint32_t settled = NO_STATE;
+    float settled_cost = 0;
     for (uint32_t s = 0; s < SLOTS; s++) {
-        if (!is_in(m, s, p) || m->states[s].windows < least_windows) continue;
-        distance d = from_state(m, s, seen, ANY_DB2);
-        if (best.state == NO_STATE || d.cost < best.distance.cost) best = (match){s, d};
+        if (!is_in(m, s, p)) continue;
+        distance d = from_state(m, s, seen);
+        if (best.state == NO_STATE || d.cost < best.distance.cost) best = (match){s, d, s};
+        if (m->states[s].windows < m->settled_windows) continue;
+        if (settled != NO_STATE && d.cost >= settled_cost) continue;
+        settled = s;
+        settled_cost = d.cost;
     }
+    if (settled != NO_STATE) best.settled = settled;
     return best;
 }
 
 match vibration_mixture_judge(mixture *m, observation seen) {
-    match best =
-        likeliest(m, NORMAL, vibration_mixture_settled_states(m) ? m->settled_windows : 0, seen);
+    match best = likeliest(m, NORMAL, seen);
     if (best.state == NO_STATE) return best;
     const state_summary *s = &m->states[best.state];
     float deviation = root(s->score_square - s->score * s->score);
@@ -99,7 +124,7 @@ match vibration_mixture_judge(mixture *m, observation seen) {
 bool vibration_mixture_jumped(mixture *m, uint32_t state, const float *levels, observation recent) {
     clear_spread(m);
     add_spread(m, state, 0, 0, 1 + 1 / recent.windows);
-    return vibration_distance_between(&m->tolerance, levels, recent.levels, m->spread).score > JUMP;
+    return score_between(m, levels, recent.levels) > JUMP;
 }
 
 /* ---- Learning ---- */
@@ -181,7 +206,8 @@ static bool is_full(const mixture *m, pool p) {
 
 static bool belongs(mixture *m, pool p, uint32_t s, const float *levels) {
     bool crowded = is_full(m, p) && forgettable(m, p) == NO_STATE;
-    return from_state(m, s, (observation){levels, 1}, crowded ? ANY_DB2 : SHARP_DB2).score <= JOIN;
+    spread_about(m, s, 1, crowded ? ANY_DB2 : SHARP_DB2);
+    return score_between(m, levels, mean_of(m, s)) <= JOIN;
 }
 
 static uint32_t start_state(mixture *m, pool p, const float *levels) {
@@ -199,10 +225,10 @@ static uint32_t start_state(mixture *m, pool p, const float *levels) {
 uint32_t vibration_mixture_learn(mixture *m, pool into, const float *levels, observation recent,
                                  const float *before, uint32_t last) {
     window_count_add(&m->tallies[into].seen, 1);
-    uint32_t s = likeliest(m, into, 0, (observation){levels, 1}).state;
+    uint32_t s = likeliest(m, into, (observation){levels, 1}).state;
     if (s == NO_STATE || !belongs(m, into, s, levels)) return start_state(m, into, levels);
 
-    float score = smaller(from_state(m, s, recent, ANY_DB2).score, OUTLIER);
+    float score = smaller(from_state(m, s, recent).score, OUTLIER);
     float share = combine_summaries(&m->states[s], (state_summary){1, 0, score, score * score, 0});
     for (uint32_t i = 0, at = s * features(m); i < features(m); i++, at++) {
         float step = levels[i] - (s == last ? before[i] : m->mean[at]);
@@ -226,7 +252,9 @@ void vibration_mixture_drop_suspects(mixture *m) {
 
 void vibration_mixture_adopt_suspects(mixture *m) {
     for (uint32_t s = 0; s < SLOTS; s++) m->states[s].pool = NORMAL;
-    window_count_add(&m->tallies[NORMAL].seen, window_count_value(m->tallies[SUSPECT].seen));
+    pool_tally *normal = &m->tallies[NORMAL], suspect = m->tallies[SUSPECT];
+    window_count_add(&normal->seen, window_count_value(suspect.seen));
+    window_count_add(&normal->forgotten, window_count_value(suspect.forgotten));
     m->tallies[SUSPECT] = (pool_tally){0};
     while (count_of(m, NORMAL, 0) > MAX_NORMAL) make_room(m, NORMAL);
 }

@@ -33,7 +33,7 @@ typedef struct {
     pool_tally *tallies;   /* [POOLS] */
 
     tolerance tolerance;
-    float settled_windows;      /* a state with fewer may be only a moment of a start or a stop */
+    float settled_windows;      /* a state with fewer is brief */
     float prior[MAX_BANDS];     /* the variance of white noise's levels */
     float spread[MAX_FEATURES]; /* work space */
 } mixture;
@@ -47,12 +47,30 @@ typedef struct {
 typedef struct {
     uint32_t state; /* NO_STATE if there are none */
     distance distance;
+    /* The likeliest state that is not brief, if there is one. An alarm is filed under it, since the
+     * machine may never again pass through a brief state, and so never clear an alarm there. */
+    uint32_t settled;
 } match;
+
+static inline float *mean_of(const mixture *m, uint32_t s) {
+    return m->mean + s * m->tolerance.bands->features;
+}
+
+static inline bool is_in(const mixture *m, uint32_t s, pool p) {
+    return m->states[s].windows > 0 && m->states[s].pool == (float)p;
+}
 
 void vibration_mixture_init(mixture *m, const band_plan *bands, float window_s);
 
 /* Returns the likeliest normal state. The score is a multiple of that state's own alarm level. */
 match vibration_mixture_judge(mixture *m, observation seen);
+
+/* Returns each feature's variance about the state, for an average of `windows` windows. The next
+ * call on the mixture overwrites it. */
+const float *vibration_mixture_variance(mixture *m, uint32_t state, float windows);
+
+/* Returns whether two states are so near that a machine passes between them without a jump. */
+bool vibration_mixture_alike(mixture *m, uint32_t a, uint32_t b);
 
 /* Returns whether `levels` differ from the recent ones by more than the flicker of `state`
  * explains. */

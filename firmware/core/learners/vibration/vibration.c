@@ -215,6 +215,8 @@ static const char *phase(const hil_job *job) {
     hil_report(job, "states", (float)vibration_mixture_settled_states(&d->mixture));
     uint32_t learned = window_count_value(d->status->tallies[NORMAL].seen);
     hil_report(job, "learned_s", (float)learned * d->settings.window_s);
+    uint32_t forgotten = window_count_value(d->status->tallies[NORMAL].forgotten);
+    hil_report(job, "unlearned_percent", learned ? 100 * (float)forgotten / (float)learned : 0);
     hil_report(job, "score", d->status->score);
     hil_report(job, "hourly_score", d->status->trend);
     uint32_t fault = (uint32_t)d->status->sensor_fault;

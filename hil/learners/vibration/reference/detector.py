@@ -8,11 +8,14 @@ import numpy as np
 from hil.files.samples import Recording
 from hil.learners.vibration.bands import Floats
 from hil.learners.vibration.reference.mixture import Mixture
+from hil.learners.vibration.reference.room import room_scores
 from hil.learners.vibration.reference.spectrum import Spectrum
 from hil.learners.vibration.settings import Vibration
 
 _AVERAGE_S, _LEAST_AVERAGED = 16, 4
 _STEADY, _UNSTEADY, _LEAST_EVIDENCE = 5, 3, 13
+_CALM_SCORE = 0.8
+_EPISODE_WEIGHT, _RECURRING_HOLDS, _LEAST_RECURRING_WINDOWS = 8, 1.5, 6
 
 
 @dataclass(frozen=True)
@@ -38,17 +41,35 @@ class Detector:
             self._before = levels
 
     def watch(self, recording: Recording) -> Prediction:
-        settings, self._index = self._settings, None
+        settings, origin, self._index = self._settings, self._index, None
         enough = max(_LEAST_EVIDENCE, _STEADY * settings.hold_s / settings.window_s)
-        scores, evidence, alarm_s = [], 0, None
+        enough_recurring = max(
+            _LEAST_RECURRING_WINDOWS, _RECURRING_HOLDS * settings.hold_s / settings.window_s
+        )
+        scores, evidence, episode, recurring, alarm_s = [], 0, 0, 0.0, None
         for number, _ in enumerate(self._windows(recording), 1):
-            self._index, score, _feature = self.mixture.judge(self._recent, self._averaged)
+            self._index, score = self._judge()
             scores.append(score / settings.margin)
-            weight = _STEADY if self._averaged > 1 else _UNSTEADY
-            evidence = evidence + weight if scores[-1] > 1 else max(0, evidence - _STEADY)
-            if evidence >= enough and alarm_s is None:
-                alarm_s = round(number * settings.window_s, 2)
+            if scores[-1] > 1:
+                evidence += _STEADY if self._averaged > 1 else _UNSTEADY
+                episode += 1
+                if alarm_s is None and (
+                    evidence >= enough or recurring + episode >= enough_recurring
+                ):
+                    alarm_s = round(number * settings.window_s, 2)
+            else:
+                returned = origin is not None and self.mixture.alike(origin, self._index)
+                recurring = max(0, recurring + returned * episode - 1 / _EPISODE_WEIGHT)
+                evidence, episode, origin = max(0, evidence - _STEADY), 0, self._index
         return Prediction(np.array(scores), alarm_s)
+
+    def _judge(self) -> tuple[int, float]:
+        index, score, _feature = self.mixture.judge(self._recent, self._averaged)
+        if score > _CALM_SCORE:
+            for rest, faint in room_scores(self.mixture, self._recent, self._averaged).items():
+                if faint <= min(1, score):
+                    index, score = rest, faint
+        return index, score
 
     def _windows(self, recording: Recording) -> Iterator[Floats]:
         """Yields each window's levels, after adding them to the running average."""

@@ -8,7 +8,7 @@ from hil.learners.vibration.bands import Bands, Floats
 
 _SPEED_TOLERANCE = 0.02
 _GAIN_TOLERANCE_DB = 1.5
-_BROAD_LIMIT, _NARROW_LIMIT = 1.2, 4.2
+_BROAD_LIMIT, NARROW_LIMIT = 1.2, 4.2
 
 
 class Distance(NamedTuple):
@@ -22,12 +22,15 @@ class Tolerance:
         shift = _SPEED_TOLERANCE * np.array(bands.edges[1:-1]) / bands.widths
         self._spill_db = 10 * np.log10(np.clip([shift, shift - 0.5], 1e-30, 1))
 
-    def distance(self, levels: Floats, usual: Floats, variance: Floats) -> Distance:
+    def distance(
+        self, levels: Floats, usual: Floats, variance: Floats, trust: float = 1
+    ) -> Distance:
         gain_db = np.average(levels - usual, weights=1 / variance)
         levels = levels - np.clip(gain_db, -_GAIN_TOLERANCE_DB, _GAIN_TOLERANCE_DB)
         beyond = np.maximum(0, np.maximum(levels - self._reach(usual), usual - self._reach(levels)))
         square = beyond**2 / variance
-        score = max(square.mean() ** 0.5 / _BROAD_LIMIT, square.max() ** 0.5 / _NARROW_LIMIT)
+        broad, narrow = (trust * square.mean()) ** 0.5, trust * square.max() ** 0.5
+        score = max(broad / _BROAD_LIMIT, narrow / NARROW_LIMIT)
         cost = np.sum(np.log(variance) + 4 * np.log1p(square / 3))
         return Distance(float(cost), float(score), int(square.argmax()))
 

@@ -36,6 +36,10 @@ class Gaussian:
         self.scores += share * (other.scores - self.scores)
 
     @property
+    def trust(self) -> float:
+        return self.windows / (self.windows + _PRIOR_WINDOWS)
+
+    @property
     def alarm_level(self) -> float:
         mean, square = self.scores
         return float(max(1, mean + _LEVEL_DEVIATIONS * max(0, square - mean**2) ** 0.5))
@@ -51,13 +55,19 @@ class Mixture:
         self._seen = self._forgotten = 0
 
     def settled(self) -> list[int]:
-        indices = sorted(self.states)
-        return [s for s in indices if self.states[s].windows >= self._settled_windows] or indices
+        return [s for s, state in self.states.items() if state.windows >= self._settled_windows]
 
     def judge(self, levels: Floats, averaged: float) -> tuple[int, float, int]:
         """Returns the likeliest state, the score over its alarm level, and the furthest feature."""
-        found, index = min((self._from(s, levels, averaged), s) for s in self.settled())
+        found, index = min((self._from(s, levels, averaged), s) for s in self.states)
         return index, found.score / self.states[index].alarm_level, found.feature
+
+    def variance(self, index: int, averaged: float, limit: float = np.inf) -> Floats:
+        flicker_part = 1 / averaged + 1 / self.states[index].windows
+        return _FLOOR_DB2 + self._spread(index, limit, flicker_part)
+
+    def alike(self, a: int, b: int) -> bool:
+        return a in self.states and self._between(a, b) <= _JUMP
 
     def jumped(self, index: int, levels: Floats, recent: Floats, averaged: float) -> bool:
         variance = _FLOOR_DB2 + self._spread(index, 0, 1 + 1 / averaged)
@@ -68,9 +78,7 @@ class Mixture:
     ) -> int:
         self._seen += 1
         best = min(((self._from(s, levels, 1), s) for s in self.states), default=None)
-        crowded = len(self.states) == _MAX_STATES and self._state_to_forget() is None
-        limit = np.inf if crowded else _SHARP_DB2
-        if best is None or self._from(best[1], levels, 1, limit).score > _JOIN:
+        if best is None or not self._belongs(best[1], levels):
             return self._start(levels)
         index = best[1]
         score = min(self._from(index, recent, averaged).score, _OUTLIER)
@@ -80,9 +88,14 @@ class Mixture:
         twin = next(twins, None)
         return index if twin is None else self._merge(index, twin)
 
+    def _belongs(self, index: int, levels: Floats) -> bool:
+        crowded = len(self.states) == _MAX_STATES and self._state_to_forget() is None
+        variance = self.variance(index, 1, np.inf if crowded else _SHARP_DB2)
+        return self._distance(levels, self.states[index].mean, variance).score <= _JOIN
+
     def _spread(self, index: int, slow_limit: float, flicker_part: float) -> Floats:
         state = self.states[index]
-        own = state.windows / (state.windows + _PRIOR_WINDOWS)
+        own = state.trust
         fast = np.minimum(state.flicker, state.variance)
         flicker = own * fast + (1 - own) * self._prior
         spread: Floats = (
@@ -90,10 +103,9 @@ class Mixture:
         )
         return spread
 
-    def _from(self, index: int, levels: Floats, averaged: float, limit: float = np.inf) -> Distance:
+    def _from(self, index: int, levels: Floats, averaged: float) -> Distance:
         state = self.states[index]
-        variance = _FLOOR_DB2 + self._spread(index, limit, 1 / averaged + 1 / state.windows)
-        return self._distance(levels, state.mean, variance)
+        return self._distance(levels, state.mean, self.variance(index, averaged), state.trust)
 
     def _between(self, a: int, b: int) -> float:
         one, other = (self._spread(s, _SHARP_DB2, 1 + 1 / self.states[s].windows) for s in (a, b))

@@ -1,23 +1,66 @@
 """It is silent on a healthy machine, and says what changed on a faulty one."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
+import pytest
+from numpy.typing import NDArray
 
 from hil.board import Board
 from hil.learners.vibration.machine import Run, from_time
+from hil.learners.vibration.monitor import Monitor
 from hil.learners.vibration.scoring import area_under_curve
-from hil.learners.vibration.suite.small_machine import A_MINUTE, MACHINE, sent, trained
+from hil.learners.vibration.suite.small_machine import A_MINUTE, MACHINE, altered, sent, trained
 from hil.runner.limits import Limits
 
 
 def test_it_finds_each_normal_state(board: Board) -> None:
-    found = [round(state.seconds) for state in trained(board).learned().states]
+    found = [round(state.seconds) for state in trained(board).learned().settled]
     assert len(found) == len(MACHINE.speeds), (
         f"a machine with {len(MACHINE.speeds)} states was learned as states of {found} s"
     )
 
 
+def test_a_state_of_a_few_seconds_is_learned(board: Board) -> None:
+    machine = replace(MACHINE, speeds=(0.4, 0.55, 0.7, 0.85), ramp_s=0)
+    monitor = Monitor(board.client, machine.settings())
+    monitor.learn(machine.recording("brief speeds", [Run(1.0, 20), *machine.tour(3)]))
+    healthy = monitor.watch(machine.recording("healthy", machine.tour(15), take=1))
+    assert healthy.normal_share >= 0.9, f"speeds that it saw for 3 s each: {healthy.describe()}"
+    faulty = machine.recording("faulty", [Run(0.85, 60)], take=2, bearing=from_time(0, 3))
+    assert monitor.watch(faulty).alarms, "a fault was missed at a speed that it saw for 3 s"
+
+
+@pytest.mark.parametrize(("lasts_s", "every_s"), [(20, 60), (1, 4)])
+def test_a_fault_that_comes_and_goes_is_one_alarm(board: Board, lasts_s: int, every_s: int) -> None:
+    outcome = trained(board).watch(
+        MACHINE.recording(
+            "", [Run(1.0, 1200)], take=1, bearing=lambda s: 2.0 * (s % every_s < lasts_s)
+        )
+    )
+    assert sent(outcome) == ["alarm"], (
+        f"a fault for {lasts_s} s in every {every_s} sent {sent(outcome)}, not one alarm"
+    )
+
+
+def test_a_louder_room_is_no_alarm_but_a_rattle_at_rest_is(board: Board) -> None:
+    loud = replace(MACHINE, tone_g=0.5)
+    monitor = Monitor(board.client, loud.settings())
+    monitor.learn(loud.recording("the training data", loud.tour(30)))
+    at_rest = [Run(0.0, 60)]
+    room = monitor.watch(replace(loud, noise_g=2.5 * loud.noise_g).recording("", at_rest, take=1))
+    assert not room.anomalous, f"with the machine off, the room was 8 dB louder: {room.describe()}"
+
+    def rattle(g: NDArray[Any]) -> None:
+        g[:, 0] += 0.02 * np.sin(2 * np.pi * 50 / loud.rate_hz * np.arange(len(g)))
+
+    outcome = monitor.watch(altered(loud.recording("", at_rest, take=2), rattle))
+    assert outcome.alarms, "a rattle at rest, 30 dB below the running machine, raised no alarm"
+
+
 def test_starts_and_stops_raise_no_alarm(board: Board, limits: Limits) -> None:
-    outcome = trained(board).watch(MACHINE.recording("healthy", MACHINE.tour(40, 4), take=1))
+    outcome = trained(board).watch(MACHINE.recording("healthy", MACHINE.tour(25, 8), take=1))
     assert not sent(outcome), f"a false alarm on a healthy machine: {outcome.describe()}"
     limits.check("healthy_score", round(float(np.median(outcome.scores)), 3))
 

@@ -1,5 +1,7 @@
 """The firmware against the NumPy reference: spectra, then states, then scores."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -42,21 +44,31 @@ def test_spectra_match_the_reference(board: Board, shape: str) -> None:
     )
 
 
-@pytest.mark.parametrize("case", ["three-states", "more-speeds-than-states"])
+@pytest.mark.parametrize(
+    "case", ["three-states", "more-speeds-than-states", "loud-and-intermittent"]
+)
 def test_states_and_scores_match_the_reference(board: Board, case: str) -> None:
     machine, training = MACHINE, TRAINING
-    if case != "three-states":
+    if case == "loud-and-intermittent":  # "off" is far enough below "running" to be the room
+        machine = replace(MACHINE, tone_g=0.5)
+        training = machine.recording("a loud machine", machine.tour(30))
+    if case == "more-speeds-than-states":
         # In this recording, states are forgotten, merged as duplicates, and merged to make room.
         speeds = tuple(0.2 * 1.1 ** np.arange(24))
         machine = Machine(256, 2, 2, speeds, ramp_s=2, speed_error=0.02, tone_g=0.5)
         training = machine.recording("many speeds", machine.tour(1) + machine.shifts(200, 10))
     monitor, reference = train_both(board, machine.settings(), training)
 
-    ours = {index + 1: reference.mixture.states[index] for index in reference.mixture.settled()}
+    ours = {index + 1: state for index, state in reference.mixture.states.items()}
     theirs = monitor.learned().states
     windows = {state.number: round(state.seconds) for state in theirs}
     expected = {number: state.windows for number, state in ours.items()}
     assert windows == expected, f"the states took {windows} windows, the reference's {expected}"
+    unlearned = 100 * (1 - sum(expected.values()) / len(monitor.training[0].scores))
+    assert abs(monitor.unlearned_percent - unlearned) < 0.01, (
+        f"the states leave out {unlearned:.2f}% of the training data, and the firmware reports "
+        f"{monitor.unlearned_percent:g}%"
+    )
     for state in theirs:
         same = ours[state.number]
         errors = (state.mean_db - same.mean, state.deviation_db - np.sqrt(same.variance))
@@ -67,6 +79,9 @@ def test_states_and_scores_match_the_reference(board: Board, case: str) -> None:
 
     runs = [*machine.shifts(60, 20), Run(machine.speeds[-1], 60)]
     test = machine.recording("a test", runs, take=1, bearing=from_time(70))
+    if case == "loud-and-intermittent":
+        runs = [Run(0.0, 20), Run(1.0, 150)]
+        test = machine.recording("a test", runs, take=1, bearing=lambda s: 3.0 * (s % 20 > 10))
     outcome, prediction = monitor.watch(test), reference.watch(test)
     error = np.abs(np.array(outcome.scores) - prediction.scores)
     assert error.max() <= SCORE_TOLERANCE, (

@@ -17,7 +17,7 @@ def test_it_watches_once_its_time_to_learn_is_up(board: Board) -> None:
 def test_this_is_normal_too(board: Board) -> None:
     """The order comes when the machine has stopped, as a downlink's may."""
     monitor = trained(board)
-    runs = [Run(0.8, 60), Run(0.0, 20)]
+    runs = [Run(1.25, 60), Run(0.0, 20)]
     assert monitor.accept(MACHINE.recording("a new speed", runs, take=1)).alarms
     assert monitor.replay.phase()[0] == "learning", '"this is normal too" left the alarm standing'
     again = monitor.watch(MACHINE.recording("again", runs + MACHINE.tour(40), take=2))

@@ -24,13 +24,18 @@ def training(hil_run: Run, session_board: Board) -> tuple[ReplayPlan, Monitor]:
     if not isinstance(data := hil_run.assignment.data, Expectations):
         raise NotApplicable
     plan = data.plan(lambda _: None)
-    hil_run.record(warnings=plan.recordings.warnings)
     monitor = Monitor(session_board.client, plan.settings)
     plan.train(monitor)
+    hil_run.record(warnings=[*plan.recordings.warnings, *monitor.learning_warnings()])
     return plan, monitor
 
 
-def test_recording(training: tuple[ReplayPlan, Monitor], index: int, expected: Expected) -> None:
+def test_recording(
+    hil_run: Run, training: tuple[ReplayPlan, Monitor], index: int, expected: Expected
+) -> None:
     plan, monitor = training
-    if mismatch := expected.mismatch(monitor.watch(plan.watch[index])):
+    outcome = monitor.watch(plan.watch[index])
+    if mismatch := expected.mismatch(outcome):
         pytest.fail(mismatch, pytrace=False)
+    if expected.expect == "no-alarm" and (doubt := outcome.doubt()):
+        hil_run.record(warnings=[doubt])

@@ -41,7 +41,7 @@ def test_a_sensor_fault_is_reported_as_that(board: Board, fault: str) -> None:
 def test_a_stuck_sensor_is_not_learned(board: Board) -> None:
     monitor = trained(board)
     monitor.learn(altered(MACHINE.recording("stuck", A_MINUTE), lambda g: g.fill(0)))
-    assert len(monitor.learned().states) == len(MACHINE.speeds), "a stuck sensor became a state"
+    assert len(monitor.learned().settled) == len(MACHINE.speeds), "a stuck sensor became a state"
 
 
 def test_silence_can_be_a_machine_at_rest(board: Board) -> None:
