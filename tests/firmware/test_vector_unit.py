@@ -109,6 +109,7 @@ LANEWISE = {
     "vmax.s16": (16, np.maximum),
     "vmin.s16": (16, np.minimum),
     "vadds.s16": (16, lambda x, y: held(x + y, 16)),
+    "vadds.s32": (32, lambda x, y: held(x + y, 32)),
     "vmul.s16": (16, lambda x, y: x * y >> 3),
     "vcmp.gt.s8": (8, lambda x, y: -1 * (x > y)),
 }

@@ -1,6 +1,7 @@
 /* These are the float loops of int8 training, for the ESP32-S3. int8_kernels.h says what each does.
  * A float result is ready only four instructions later, so each loop works on several elements at
- * once. Every operation is the one that the plain kernel does, and none is fused. */
+ * once. Every operation is the one that the plain kernel does, and only dequantize_biased
+ * fuses any. */
 #include "target.h"
 #if NN_XTENSA_KERNELS
 
@@ -182,15 +183,44 @@ function nn_xtensa_softmax_gradient /* (copy, x, weights, n) */
     retw
 end_function nn_xtensa_softmax_gradient
 
+.macro broadcast_word q, value
+    access4 s32i, \value, \value, \value, \value, a1
+    ee.vld.128.ip \q, a1, 0
+.endm
+
 /* The magnitudes of floats are in the same order as their bits, so the vector unit finds the
- * largest. It follows one turn behind, from q0. */
-function nn_xtensa_scale_columns /* (rows, stride, count, scales, n) */
+ * largest. It follows one turn behind, from q0. q6 masks the signs, and q7 has the peaks so far. */
+.macro begin_peak
     movi    a8, -1
     srli    a8, a8, 1
-    access4 s32i, a8, a8, a8, a8, a1
-    ee.vld.128.ip q6, a1, 0
+    broadcast_word q6, a8
     ee.zero.q q0
     ee.zero.q q7
+.endm
+
+.macro return_peak
+    ee.andq q0, q0, q6
+    ee.vmax.s32 q7, q7, q0
+    ee.movi.32.a q7, a2, 0
+.irp lane, 1, 2, 3
+    ee.movi.32.a q7, a3, \lane
+    max     a2, a2, a3
+.endr
+    retw
+.endm
+
+function nn_xtensa_peak_of_floats /* (in, n) */
+    begin_peak
+    each_four peak, a3
+    ee.andq q1, q0, q6
+    ee.vld.128.ip q0, a2, 16
+    ee.vmax.s32 q7, q7, q1
+.Lpeak_end:
+    return_peak
+end_function nn_xtensa_peak_of_floats
+
+function nn_xtensa_scale_columns /* (rows, stride, count, scales, n) */
+    begin_peak
 .Lscale_row:
     mov     a9, a2
     mov     a10, a5
@@ -207,14 +237,7 @@ function nn_xtensa_scale_columns /* (rows, stride, count, scales, n) */
     addi    a4, a4, -1
     addx4   a2, a3, a2
     bnez    a4, .Lscale_row
-    ee.andq q0, q0, q6
-    ee.vmax.s32 q7, q7, q0
-    ee.movi.32.a q7, a2, 0
-.irp lane, 1, 2, 3
-    ee.movi.32.a q7, a3, \lane
-    max     a2, a2, a3
-.endr
-    retw
+    return_peak
 end_function nn_xtensa_scale_columns
 
 function nn_xtensa_round_rows /* (out, rows, stride, count, multiplier, n) */
@@ -239,6 +262,115 @@ function nn_xtensa_round_rows /* (out, rows, stride, count, multiplier, n) */
     bnez    a5, .Lround_row
     retw
 end_function nn_xtensa_round_rows
+
+function nn_xtensa_dequantize_biased /* (out, sums, scales, biases, multiplier, n) */
+    wfr     f0, a6
+    each_four biased, a7
+    access4 l32i, a8, a9, a10, a11, a3
+    load4   f12, f13, f14, f15, a4, ip, 16
+    with4   float.s, f8, f9, f10, f11, a8, a9, a10, a11, 0
+    x_with_y mul.s
+    load4   f4, f5, f6, f7, a5, ip, 16
+    times4  madd.s, f4, f5, f6, f7, f0
+    addi    a3, a3, 16
+    store4  f4, f5, f6, f7, a2
+.Lbiased_end:
+    retw
+end_function nn_xtensa_dequantize_biased
+
+function nn_xtensa_rectify /* (x, n) */
+    ee.zero.q q7
+    each_four rectify, a3
+    ee.vld.128.ip q0, a2, 0
+    ee.vmax.s32 q0, q0, q7
+    ee.vst.128.ip q0, a2, 16
+.Lrectify_end:
+    retw
+end_function nn_xtensa_rectify
+
+function nn_xtensa_add_sums /* (x, sums, scale, n) */
+    wfr     f0, a4
+    each_four sums, a5
+    access4 l32i, a8, a9, a10, a11, a3
+    with4   float.s, f8, f9, f10, f11, a8, a9, a10, a11, 0
+    x_with  mul.s, f0
+    load4   f12, f13, f14, f15, a2, ip, 0
+    x_with_y add.s
+    addi    a3, a3, 16
+    store4  f8, f9, f10, f11, a2
+.Lsums_end:
+    retw
+end_function nn_xtensa_add_sums
+
+function nn_xtensa_scale_int16 /* (out, in, scale, n) */
+    wfr     f0, a4
+    each_four halves, a5
+    access4 l16si, a8, a9, a10, a11, a3, 2
+    with4   float.s, f8, f9, f10, f11, a8, a9, a10, a11, 0
+    x_with  mul.s, f0
+    addi    a3, a3, 8
+    store4  f8, f9, f10, f11, a2
+.Lhalves_end:
+    retw
+end_function nn_xtensa_scale_int16
+
+/* ---- The formats of a model's weights, gradients and moments ---- */
+
+function nn_xtensa_widen_bfloat16 /* (out, in, n) */
+    srli    a4, a4, 3
+    loopnez a4, .Lwiden_end
+    ee.vld.128.ip q1, a3, 16
+    ee.zero.q q0
+    ee.vzip.16 q0, q1
+    ee.vst.128.ip q0, a2, 16
+    ee.vst.128.ip q1, a2, 16
+.Lwiden_end:
+    retw
+end_function nn_xtensa_widen_bfloat16
+
+function nn_xtensa_narrow_bfloat16 /* (out, in, dither, n) */
+    broadcast_word q7, a4
+    srli    a5, a5, 3
+    loopnez a5, .Lnarrow_end
+    ee.vld.128.ip q0, a3, 16
+    ee.vld.128.ip q1, a3, 16
+    ee.vadds.s32 q0, q0, q7
+    ee.vadds.s32 q1, q1, q7
+    ee.vunzip.16 q0, q1
+    ee.vst.128.ip q1, a2, 16
+.Lnarrow_end:
+    retw
+end_function nn_xtensa_narrow_bfloat16
+
+function nn_xtensa_split_weights /* (high, low, in, multiplier, dither, n) */
+    wfr     f0, a5
+    wfr     f1, a6
+    movi    a8, 0x4B4               /* Adding 1.5 * 2^23 + 128 leaves both bytes in the low bits. */
+    slli    a8, a8, 20
+    movi    a9, 128
+    add     a8, a8, a9
+    wfr     f2, a8
+    mov     a9, a4
+    each_four weights, a7
+    load4   f8, f9, f10, f11, a9, ip, 0
+    x_with  mul.s, f0
+    x_with  add.s, f1
+    x_with  add.s, f2
+    store4  f8, f9, f10, f11, a9
+.Lweights_end:
+    srli    a7, a7, 4
+    loopnez a7, .Lplanes_end
+.irp q, q0, q1, q2, q3
+    ee.vld.128.ip \q, a4, 16
+.endr
+    ee.vunzip.16 q0, q1
+    ee.vunzip.16 q2, q3
+    ee.vunzip.8 q0, q2
+    ee.vst.128.ip q0, a3, 16
+    ee.vst.128.ip q2, a2, 16
+.Lplanes_end:
+    retw
+end_function nn_xtensa_split_weights
 
 /* ---- Adam, on two weights at a time ----
  * a10, a11: the packed moments         a12, a13: the bits of the mean, or the gradient

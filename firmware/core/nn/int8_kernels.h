@@ -114,6 +114,26 @@ typedef struct {
     /* out[r][i] = rows[r][i] * multiplier, rounded to nearest. Both have the same stride. */
     void (*round_rows)(int8_t *out, const float *rows, uint32_t stride, uint32_t count,
                        float multiplier, uint32_t n);
+
+    /* Returns the bits of the largest magnitude, so that a NaN counts as the largest of all. */
+    uint32_t (*peak_of_floats)(const float *in, uint32_t n);
+
+    /* out = sums * scales * multiplier + biases. */
+    void (*dequantize_biased)(float *out, const int32_t *sums, const float *scales,
+                              const float *biases, float multiplier, uint32_t n);
+    void (*rectify)(float *x, uint32_t n); /* Zeroes each float whose sign bit is set. */
+    void (*add_sums)(float *x, const int32_t *sums, float scale, uint32_t n); /* x += sums scale */
+    void (*scale_int16)(float *out, const int16_t *in, float scale, uint32_t n);
+
+    /* For these three, n is again a multiple of NN_INT8_LANES. Narrowing adds `dither`, from 0 to
+     * 65535, to the bits that it cuts off. */
+    void (*widen_bfloat16)(float *out, const uint16_t *in, uint32_t n);
+    void (*narrow_bfloat16)(uint16_t *out, const float *in, uint32_t dither, uint32_t n);
+
+    /* Rounds in * multiplier + dither to the nearest weight, which must fit, and splits that into
+     * nn_int16_update's two planes. It overwrites `in`. */
+    void (*split_weights)(int8_t *high, uint8_t *low, float *in, float multiplier, float dither,
+                          uint32_t n);
 } nn_int8_kernel_set;
 
 extern const nn_int8_kernel_set nn_plain_int8_kernels, nn_fast_int8_kernels;

@@ -203,13 +203,63 @@ static void round_rows(int8_t *out, const float *rows, uint32_t stride, uint32_t
         for (size_t i = 0; i < in_fours(n); i++) out[i] = (int8_t)nn_nearest(rows[i] * multiplier);
 }
 
+static uint32_t peak_of_floats(const float *in, uint32_t n) {
+    uint32_t most = 0;
+    for (size_t i = 0; i < in_fours(n); i++) {
+        uint32_t bits = nn_bits_of(in[i]) & INT32_MAX;
+        most = bits > most ? bits : most;
+    }
+    return most;
+}
+
+static void dequantize_biased(float *out, const int32_t *sums, const float *scales,
+                              const float *biases, float multiplier, uint32_t n) {
+    for (size_t i = 0; i < in_fours(n); i++)
+        out[i] = nn_madd((float)sums[i] * scales[i], multiplier, biases[i]);
+}
+
+static void rectify(float *x, uint32_t n) {
+    for (size_t i = 0; i < in_fours(n); i++) x[i] = nn_bits_of(x[i]) >> 31 ? 0 : x[i];
+}
+
+static void add_sums(float *x, const int32_t *sums, float scale, uint32_t n) {
+    for (size_t i = 0; i < in_fours(n); i++) x[i] += (float)sums[i] * scale;
+}
+
+static void scale_int16(float *out, const int16_t *in, float scale, uint32_t n) {
+    for (size_t i = 0; i < in_fours(n); i++) out[i] = (float)in[i] * scale;
+}
+
+static void widen_bfloat16(float *out, const uint16_t *in, uint32_t n) {
+    for (size_t i = 0; i < n; i++) out[i] = nn_float_of((uint32_t)in[i] << 16);
+}
+
+static void narrow_bfloat16(uint16_t *out, const float *in, uint32_t dither, uint32_t n) {
+    for (size_t i = 0; i < n; i++) {
+        int32_t bits = held((int32_t)nn_bits_of(in[i]), INT32_MIN, INT32_MAX - (int32_t)dither);
+        out[i] = (uint16_t)(((uint32_t)bits + dither) >> 16);
+    }
+}
+
+static void split_weights(int8_t *high, uint8_t *low, float *in, float multiplier, float dither,
+                          uint32_t n) {
+    for (size_t i = 0; i < n; i++) {
+        in[i] = in[i] * multiplier + dither + (NN_ROUNDER + NEAREST);
+        high[i] = (int8_t)(nn_bits_of(in[i]) >> 8);
+        low[i] = (uint8_t)nn_bits_of(in[i]);
+    }
+}
+
 #define ALL_BUT_THE_MATMUL                                                                         \
     .transpose = transpose, .copy = copy, .peak = peak_of_sums, .gate = gate,                      \
     .requantize = requantize, .axpby = axpby, .multiply = multiply, .dot = dot, .pack = pack,      \
     .widen = widen, .scale_rows = scale_rows, .update = update, .adam = adam,                      \
     .find_dropped = find_dropped, .dequantize = dequantize, .scale_floats = scale_floats,          \
     .exponentiate = exponentiate, .softmax_gradient = softmax_gradient,                            \
-    .scale_columns = scale_columns, .round_rows = round_rows
+    .scale_columns = scale_columns, .round_rows = round_rows, .peak_of_floats = peak_of_floats,    \
+    .dequantize_biased = dequantize_biased, .rectify = rectify, .add_sums = add_sums,              \
+    .scale_int16 = scale_int16, .widen_bfloat16 = widen_bfloat16,                                  \
+    .narrow_bfloat16 = narrow_bfloat16, .split_weights = split_weights
 
 const nn_int8_kernel_set nn_plain_int8_kernels = {matmul, matvec, ALL_BUT_THE_MATMUL};
 

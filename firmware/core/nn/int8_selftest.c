@@ -184,6 +184,26 @@ static void try_float_rows(const nn_int8_kernel_set *set, const bench *b, buffer
     set->round_rows(o->bytes, rows, 16, count, most > 0 ? 127 / most : 0, turn + 1);
 }
 
+static void try_float_sums(const nn_int8_kernel_set *set, const bench *b, buffer *o,
+                           uint32_t turn) {
+    float *x = some_floats(b, o->floats + 4, 16 * turn, 48);
+    o->words[0] = (int32_t)set->peak_of_floats(x, turn + 1);
+    set->dequantize_biased(o->floats + 64, b->words + 4 * turn, x, x + 16, 1.0f / 3, turn + 1);
+    set->add_sums(x, b->in.words, 0x1p-24f / 7, turn + 1);
+    set->rectify(x + 32, turn + 1);
+    set->scale_int16(o->floats + 96, b->in.halves + 8 * turn, 1.0f / 3, turn + 1);
+}
+
+static void try_formats(const nn_int8_kernel_set *set, const bench *b, buffer *o, uint32_t turn) {
+    uint32_t n = 16 + turn % 3 * 16;
+    uint16_t *halves = (uint16_t *)o->halves;
+    set->narrow_bfloat16(halves, b->in.floats + 16 * turn, 5957 * turn, n);
+    set->widen_bfloat16(o->floats + 32, halves, n);
+    set->split_weights(o->bytes + 384, (uint8_t *)o->bytes + 448,
+                       some_floats(b, o->floats + 128, 16 * turn, n), 250,
+                       (float)turn / TURNS - 0.5f, n);
+}
+
 static const struct {
     const char *name;
     trial run;
@@ -208,6 +228,8 @@ static const struct {
     {"int8_scaling", try_scaling},
     {"int8_softmax", try_softmax},
     {"int8_float_rows", try_float_rows},
+    {"int8_float_sums", try_float_sums},
+    {"int8_formats", try_formats},
 };
 
 static void fill_bench(bench *b, uint32_t key) {

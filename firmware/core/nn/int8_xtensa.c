@@ -48,6 +48,16 @@ float nn_xtensa_scale_columns(float *rows, uint32_t stride, uint32_t count, cons
                               uint32_t n);
 void nn_xtensa_round_rows(int8_t *out, const float *rows, uint32_t stride, uint32_t count,
                           float multiplier, uint32_t n);
+uint32_t nn_xtensa_peak_of_floats(const float *in, uint32_t n);
+void nn_xtensa_dequantize_biased(float *out, const int32_t *sums, const float *scales,
+                                 const float *biases, float multiplier, uint32_t n);
+void nn_xtensa_rectify(float *x, uint32_t n);
+void nn_xtensa_add_sums(float *x, const int32_t *sums, float scale, uint32_t n);
+void nn_xtensa_scale_int16(float *out, const int16_t *in, float scale, uint32_t n);
+void nn_xtensa_widen_bfloat16(float *out, const uint16_t *in, uint32_t n);
+void nn_xtensa_narrow_bfloat16(uint16_t *out, const float *in, uint32_t dither, uint32_t n);
+void nn_xtensa_split_weights(int8_t *high, uint8_t *low, float *in, float multiplier, float dither,
+                             uint32_t n);
 
 /* The assembly has no literals, so it takes these. If they were const, they would be in flash. */
 _Alignas(8) static int64_t zeros[COLUMNS];
@@ -163,6 +173,14 @@ const nn_int8_kernel_set nn_fast_int8_kernels = {
     .softmax_gradient = nn_xtensa_softmax_gradient,
     .scale_columns = nn_xtensa_scale_columns,
     .round_rows = nn_xtensa_round_rows,
+    .peak_of_floats = nn_xtensa_peak_of_floats,
+    .dequantize_biased = nn_xtensa_dequantize_biased,
+    .rectify = nn_xtensa_rectify,
+    .add_sums = nn_xtensa_add_sums,
+    .scale_int16 = nn_xtensa_scale_int16,
+    .widen_bfloat16 = nn_xtensa_widen_bfloat16,
+    .narrow_bfloat16 = nn_xtensa_narrow_bfloat16,
+    .split_weights = nn_xtensa_split_weights,
 };
 
 #endif

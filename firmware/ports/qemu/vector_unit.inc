@@ -184,6 +184,18 @@
     clamps  \sum, \sum, 15
 .endm
 
+.macro saturating_add_32 sum, x, y
+    add     a5, \x, \y
+    xor     a6, a5, \x
+    xor     a7, a5, \y
+    and     a6, a6, a7    /* negative if the sum overflowed */
+    srai    a7, \x, 31
+    movi    \sum, -1
+    srli    \sum, \sum, 1
+    xor     \sum, \sum, a7
+    movgez  \sum, a5, a6
+.endm
+
 .macro shifted_product result, x, y /* by SAR; only its low bits are kept */
     mull    \result, \x, \y
     sra     \result, \result
@@ -216,6 +228,7 @@ lanewise vmax.s16, 16, max
 lanewise vmin.s16, 16, min
 lanewise vmul.s16, 16, shifted_product
 lanewise vadds.s16, 16, saturating_add_16
+lanewise vadds.s32, 32, saturating_add_32
 lanewise vcmp.gt.s8, 8, ones_if_greater
 
 .macro lane_inverted bits, at, qa, qx
