@@ -30,7 +30,8 @@ static void run_remainder(nn_worker *w, const void *operands) {
     _Alignas(16) float out[NN_LANES], x[NN_LANES] = {0}, y[NN_LANES] = {0};
     for (uint32_t i = 0; map->x && i < edge; i++) x[i] = map->x[first + i];
     for (uint32_t i = 0; map->y && i < edge; i++) y[i] = map->y[first + i];
-    map->work(w, map->operands, (nn_span){first, NN_LANES}, out, x, y);
+    map->work(w, map->operands, (nn_span){first, NN_LANES}, out, map->x ? x : NULL,
+              map->y ? y : NULL);
     for (uint32_t i = 0; i < edge; i++) map->out[first + i] = out[i];
 }
 
