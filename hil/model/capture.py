@@ -29,14 +29,16 @@ from hil.model.tensors import TRACED_EXAMPLES, Buffer, Parameter, UnsupportedErr
 _REARRANGE = frozenset(
     """alias clone contiguous view _unsafe_view reshape _reshape_alias flatten unflatten squeeze
     unsqueeze permute transpose t select slice narrow split split_with_sizes unsafe_split chunk
-    unsafe_chunk unbind expand repeat flip roll unfold index index_select gather diagonal
-    pixel_shuffle pixel_unshuffle channel_shuffle reflection_pad1d reflection_pad2d
+    unsafe_chunk unbind expand repeat flip roll unfold index _unsafe_index index_select gather
+    diagonal pixel_shuffle pixel_unshuffle channel_shuffle reflection_pad1d reflection_pad2d
     replication_pad1d replication_pad2d upsample_nearest1d upsample_nearest2d""".split()  # noqa: SIM905
 )
 # These use only their argument's shape.
 _FROM_SHAPE = frozenset(
     "zeros_like ones_like full_like empty_like new_zeros new_ones new_full new_empty".split()  # noqa: SIM905
 )
+# PyTorch could decompose these, but a refusal of their parts would mean nothing to the user.
+_REFUSED_WHOLE = frozenset(("gru", "lstm", "rnn_relu", "rnn_tanh"))
 _READS_DATA = (
     "brings a tensor's value into Python, as an `if`, `.item()` or `.numpy()` does. The board runs "
     "the same layers for every input"
@@ -181,7 +183,7 @@ class Capture(TorchDispatchMode):
         if name in _FROM_SHAPE or not (is_random or any(map(self.follows, tensors))):
             return operator(*args, **kwargs)
         rule = RULES.get(f"{name}.{overload}") or RULES.get(name)
-        if not rule and name not in _REARRANGE:
+        if not rule and name not in _REARRANGE | _REFUSED_WHOLE:
             with self:
                 result = operator.decompose(*args, **kwargs)
             if result is not NotImplemented:
@@ -203,7 +205,7 @@ class Capture(TorchDispatchMode):
                     getattr(torch.ops.aten, name), overload, args, kwargs, values
                 )
             else:
-                made = _converted(name, values[0] if values else None, result)
+                made = _converted(name, values[0] if values else None, tensors, result)
         except UnsupportedError as error:
             self.refuse(str(error))
             result = operator(*args, **kwargs) if result is None else result
@@ -251,13 +253,14 @@ class Capture(TorchDispatchMode):
         return tracked.value
 
 
-def _converted(name: str, value: Value | None, result: Any) -> Value:
+def _converted(name: str, value: Value | None, tensors: list[torch.Tensor], result: Any) -> Value:
     """Handles an operator that has no rule. Only a conversion that changes nothing is allowed."""
     if name == "_local_scalar_dense" or not tree_leaves(result) or isinstance(result, bool):
         raise UnsupportedError(_READS_DATA)
     if name == "_to_copy" and isinstance(value, Value):
         holds_ids = isinstance(value.storage, Buffer) and value.storage.holds_ids
-        if result.dtype in ((torch.int32, torch.int64) if holds_ids else (torch.float32,)):
+        kept = (torch.int32, torch.int64) if holds_ids else (torch.float32,)
+        if result.dtype in kept or tensors[0].dtype == torch.bool:
             return value
         raise UnsupportedError(
             f"converts to {result.dtype}. Have load() return float32, or integers for an embedding"

@@ -154,7 +154,11 @@ class Rows:
         self._batched = bool(starts)
         leading = max(starts, key=lambda each: len(np.unique(each)), default=np.arange(total))
         self._order = np.argsort(leading, kind="stable")
-        self.count = total // TRACED_EXAMPLES if self._batched else total  # in one example
+        self._places = np.argsort(self._order)  # of each row's result
+        if not self._batched:  # A parameter that was expanded over the batch gives equal results.
+            whole = np.hstack([each.reshape(total, -1) for each in rows])
+            _, self._order, self._places = np.unique(whole, True, True, axis=0)
+        self.count = total // TRACED_EXAMPLES if self._batched else len(self._order)  # an example's
         # For each operand, these are the positions that one example's rows take from it.
         self.positions = [
             self._of_one_example(each, positions[self._order])
@@ -183,5 +187,5 @@ class Rows:
         stored: Positions = np.arange(len(self._order) * math.prod(row_shape))
         if rows_last:
             stored = stored.reshape(-1, math.prod(row_shape), self.count).swapaxes(1, 2)
-        positions = stored.reshape(len(self._order), -1)[np.argsort(self._order)]
+        positions = stored.reshape(len(self._order), -1)[self._places]
         return Value(buffer, positions.reshape((*self._shape, *row_shape)), self._batched)

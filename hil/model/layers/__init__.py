@@ -1,5 +1,5 @@
-"""Each module here holds the rules for the C file of the same name in nn/model. Importing this
-package registers them."""
+"""Each module here holds the rules for the C file of the same name in nn/model, or rules that
+build on those. Importing this package registers them."""
 
 from hil.model.layers import (
     activation,
@@ -9,10 +9,12 @@ from hil.model.layers import (
     dropout,
     embedding,
     linear,
+    masks,
     normalization,
     pooling,
     softmax,
     strided,
+    upsampling,
 )
 
 __all__ = [
@@ -23,8 +25,10 @@ __all__ = [
     "dropout",
     "embedding",
     "linear",
+    "masks",
     "normalization",
     "pooling",
     "softmax",
     "strided",
+    "upsampling",
 ]

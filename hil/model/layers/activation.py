@@ -8,7 +8,8 @@ from hil.model.graph import RULES, Call, Gradients, Graph, Layer, rule
 from hil.model.layers.strided import dense
 from hil.model.tensors import Buffer, Rows, UnsupportedError, Value
 
-_GRADIENT_FROM_OUTPUT = ("NN_RELU", "NN_CLAMP", "NN_TANH", "NN_SIGMOID", "NN_EXP")
+_GRADIENT_FROM_OUTPUT = ("NN_RELU", "NN_CLAMP", "NN_TANH", "NN_SIGMOID", "NN_EXP", "NN_SQRT")
+_WITHOUT_GRADIENT = ("NN_ABOVE", "NN_EQUALS", "NN_FROM_ID")
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -33,8 +34,10 @@ class Activation(Layer):
 def activation(graph: Graph, x: Value, *, kind: str, a: float = 0, b: float = 0) -> Value:
     rows = Rows(x, row_rank=0)
     fields = {"kind": kind, "size": rows.count, "a": float(a), "b": float(b)}
-    source = dense(graph, x, rows.positions[0])
-    return rows.result(graph.add(Activation([source], graph.buffer(rows.count), fields)).output)
+    source = dense(graph, x, rows.positions[0], ids=kind == "NN_FROM_ID")
+    layer = graph.add(Activation([source], graph.buffer(rows.count), fields))
+    layer.stops_gradient |= kind in _WITHOUT_GRADIENT
+    return rows.result(layer.output)
 
 
 def affine(graph: Graph, x: Value, factor: float, offset: float = 0) -> Value:
@@ -43,7 +46,7 @@ def affine(graph: Graph, x: Value, factor: float, offset: float = 0) -> Value:
     return activation(graph, x, kind="NN_AFFINE", a=factor, b=offset)
 
 
-for _name in ("relu", "tanh", "sigmoid", "exp", "silu", "abs"):
+for _name in ("relu", "tanh", "sigmoid", "exp", "sqrt", "silu", "abs", "log"):
     RULES[_name] = partial(activation, kind=f"NN_{_name.upper()}")
 
 
@@ -68,3 +71,21 @@ def clamp(graph: Graph, x: Value, least: float | None, most: float | None = None
 @rule("hardsigmoid")
 def hardsigmoid(graph: Graph, x: Value) -> Value:
     return clamp(graph, affine(graph, x, 1 / 6, 1 / 2), 0, 1)
+
+
+@rule("elu")
+def elu(graph: Graph, x: Value, alpha: float, scale: float, input_scale: float) -> Value:
+    y = activation(graph, affine(graph, x, input_scale), kind="NN_ELU", a=alpha * input_scale)
+    return affine(graph, y, scale / input_scale)
+
+
+@rule("softplus")
+def softplus(graph: Graph, x: Value, beta: float = 1, threshold: float = 20) -> Value:
+    if threshold < 15:  # From there on, float32 cannot tell the function from a straight line.
+        raise UnsupportedError(f"has the threshold {threshold}. Leave it at 20")
+    return affine(graph, activation(graph, affine(graph, x, beta), kind="NN_SOFTPLUS"), 1 / beta)
+
+
+@rule("log1p")
+def log_of_one_more(graph: Graph, x: Value) -> Value:
+    return activation(graph, affine(graph, x, 1, 1), kind="NN_LOG")

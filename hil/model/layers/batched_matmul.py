@@ -14,6 +14,12 @@ class BatchedMatmul(Layer):
         super().__init__([a, b], out, sizes)
         self.a, self.b = a, b
 
+    @property
+    def scratch_bytes(self) -> int:
+        """Each worker needs two rows of one operand, and four columns of the other."""
+        longest = max(self.fields[size] for size in "mnk")
+        return max(super().scratch_bytes, int(2 * 4 * (6 * longest + 12)))
+
     def backward(self, d_out: Buffer, gradients: Gradients) -> list[Call]:
         d_a, d_b = gradients.to_replace(self.a), gradients.to_replace(self.b)
         return [Call("nn_batched_matmul_backward", (self, d_a, d_b, d_out, self.a, self.b))]

@@ -1,4 +1,4 @@
-"""LayerNorm, GroupNorm and BatchNorm."""
+"""LayerNorm, GroupNorm, InstanceNorm and BatchNorm."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,8 +11,17 @@ from hil.model.layers.strided import dense
 from hil.model.tensors import Buffer, Rows, UnsupportedError, Value
 
 
+def _vector_bytes(layer: Layer, vectors: int) -> int:
+    """Returns the scratch space for this many aligned vectors of the layer's features."""
+    return int(vectors * 4 * (layer.fields["features"] + 3))
+
+
 class LayerNorm(Layer):
     c_type = "nn_layer_norm"
+
+    @property
+    def scratch_bytes(self) -> int:
+        return max(super().scratch_bytes, _vector_bytes(self, 6))
 
     def backward(self, d_out: Buffer, gradients: Gradients) -> list[Call]:
         arguments = (self, gradients.to_replace(self.input), d_out, self.input)
@@ -26,6 +35,10 @@ class BatchNorm(Layer):
         super().__init__([source], out, fields)
         statistics = Buffer(f"statistics_{out.name}", 2 * fields["features"], per_example=False)
         self.statistics = statistics if fields["learns"] else None
+
+    @property
+    def scratch_bytes(self) -> int:
+        return max(super().scratch_bytes, _vector_bytes(self, 8))
 
     @property
     def needs_whole_batch(self) -> bool:
@@ -80,6 +93,24 @@ def group_norm(
     y = y.viewed(np.reshape, x.shape).viewed(np.moveaxis, 1, -1)
     y = multiply(graph, y, weight) if weight else y
     return (add(graph, y, bias) if bias else y).viewed(np.moveaxis, -1, 1)
+
+
+@rule("instance_norm")
+def instance_norm(
+    graph: Graph,
+    x: Value,
+    weight: Value | None,
+    bias: Value | None,
+    mean: Value | None,
+    _variance: Value | None,
+    _own_statistics: bool,
+    _momentum: float,
+    epsilon: float,
+    cudnn: bool,
+) -> Value:
+    if mean:
+        raise UnsupportedError("tracks running statistics. Leave track_running_stats out")
+    return group_norm(graph, x, x.shape[1], weight, bias, epsilon, cudnn)
 
 
 @rule("batch_norm")

@@ -1,11 +1,14 @@
-"""Pooling, and the mean, sum or maximum over any axes."""
+"""Pooling, and the mean, sum, extremes, variance or norm over any axes."""
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from hil.model.graph import RULES, Call, Gradients, Graph, Layer, rule
+from hil.model.layers.activation import affine
+from hil.model.layers.arithmetic import add, power
 from hil.model.layers.convolution import window
 from hil.model.layers.strided import dense
 from hil.model.tensors import Buffer, Rows, UnsupportedError, Value, is_dense
@@ -101,6 +104,11 @@ def adaptive_max_pool(graph: Graph, x: Value, sizes: Sizes) -> tuple[Value, None
     return adaptive_pool(graph, x, sizes, "NN_POOL_MAX"), None
 
 
+@rule("adaptive_max_pool1d")
+def adaptive_max_pool_1d(graph: Graph, x: Value, sizes: Sizes) -> tuple[Value, None]:
+    return adaptive_pool(graph, x[..., None, :], [1, *sizes], "NN_POOL_MAX")[..., 0, :], None
+
+
 def reduce(
     graph: Graph, x: Value, axes: Sizes | None, keep_axes: bool, _dtype: object = None, *, kind: str
 ) -> Value:
@@ -130,3 +138,40 @@ RULES["amax"] = partial(reduce, kind="NN_POOL_MAX")
 @rule("max.dim")
 def maximum(graph: Graph, x: Value, axis: int, keep_axis: bool) -> tuple[Value, None]:
     return reduce(graph, x, [axis], keep_axis, kind="NN_POOL_MAX"), None
+
+
+@rule("amin")
+def least(graph: Graph, x: Value, axes: Sizes, keep_axes: bool) -> Value:
+    most = reduce(graph, affine(graph, x, -1), axes, keep_axes, kind="NN_POOL_MAX")
+    return affine(graph, most, -1)
+
+
+@rule("min.dim")
+def minimum(graph: Graph, x: Value, axis: int, keep_axis: bool) -> tuple[Value, None]:
+    return least(graph, x, [axis], keep_axis), None
+
+
+@rule("var.correction")
+def variance(
+    graph: Graph, x: Value, axes: Sizes | None, correction: float | None, keep_axes: bool
+) -> Value:
+    mean = reduce(graph, x, axes, True, kind="NN_POOL_MEAN")
+    squares = power(graph, add(graph, x, mean, -1), 2)
+    count = x.positions.size // mean.positions.size - (1 if correction is None else correction)
+    total = reduce(graph, squares, axes, keep_axes, kind="NN_POOL_SUM")
+    return affine(graph, total, 1 / count if count > 0 else np.nan)
+
+
+@rule("std.correction")
+def deviation(graph: Graph, x: Value, *arguments: Any) -> Value:
+    return power(graph, variance(graph, x, *arguments), 0.5)
+
+
+@rule("linalg_vector_norm")
+def norm(
+    graph: Graph, x: Value, order: float, axes: Sizes | None, keep_axes: bool, _dtype: object
+) -> Value:
+    if order != 2:
+        raise UnsupportedError(f"has the order {order}. The board has only the Euclidean norm")
+    total = reduce(graph, power(graph, x, 2), axes, keep_axes, kind="NN_POOL_SUM")
+    return power(graph, total, 0.5)

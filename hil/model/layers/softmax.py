@@ -1,8 +1,10 @@
 """The softmax and its logarithm, along any axis."""
 
+from functools import partial
+
 import numpy as np
 
-from hil.model.graph import Call, Gradients, Graph, Layer, rule
+from hil.model.graph import RULES, Call, Gradients, Graph, Layer, rule
 from hil.model.layers.strided import dense
 from hil.model.tensors import Buffer, Rows, Value
 
@@ -20,15 +22,14 @@ class Softmax(Layer):
         return [Call("nn_softmax_backward", (self, d_in, d_out, self.output), (d_in, d_out))]
 
 
-@rule("_softmax", "_safe_softmax")
-def softmax(graph: Graph, x: Value, axis: int, _dtype: object, logarithm: bool = False) -> Value:
+@rule("_softmax")
+def softmax(graph: Graph, x: Value, axis: int, _dtype: object, **options: bool) -> Value:
     rows = Rows(x.viewed(np.moveaxis, axis, -1), row_rank=1)
     source = dense(graph, x, rows.positions[0])
-    fields = {"rows": rows.count, "size": x.shape[axis], "logarithm": logarithm}
+    fields = {"rows": rows.count, "size": x.shape[axis], **options}
     out = graph.add(Softmax([source], graph.buffer(source.size), fields)).output
     return rows.result(out, x.shape[axis]).viewed(np.moveaxis, -1, axis)
 
 
-@rule("_log_softmax")
-def log_softmax(graph: Graph, x: Value, axis: int, dtype: object) -> Value:
-    return softmax(graph, x, axis, dtype, logarithm=True)
+RULES["_safe_softmax"] = partial(softmax, safe=True)
+RULES["_log_softmax"] = partial(softmax, logarithm=True)

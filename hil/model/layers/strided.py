@@ -1,5 +1,6 @@
 """Copies and elementwise arithmetic, which reach their operands through strides."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -122,11 +123,11 @@ class Binary(Layer):
         return [Call("nn_binary_forward", (self, self.output, *self.inputs), in_place)]
 
     def backward(self, d_out: Buffer, gradients: Gradients) -> list[Call]:
-        multiplies, divides = self.kind == "NN_PRODUCT", self.kind == "NN_QUOTIENT"
+        scales, divides = self.kind not in ("NN_SUM", "NN_DIFFERENCE"), self.kind == "NN_QUOTIENT"
         a, b = self.inputs
         needs = {
-            "a": (self.a, [b if multiplies or divides else None]),
-            "b": (self.b, [a if multiplies or divides else None, b if divides else None]),
+            "a": (self.a, [b if scales else None]),
+            "b": (self.b, [a if scales else None, b if divides else None]),
         }
         calls = []
         for role, (operand, kept) in needs.items():
@@ -178,36 +179,74 @@ def detach(graph: Graph, x: Value) -> Value:
     return rows.result(copy.output)
 
 
+def _is_interleaved(rows: Positions) -> bool:
+    """Returns whether these rows lie side by side, as an image's channels do. A result keeps that
+    order, so that the next convolution needs no copy."""
+    first = rows[0].ravel()
+    return len(first) > 1 and bool(abs(first[1] - first[0]) >= len(rows) > 1)
+
+
+def _places(count: int, row_shape: Sequence[int], *, rows_last: bool) -> Positions:
+    """Returns the positions of a buffer's rows, as (count, *row_shape)."""
+    places: Positions = np.arange(count * math.prod(row_shape))
+    return (places.reshape(-1, count).T if rows_last else places).reshape(count, *row_shape)
+
+
+def _copy_into(graph: Graph, out: Buffer, places: Positions, x: Value, taken: Positions) -> None:
+    order = np.argsort(places, axis=None)
+    graph.add(Copy(Operand(out, places.ravel()[order]), Operand.of(graph, x, taken.ravel()[order])))
+
+
 @rule("cat")
 def concatenate(graph: Graph, parts: Sequence[Value], axis: int) -> Value:
     parts = [_check_type(part).viewed(np.moveaxis, axis, -1) for part in parts if all(part.shape)]
     rows = Rows(*parts, row_rank=1)
     length = sum(part.shape[-1] for part in parts)
     out = graph.buffer(rows.count * length)
-    # If the parts' axis is not the innermost in memory, then the result's is not either.
-    widest = max(rows.positions, key=lambda each: each.shape[1])
-    rows_last = widest.shape[1] > 1 and abs(widest[0, 1] - widest[0, 0]) >= rows.count > 1
-    places: Positions = np.arange(out.size)
-    places = places.reshape(length, -1).T if rows_last else places.reshape(-1, length)
+    rows_last = _is_interleaved(max(rows.positions, key=lambda each: each.shape[1]))
     ends = np.cumsum([part.shape[-1] for part in parts])
-    pieces = np.split(places, ends[:-1], axis=1)
+    pieces = np.split(_places(rows.count, [length], rows_last=rows_last), ends[:-1], axis=1)
     for part, positions, piece in zip(parts, rows.positions, pieces, strict=True):
-        order = np.argsort(piece, axis=None)
-        source = Operand.of(graph, part, positions.ravel()[order])
-        graph.add(Copy(Operand(out, piece.ravel()[order]), source))
+        _copy_into(graph, out, piece, part, positions)
     return rows.result(out, length, rows_last=rows_last).viewed(np.moveaxis, -1, axis)
+
+
+@rule("stack")
+def stack(graph: Graph, parts: Sequence[Value], axis: int) -> Value:
+    return concatenate(graph, [part.viewed(np.expand_dims, axis) for part in parts], axis)
+
+
+def placed(
+    graph: Graph,
+    x: Value,
+    axes: Sequence[int],
+    sizes: Sequence[int],
+    slices: Sequence[slice],
+    fill: float,
+) -> Value:
+    """Returns a tensor whose `axes` have these sizes, with x at `slices` and `fill` elsewhere."""
+    if tuple(sizes) == tuple(x.shape[axis] for axis in axes):
+        return x
+    last = range(-len(axes), 0)
+    rows = Rows(_check_type(x).viewed(np.moveaxis, axes, last), row_rank=len(axes))
+    rows_last = _is_interleaved(rows.positions[0])
+    out = graph.buffer(rows.count * math.prod(sizes))
+    places = _places(rows.count, sizes, rows_last=rows_last)[(..., *slices)]
+    filler = Operand.of(graph, Value.constant(fill), np.zeros(out.size, np.int64))
+    graph.add(Copy(Operand(out, np.arange(out.size)), filler))
+    _copy_into(graph, out, places, x, rows.positions[0])
+    return rows.result(out, *sizes, rows_last=rows_last).viewed(np.moveaxis, last, axes)
 
 
 @rule("constant_pad_nd")
 def pad(graph: Graph, x: Value, widths: Sequence[int], fill: float) -> Value:
+    axes, sizes, slices = [], [], []
     for number, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True)):
-        x = x.viewed(np.moveaxis, -1 - number, -1)
-        x = x[..., max(-before, 0) : x.shape[-1] - max(-after, 0)]
+        axis = x.rank - 1 - number
+        x = x[(*[slice(None)] * axis, slice(max(-before, 0), x.shape[axis] - max(-after, 0)))]
         if max(before, after) > 0:
-            left, right = (
-                Value.constant(fill).viewed(np.broadcast_to, (*x.shape[:-1], max(width, 0)))
-                for width in (before, after)
-            )
-            x = concatenate(graph, [left, x, right], -1)
-        x = x.viewed(np.moveaxis, -1, -1 - number)
-    return x
+            end = max(before, 0) + x.shape[axis]
+            axes.insert(0, axis)
+            sizes.insert(0, end + max(after, 0))
+            slices.insert(0, slice(max(before, 0), end))
+    return placed(graph, x, axes, sizes, slices, fill)

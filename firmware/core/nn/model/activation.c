@@ -19,7 +19,7 @@ NN_SPECIALIZED float reciprocal(float x) {
     return y;
 }
 
-static float sigmoid(float x) {
+float nn_sigmoid(float x) {
     float e = nn_real_exp(-magnitude(x)), upper = reciprocal(1 + e);
     return has_minus_sign(x) ? e * upper : upper;
 }
@@ -35,6 +35,21 @@ static float hyperbolic_tangent(float x) {
 }
 
 static float exponential(float x) { return x > 0 ? 1 / nn_real_exp(-x) : nn_real_exp(x); }
+
+static float logarithm(float x) {
+    if (x < 0) return __builtin_nanf("");
+    return x < 1 ? -nn_real_log(1 / magnitude(x)) : nn_real_log(x);
+}
+
+static float square_root(float x) {
+    return x > 0 ? x * nn_real_rsqrt(x) : x == 0 ? 0 : __builtin_nanf("");
+}
+
+float nn_softplus(float x) {
+    /* The last term restores what rounding takes from 1 + e. */
+    float e = nn_real_exp(-magnitude(x)), sum = 1 + e;
+    return (x > 0 ? x : 0) + nn_madd(e - (sum - 1), reciprocal(sum), nn_real_log(sum));
+}
 
 /* Returns the standard normal distribution's integral up to x, given `bell` = exp(-x^2 / 2). This
  * is formula 26.2.17 of Abramowitz and Stegun, whose error is below 7.5e-8. */
@@ -60,7 +75,7 @@ NN_SPECIALIZED float gelu_tanh_argument(float x) {
 
 /* Returns the slope of x sigmoid(u), where u is a function of x. */
 static float gated_slope(float x, float u, float u_slope) {
-    float gate = sigmoid(u);
+    float gate = nn_sigmoid(u);
     return nn_madd(x * u_slope, gate * (1 - gate), gate);
 }
 
@@ -76,7 +91,7 @@ NN_SPECIALIZED float value_of(nn_activation_kind kind, float a, float b, float x
     case NN_TANH:
         return hyperbolic_tangent(x);
     case NN_SIGMOID:
-        return sigmoid(x);
+        return nn_sigmoid(x);
     case NN_EXP:
         return exponential(x);
     case NN_LEAKY_RELU:
@@ -84,11 +99,25 @@ NN_SPECIALIZED float value_of(nn_activation_kind kind, float a, float b, float x
     case NN_GELU:
         return gelu(x);
     case NN_GELU_TANH:
-        return x * sigmoid(gelu_tanh_argument(x));
+        return x * nn_sigmoid(gelu_tanh_argument(x));
     case NN_SILU:
-        return x * sigmoid(x);
+        return x * nn_sigmoid(x);
     case NN_ABS:
         return magnitude(x);
+    case NN_SQRT:
+        return square_root(x);
+    case NN_ELU:
+        return x < 0 ? a * (nn_real_exp(x) - 1) : x;
+    case NN_SOFTPLUS:
+        return nn_softplus(x);
+    case NN_LOG:
+        return logarithm(x);
+    case NN_ABOVE:
+        return x > a;
+    case NN_EQUALS:
+        return x == a;
+    case NN_FROM_ID:
+        return (float)(int32_t)nn_bits_of(x);
     }
     return x;
 }
@@ -118,8 +147,17 @@ NN_SPECIALIZED float gradient_of(nn_activation_kind kind, float a, float b, floa
         return d * gated_slope(kept, kept, 1);
     case NN_ABS:
         return kept > 0 ? d : kept < 0 ? -d : 0;
+    case NN_SQRT:
+        return kept == 0 ? 0 : d / (2 * kept);
+    case NN_ELU:
+        return kept > 0 ? d : d * a * nn_real_exp(kept);
+    case NN_SOFTPLUS:
+        return d * nn_sigmoid(kept);
+    case NN_LOG:
+        return d / kept;
+    default:
+        return 0;
     }
-    return d;
 }
 
 NN_SPECIALIZED void apply(nn_activation_kind kind, const nn_activation *layer, uint32_t count,

@@ -12,12 +12,20 @@ typedef enum {
     NN_TANH,
     NN_SIGMOID,
     NN_EXP,
+    NN_SQRT, /* Its gradient at 0 is 0, as that of a norm is. */
     /* The gradient of these comes from their input. */
     NN_LEAKY_RELU, /* with the slope a */
     NN_GELU,
     NN_GELU_TANH,
     NN_SILU,
     NN_ABS,
+    NN_ELU, /* a (exp(x) - 1) below 0 */
+    NN_SOFTPLUS,
+    NN_LOG,
+    /* These have no gradient. */
+    NN_ABOVE,   /* 1 if x > a, and otherwise 0 */
+    NN_EQUALS,  /* 1 if x == a, and otherwise 0 */
+    NN_FROM_ID, /* the value of an int32_t */
 } nn_activation_kind;
 
 typedef struct {
@@ -31,5 +39,9 @@ typedef struct {
 void nn_activation_forward(nn_pass *pass, const nn_activation *layer, float *out, const float *in);
 void nn_activation_backward(nn_pass *pass, const nn_activation *layer, float *d_in,
                             const float *d_out, const float *kept);
+
+/* These are two of the functions, for one number. */
+float nn_sigmoid(float x);
+float nn_softplus(float x);
 
 #endif

@@ -1,6 +1,6 @@
 /* Dropout zeroes element i of the batch's example e if nn_draw_uniform(key, e * size + i) < rate,
- * and divides the others by 1 - rate. The key is nn_draw(nn_draw_key(seed, NN_STREAM_DROPOUT, step),
- * stream), so no mask is stored. */
+ * and divides the others by 1 - rate. The key is nn_draw(nn_draw_key(seed, NN_STREAM_DROPOUT,
+ * step), stream), so no mask is stored. */
 #ifndef NN_MODEL_DROPOUT_H
 #define NN_MODEL_DROPOUT_H
 

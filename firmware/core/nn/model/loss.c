@@ -1,6 +1,7 @@
 /* Worker 0 computes the loss alone, because it reads the targets where the dataset lies. */
 #include "loss.h"
 
+#include "activation.h"
 #include "softmax.h"
 
 typedef struct {
@@ -45,12 +46,10 @@ static nn_score binary_cross_entropy(const scoring *s, float *gradient, const fl
                                      const float *targets) {
     nn_score score = {0};
     for (uint32_t i = 0; i < s->loss->size; i++) {
-        float x = logits[i], y = targets[i], e = nn_real_exp(-nn_magnitude(x));
-        /* The second term restores what rounding takes from 1 + e. */
-        float sum = 1 + e, upper = 1 / sum, softplus = nn_real_log(sum) + (e - (sum - 1)) * upper;
-        score.loss += nn_madd(x, x > 0 ? 1 - y : -y, softplus);
+        float x = logits[i], y = targets[i];
+        score.loss += x > 0 ? nn_madd(x, 1 - y, nn_softplus(-x)) : nn_madd(-x, y, nn_softplus(x));
         score.correct += (x > 0) == (y > 0.5f);
-        gradient[i] = (x > 0 ? 1 - y - e * upper : e * upper - y) * s->scale;
+        gradient[i] = (nn_sigmoid(x) - y) * s->scale;
     }
     return score;
 }

@@ -20,8 +20,9 @@ void nn_log_softmax_row(float *out, const float *in, uint32_t n) {
     for (uint32_t i = 0; i < n; i++) out[i] = in[i] - top - log_sum;
 }
 
-static void softmax_row(float *out, const float *in, uint32_t n) {
+static void softmax_row(float *out, const float *in, uint32_t n, bool safe) {
     float top = largest_of(in, n), sum = 0;
+    if (safe && top == -__builtin_inff()) top = 0, sum = 1; /* Every exponential is then 0. */
     for (uint32_t i = 0; i < n; i++) sum += out[i] = nn_real_exp(in[i] - top);
     float scale = 1 / sum;
     for (uint32_t i = 0; i < n; i++) out[i] *= scale;
@@ -30,9 +31,14 @@ static void softmax_row(float *out, const float *in, uint32_t n) {
 static void forward_rows(nn_worker *w, const void *operands, nn_span rows, const nn_view *views) {
     (void)w;
     const nn_softmax *layer = operands;
-    for (uint32_t r = rows.first; r < nn_end_of(rows); r++)
-        (layer->logarithm ? nn_log_softmax_row : softmax_row)(
-            nn_item(&views[RESULT], r), nn_item(&views[OPERAND], r), layer->size);
+    for (uint32_t r = rows.first; r < nn_end_of(rows); r++) {
+        float *out = nn_item(&views[RESULT], r);
+        const float *in = nn_item(&views[OPERAND], r);
+        if (layer->logarithm)
+            nn_log_softmax_row(out, in, layer->size);
+        else
+            softmax_row(out, in, layer->size, layer->safe);
+    }
 }
 
 static void backward_rows(nn_worker *w, const void *operands, nn_span rows, const nn_view *views) {

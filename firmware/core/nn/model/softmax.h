@@ -1,4 +1,4 @@
-/* Computes the softmax, or its logarithm, of each row of (rows, size). An input may be -infinity. */
+/* Computes the softmax, or its logarithm, of each row of (rows, size). Inputs may be -infinity. */
 #ifndef NN_MODEL_SOFTMAX_H
 #define NN_MODEL_SOFTMAX_H
 
@@ -7,6 +7,7 @@
 typedef struct {
     uint32_t rows, size;
     bool logarithm;
+    bool safe; /* If set, a row that is all -infinity gives zeros, as in PyTorch's attention. */
 } nn_softmax;
 
 /* `out` may be `in`, and `d_in` may be `d_out`. */

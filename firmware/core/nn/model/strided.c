@@ -13,6 +13,7 @@ typedef enum {
     X_MINUS_Y,
     X_TIMES_Y,
     X_OVER_Y,
+    X_IF_Y,
     DIVISOR_SLOPE
 } operation;
 
@@ -47,6 +48,8 @@ NN_SPECIALIZED float compute(operation op, const float *x, const float *y, const
         return *x * *y;
     case X_OVER_Y:
         return *x / *y;
+    case X_IF_Y:
+        return *y == 0 ? 0 : *x;
     case DIVISOR_SLOPE:
         return -*x * (*y / *z / *z);
     }
@@ -272,32 +275,33 @@ void nn_copy_backward(nn_pass *pass, const nn_copy *layer, float *d_in, nn_write
         (operand[OPERANDS]){{d_in, &layer->in}, {d_out, &layer->out}});
 }
 
+/* The forward pass has x = a and y = b. The gradient of a has x = d_out and y = b, and that of b
+ * has x = d_out, y = a and z = b. */
+static const struct {
+    operation forward, d_a, d_b;
+} operations[] = {
+    [NN_SUM] = {X_PLUS_Y, X_ITSELF, X_ITSELF},
+    [NN_DIFFERENCE] = {X_MINUS_Y, X_ITSELF, MINUS_X},
+    [NN_PRODUCT] = {X_TIMES_Y, X_TIMES_Y, X_TIMES_Y},
+    [NN_QUOTIENT] = {X_OVER_Y, X_OVER_Y, DIVISOR_SLOPE},
+    [NN_MASKED] = {.forward = X_IF_Y, .d_a = X_IF_Y},
+};
+
 void nn_binary_forward(nn_pass *pass, const nn_binary *layer, float *out, const float *a,
                        const float *b) {
-    static const operation operations[] = {[NN_SUM] = X_PLUS_Y,
-                                           [NN_DIFFERENCE] = X_MINUS_Y,
-                                           [NN_PRODUCT] = X_TIMES_Y,
-                                           [NN_QUOTIENT] = X_OVER_Y};
-    run(pass, operations[layer->kind], NN_REPLACE, layer->sizes,
+    run(pass, operations[layer->kind].forward, NN_REPLACE, layer->sizes,
         (operand[OPERANDS]){{out, NULL}, {a, &layer->a}, {b, &layer->b}});
 }
 
 void nn_binary_backward_a(nn_pass *pass, const nn_binary *layer, float *d_a, nn_write_mode mode,
                           const float *d_out, const float *b) {
-    operation op = layer->kind == NN_PRODUCT    ? X_TIMES_Y
-                   : layer->kind == NN_QUOTIENT ? X_OVER_Y
-                                                : X_ITSELF;
-    run(pass, op, mode, layer->sizes,
+    run(pass, operations[layer->kind].d_a, mode, layer->sizes,
         (operand[OPERANDS]){{d_a, &layer->a}, {d_out, NULL}, {b, &layer->b}});
 }
 
 void nn_binary_backward_b(nn_pass *pass, const nn_binary *layer, float *d_b, nn_write_mode mode,
                           const float *d_out, const float *a, const float *b) {
-    static const operation operations[] = {[NN_SUM] = X_ITSELF,
-                                           [NN_DIFFERENCE] = MINUS_X,
-                                           [NN_PRODUCT] = X_TIMES_Y,
-                                           [NN_QUOTIENT] = DIVISOR_SLOPE};
-    run(pass, operations[layer->kind], mode, layer->sizes,
+    run(pass, operations[layer->kind].d_b, mode, layer->sizes,
         (operand[OPERANDS]){{d_b, &layer->b}, {d_out, NULL}, {a, &layer->a}, {b, &layer->b}});
 }
 

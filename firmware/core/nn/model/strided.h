@@ -28,7 +28,8 @@ void nn_copy_forward(nn_pass *pass, const nn_copy *layer, float *out, const floa
 void nn_copy_backward(nn_pass *pass, const nn_copy *layer, float *d_in, nn_write_mode mode,
                       const float *d_out);
 
-typedef enum { NN_SUM, NN_DIFFERENCE, NN_PRODUCT, NN_QUOTIENT } nn_binary_kind;
+/* NN_MASKED gives 0 where b is 0, and a elsewhere. Its b has no gradient. */
+typedef enum { NN_SUM, NN_DIFFERENCE, NN_PRODUCT, NN_QUOTIENT, NN_MASKED } nn_binary_kind;
 
 /* The output is dense, and has the shape `sizes`. */
 typedef struct {
