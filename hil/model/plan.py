@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from hil.model.int8.storage import plane_size, weight_bytes
 from hil.model.schedule import Schedule
 from hil.model.tensors import Buffer, Parameter
 
@@ -123,8 +124,11 @@ def _parameter_needs(
     parameters: Iterable[Parameter], moments: int
 ) -> Iterator[tuple[tuple[Parameter, Use], int]]:
     for parameter in parameters:
-        array = _aligned(4 * parameter.size) + _BUFFER_OVERHEAD_BYTES
-        yield (parameter, Use.WEIGHTS), array
+        sizes = (4 * parameter.size,) * 2
+        if parameter.quantized:
+            sizes = weight_bytes(parameter), 2 * plane_size(parameter)
+        weights, array = (_aligned(size) + _BUFFER_OVERHEAD_BYTES for size in sizes)
+        yield (parameter, Use.WEIGHTS), weights
         if not parameter.frozen:
             yield (parameter, Use.GRADIENTS), array
             yield (parameter, Use.OPTIMIZER), moments * array

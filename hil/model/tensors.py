@@ -41,6 +41,7 @@ class Parameter:
     initial: Floats = field(repr=False)
     frozen: bool
     is_constant: bool = False  # A constant is written into the C, and is never stored.
+    quantized: bool = False  # If set, the board stores it as int8/storage.py describes.
     wire_name: str = ""  # its name in the protocol
     # Its first use decides its layout. This matrix then holds the position in PyTorch's tensor of
     # each element on the board.
@@ -180,6 +181,11 @@ class Rows:
         raise UnsupportedError(
             "mixes the examples of a batch, or treats them differently. Only BatchNorm may do that"
         )
+
+    @property
+    def board_rows(self) -> Positions:
+        """Returns the board's number for each row, in PyTorch's order."""
+        return self._places
 
     def result(self, buffer: Buffer, *row_shape: int, rows_last: bool = False) -> Value:
         """Returns the layer's output, if `buffer` holds (count, *row_shape) for each example, or

@@ -98,6 +98,7 @@ typedef struct {
     uint32_t batch, heldout; /* batch size and held-out examples, to estimate the time left */
     /* An export needs this many bytes (at most 1,024) of the dataset, so they are stored twice. */
     uint32_t header_bytes;
+    uint32_t gradient_bytes; /* the size of HIL_GRADIENTS, if that is more than a float a weight */
 } hil_plan;
 
 typedef struct {
@@ -204,6 +205,10 @@ void hil_weights(hil_layout *layout, const char *name, float **values, uint32_t 
 void hil_state(hil_layout *layout, const char *name, float **values, uint32_t rows,
                uint32_t columns);
 void hil_scratch(hil_layout *layout, float **values, uint32_t count);
+
+/* Declares `count` weights that are packed into bytes in a way of the learner's own. */
+void hil_packed_weights(hil_layout *layout, const char *name, void *pointer, uint32_t bytes,
+                        uint32_t count);
 
 /* Declares the gradient of the weights that were declared last: a float for each, whatever their
  * type. The lock-step check reads it after a step. */

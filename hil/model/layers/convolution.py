@@ -41,6 +41,7 @@ def convolution(
         raise UnsupportedError("is transposed. Use nn.Upsample and then an ordinary convolution")
     if axes > 2:
         raise UnsupportedError("has three dimensions. The board convolves in one or two")
+    given = weight
     x, weight = (each.viewed(np.moveaxis, 1, -1) for each in (x, weight))
     rows = Rows(x, row_rank=axes + 1)
     moves = [np.broadcast_to(each, axes).tolist() for each in (stride, padding, dilation)]
@@ -61,5 +62,6 @@ def convolution(
         **graph.weights(weight=weight, bias=bias),
     }
     out = graph.buffer(rows.count * int(np.prod(row_shape)))
-    graph.add(Convolution([dense(graph, x, rows.positions[0])], out, fields))
+    layer = graph.add(Convolution([dense(graph, x, rows.positions[0])], out, fields))
+    layer.allow_int8(x, given, rows)
     return rows.result(out, *row_shape).viewed(np.moveaxis, -1, 1)

@@ -7,16 +7,41 @@ from hil.model.layers.activation import affine
 from hil.model.layers.arithmetic import add
 from hil.model.layers.batched_matmul import BatchedMatmul, batched_matmul
 from hil.model.layers.strided import dense
-from hil.model.tensors import Buffer, Rows, Value
+from hil.model.tensors import Buffer, Positions, Rows, Value, is_dense
 
 
 class WeightedLayer(Layer):
     """A linear or convolution layer. Only its weight's gradient needs its input."""
 
+    # This is set if the layer may compute in int8. int8/reference.py needs it to follow the board.
+    board_rows: Positions | None = None
+    quantized_scratch_bytes = 0
+
+    def allow_int8(self, x: Value, weight: Value, rows: Rows) -> None:
+        """The reference recognizes only a call that is given the parameter as it stands."""
+        stored = self.fields["weight"]
+        if x.batched and weight.shape == stored.shape and is_dense(weight.positions, stored.size):
+            self.board_rows = rows.board_rows
+
+    @property
+    def is_quantized(self) -> bool:
+        return bool(self.fields["weight"].quantized)
+
+    @property
+    def scratch_bytes(self) -> int:
+        return self.quantized_scratch_bytes or super().scratch_bytes
+
+    def _function(self, name: str) -> str:
+        prefix = "nn_quantized_" if self.is_quantized else "nn_"
+        return f"{prefix}{self.c_type.removeprefix('nn_')}_{name}"
+
+    def forward(self) -> list[Call]:
+        return [Call(self._function("forward"), (self, self.output, self.input))]
+
     def backward(self, d_out: Buffer, gradients: Gradients) -> list[Call]:
         kept = None if self.fields["weight"].frozen else self.input
         arguments = (self, gradients.to_replace(self.input), d_out, kept)
-        return [Call(f"{self.c_type}_backward", arguments)]
+        return [Call(self._function("backward"), arguments)]
 
 
 class Linear(WeightedLayer):
@@ -24,7 +49,9 @@ class Linear(WeightedLayer):
 
 
 @rule("linear")
-def linear(graph: Graph, x: Value, weight: Value, bias: Value | None = None) -> Value:
+def linear(
+    graph: Graph, x: Value, weight: Value, bias: Value | None = None, *, by_matmul: bool = False
+) -> Value:
     if weight.batched or weight.rank != 2:
         y = matmul(graph, x, weight.viewed(np.transpose))
         return add(graph, y, bias) if bias else y
@@ -39,7 +66,9 @@ def linear(graph: Graph, x: Value, weight: Value, bias: Value | None = None) -> 
     stored_bias = graph.parameter(bias) if stored and bias and bias.shape == (outputs,) else None
     if stored:
         sizes = {"rows": rows.count, "in_features": inputs, "out_features": outputs}
-        graph.add(Linear([source], out, {**sizes, "weight": stored, "bias": stored_bias}))
+        layer = graph.add(Linear([source], out, {**sizes, "weight": stored, "bias": stored_bias}))
+        if not by_matmul:
+            layer.allow_int8(x, weight, rows)
     else:  # A weight that is computed, sliced or tied in another order is treated as an activation.
         copy = dense(graph, weight, weight.positions)
         graph.add(BatchedMatmul(source, copy, out, count=1, m=rows.count, n=outputs, k=inputs))
@@ -55,9 +84,9 @@ def matmul(graph: Graph, a: Value, b: Value) -> Value:
         return matmul(graph, a[None], b)[..., 0, :]
     b = b.viewed(np.swapaxes, -1, -2)
     if b.rank == 2 and not b.batched:
-        return linear(graph, a, b)
+        return linear(graph, a, b, by_matmul=True)
     if a.rank == 2 and not a.batched:
-        return linear(graph, b, a).viewed(np.swapaxes, -1, -2)
+        return linear(graph, b, a, by_matmul=True).viewed(np.swapaxes, -1, -2)
     return batched_matmul(graph, a, b)
 
 

@@ -82,11 +82,18 @@ void hil_scratch(hil_layout *l, float **values, uint32_t count) {
     append(l, float_matrix(HIL_SCRATCH, "scratch", 1, count), values);
 }
 
+void hil_packed_weights(hil_layout *l, const char *name, void *pointer, uint32_t bytes,
+                        uint32_t count) {
+    hil_buffer(l, HIL_WEIGHTS, name, pointer, HIL_BYTES, HIL_SHAPE(bytes));
+    l->params = l->params_before_last + count;
+}
+
 void hil_gradient(hil_layout *l, float **values) {
     hil_tensor gradient = l->last_weights;
     gradient.array = HIL_GRADIENTS;
     gradient.dtype = HIL_FLOAT32;
-    declare(l, gradient, l->params_before_last * sizeof(float), values);
+    uint64_t offset = l->params_before_last * sizeof(float), end = l->array_bytes[HIL_GRADIENTS];
+    declare(l, gradient, offset > end ? offset : end, values);
 }
 
 void hil_place(hil_layout *l, hil_placement placement) { l->placement = placement; }
@@ -121,6 +128,7 @@ static hil_plan plan(const hil_job *job) {
     hil_plan p = {
         .params = hil_saturated(l.params),
         .arrays = {{l.array_bytes[HIL_WEIGHTS], HIL_BYTES}, {l.array_bytes[HIL_STATE], HIL_BYTES}},
+        .gradient_bytes = hil_saturated(l.array_bytes[HIL_GRADIENTS]),
         .heldout = job->dataset.shape[1],
     };
     for (hil_heap heap = 0; heap < HIL_HEAPS; heap++)

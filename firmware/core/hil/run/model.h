@@ -3,6 +3,7 @@
 #define HIL_MODEL_H
 
 #include "hil/command.h"
+#include "hil/scalar.h"
 
 typedef struct {
     float loss;
@@ -35,8 +36,8 @@ void hil_model_hash(hil_t *h, uint8_t digest[HIL_SHA256_BYTES]);
 
 static inline uint32_t hil_array_bytes(const hil_t *h, uint32_t array) {
     const hil_plan *plan = &h->model.plan;
-    return (uint32_t)(array == HIL_GRADIENTS ? plan->params * sizeof(float)
-                                             : plan->arrays[array].bytes);
+    if (array != HIL_GRADIENTS) return (uint32_t)plan->arrays[array].bytes;
+    return hil_max(plan->params * (uint32_t)sizeof(float), plan->gradient_bytes);
 }
 
 #endif

@@ -12,6 +12,7 @@
 #include "loss.h"
 #include "normalization.h"
 #include "pooling.h"
+#include "quantized.h"
 #include "softmax.h"
 #include "strided.h"
 

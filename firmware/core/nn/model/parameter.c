@@ -1,6 +1,7 @@
 #include "parameter.h"
 
 #include "operand.h"
+#include "quantized_parameter.h"
 
 #define ITEM_FLOATS 16u    /* The update works on whole cache lines. */
 #define SHARED_FLOATS 256u /* A smaller parameter is updated sooner by one worker. */
@@ -16,12 +17,23 @@ static void declare_constant(hil_layout *layout, nn_parameter *p) {
     if (values) p->values = __builtin_memcpy(values, p->constant, bytes);
 }
 
-static const char *name_moment(nn_parameter *p, uint32_t moment) {
+static void name_moment(nn_parameter *p, uint32_t moment) {
     char *name = p->moment_names[moment];
     name[0] = "mv"[moment];
     name[1] = '.';
     for (uint32_t i = 0; p->name[i] && i + 2 < HIL_MAX_NAME; i++) name[i + 2] = p->name[i];
-    return name;
+}
+
+static void declare_floats(hil_layout *layout, nn_parameter *p, uint32_t moments) {
+    if (hil_arena_is_allocated(hil_layout_arena(layout))) p->moments[0] = p->moments[1] = NULL;
+    hil_place(layout, p->values_in);
+    hil_weights(layout, p->name, &p->values, p->rows, p->columns);
+    if (p->frozen) return;
+    hil_place(layout, p->gradient_in);
+    hil_gradient(layout, &p->gradient);
+    hil_place(layout, p->moments_in);
+    for (uint32_t i = 0; i < moments; i++)
+        hil_state(layout, p->moment_names[i], &p->moments[i], p->rows, p->columns);
 }
 
 void nn_parameter_declare(hil_layout *layout, nn_parameter *p, const nn_optimizer *optimizer) {
@@ -29,21 +41,14 @@ void nn_parameter_declare(hil_layout *layout, nn_parameter *p, const nn_optimize
         declare_constant(layout, p);
         return;
     }
-    if (hil_arena_is_allocated(hil_layout_arena(layout))) p->moments[0] = p->moments[1] = NULL;
-    hil_place(layout, p->values_in);
-    hil_weights(layout, p->name, &p->values, p->rows, p->columns);
-    if (!p->frozen) {
-        hil_place(layout, p->gradient_in);
-        hil_gradient(layout, &p->gradient);
-        hil_place(layout, p->moments_in);
-        for (uint32_t i = 0; i < nn_moment_count(optimizer); i++)
-            hil_state(layout, name_moment(p, i), &p->moments[i], p->rows, p->columns);
-    }
+    for (uint32_t i = 0; i < nn_moment_count(optimizer); i++) name_moment(p, i);
+    (p->quantized ? nn_quantized_declare : declare_floats)(layout, p, nn_moment_count(optimizer));
     hil_place(layout, HIL_IN_EITHER);
 }
 
 void nn_parameter_start(const hil_job *job, nn_parameter *p, uint32_t stream) {
-    if (p->constant) return;
+    if (p->quantized) nn_quantized_start(job, p, stream);
+    if (p->quantized || p->constant) return;
     for (uint32_t i = 0; i < size_of(p); i++) {
         p->values[i] = nn_initial_value(job, p, stream, i);
         if (i % FLOATS_PER_YIELD == 0) hil_yield(job->hil);
@@ -51,7 +56,11 @@ void nn_parameter_start(const hil_job *job, nn_parameter *p, uint32_t stream) {
 }
 
 void nn_parameter_begin_step(nn_pass *pass, nn_parameter *p) {
-    if (!p->frozen) nn_clear(pass, p->gradient, size_of(p));
+    if (p->frozen) return;
+    if (p->quantized)
+        nn_quantized_begin_step(pass, p);
+    else
+        nn_clear(pass, p->gradient, size_of(p));
 }
 
 typedef struct {
@@ -80,6 +89,10 @@ static void update_rest(nn_worker *w, const void *operands) {
 
 void nn_parameter_update(nn_pass *pass, nn_parameter *p, const nn_optimizer *optimizer) {
     if (p->frozen) return;
+    if (p->quantized) {
+        nn_quantized_update(pass, p, optimizer);
+        return;
+    }
     uint32_t items = size_of(p) < SHARED_FLOATS ? 0 : size_of(p) / ITEM_FLOATS;
     update_operands o = {nn_update_of(optimizer, pass->step), p, items * ITEM_FLOATS};
     if (items > 0)

@@ -8,7 +8,8 @@
 typedef struct {
     const char *name;
     uint32_t rows, columns;
-    bool frozen; /* If set, it has no gradient and no optimizer state. */
+    bool frozen;    /* If set, it has no gradient and no optimizer state. */
+    bool quantized; /* If set, it has `compact` in place of floats (quantized_parameter.h). */
     hil_placement values_in, gradient_in, moments_in;
     float centre, spread; /* Without initial weights, each starts within centre +- spread. */
     /* A constant is frozen, is copied from here when the model is created, and is never stored. */
@@ -16,6 +17,11 @@ typedef struct {
 
     /* nn_parameter_declare() sets the rest. */
     float *values, *gradient, *moments[2];
+    struct {
+        void *weights;
+        nn_bfloat16 *gradient, *moments[2];
+        uint32_t additions; /* how often this step has added to the gradient */
+    } compact;
     char moment_names[2][HIL_MAX_NAME + 1]; /* "m." and "v." before the name */
 } nn_parameter;
 

@@ -27,6 +27,7 @@ typedef struct {
     uint32_t first_example; /* the place of this pass in its batch */
     uint32_t seed, step;
     nn_output_sums *probes; /* NULL unless the host asked for them */
+    nn_buffer rounding_log; /* the room that is left in it, if any (quantization.h) */
 } nn_pass;
 
 /* Charges the work that follows to this layer, for `hil profile`. */
