@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hil.errors import FirmwareError
-from hil.model.program import Program
 from hil.model.int8.selection import Geometry, log_bytes
 from hil.model.int8.storage import padded
 from hil.model.layers.linear import WeightedLayer
+from hil.model.program import Program
 from hil.model.schedule import Step
 from hil.model.tensors import Parameter
 
@@ -38,9 +38,8 @@ class LayerLog:
 
 def quantized_steps(steps: list[Step]) -> Iterator[WeightedLayer]:
     for step in steps:
-        if isinstance(step.layer, WeightedLayer) and step.layer.is_quantized:
-            if step.layer in step.call.arguments:
-                yield step.layer
+        if isinstance(step.layer, WeightedLayer) and step.call.function.startswith("nn_quantized"):
+            yield step.layer
 
 
 def _passes(examples: int, per_pass: int) -> list[int]:
