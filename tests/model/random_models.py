@@ -208,7 +208,7 @@ def rearrangement(rng, shape):
         Function(lambda x: x.movedim(1, -1).contiguous()),
         Function(lambda x: x.unflatten(axis, (factor, -1))),
         Function(lambda x: x.reshape(len(x), *reversed(shape))),
-        Function(lambda x: x.view(x.size(0), -1, factor)),
+        Function(lambda x: x.contiguous().view(x.size(0), -1, factor)),
         Function(lambda x: x[part]),
         Function(lambda x: x.select(axis, -1)),
         Function(lambda x: x.flip(axis).roll(1, other)),

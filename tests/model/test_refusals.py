@@ -44,11 +44,8 @@ def test_every_problem_is_listed_with_its_line():
 
 def test_a_module_of_a_sequential_is_named_with_the_line_that_built_it():
     with noting_lines():
-        module, line = (
-            nn.Sequential(nn.Linear(4, 4), nn.Softshrink()),
-            inspect.currentframe().f_lineno,
-        )
-    assert f'line {line}: nn.Softshrink (layer "1") is not supported' in refusal(module)
+        module, line = nn.Sequential(nn.Linear(4, 4), nn.CELU()), inspect.currentframe().f_lineno
+    assert f'line {line}: nn.CELU (layer "1") is not supported' in refusal(module)
 
 
 def changed_through_a_slice(x):
