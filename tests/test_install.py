@@ -74,7 +74,12 @@ def test_it_passes_in_an_empty_folder(request, tmp_path, source):
 
 
 @pytest.mark.parametrize(
-    ("template", "case"), [("learner", "matches_the_reference"), ("prints", "own_measurements")]
+    ("template", "case"),
+    [
+        ("learner", "matches_the_reference"),
+        ("torch", "matches_the_reference"),
+        ("prints", "own_measurements"),
+    ],
 )
 def test_a_new_project_passes(from_wheel, tmp_path, template, case):
     hil, place = from_wheel / "bin/hil", {"env": os.environ | {"PYTHONPATH": str(from_wheel)}}

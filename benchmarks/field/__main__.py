@@ -34,7 +34,14 @@ def main(what: tuple[str, ...], cuts: int, days: int) -> None:
         build_rig(rig := Path(folder, "rig"))
         scale = {"HIL_FIELD_CUTS": str(cuts), "HIL_FIELD_DAYS": str(days), "HIL_RIG": str(rig)}
         chosen = " or ".join(TESTS[task] for task in what)
-        command = [sys.executable, "-m", "pytest", "-qs", "--tb=line", "tests/firmware/test_endless.py"]
+        command = [
+            sys.executable,
+            "-m",
+            "pytest",
+            "-qs",
+            "--tb=line",
+            "tests/firmware/test_endless.py",
+        ]
         sys.exit(subprocess.call([*command, "-k", chosen], cwd=ROOT, env=os.environ | scale))
 
 

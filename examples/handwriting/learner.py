@@ -1,44 +1,30 @@
-"""The data and the reference for main/main.c."""
+"""A classifier of digits that were drawn in the air, and its data."""
 
 import json
 
 import numpy as np
+from torch import nn
 
 from hil.errors import UsageError
 from hil.learner import Examples, Learner
 
 POINTS = 16
-EXAMPLE = np.dtype([("points", "<f4", 2 * POINTS), ("digit", "<u4")])  # as the C struct
 # Each digit as a path over a telephone's keypad.
 PATHS = ["2478632", "128", "123679", "135687", "14639", "314687", "248654", "138", "3197", "61239"]
 
 
 class Handwriting(Learner):
-    framework = "torch"
+    def model(self, settings):
+        hidden = settings.hidden
+        return nn.Sequential(nn.Linear(2 * POINTS, hidden), nn.ReLU(), nn.Linear(hidden, 10))
 
     def load(self, path, settings):
         """Learns from the first half of each digit's strokes, and is tested on the second."""
         strokes = list(read(path) if path else synthetic())
-        train, heldout = [], []
-        for digit in range(10):
-            own = [(resample(points), digit) for label, points in strokes if label == digit]
-            train += own[: len(own) // 2]
-            heldout += own[len(own) // 2 :]
-        return Examples(np.array(train, EXAMPLE), np.array(heldout, EXAMPLE))
-
-    def reference(self, weights, batch, settings):
-        from torch.nn import functional
-
-        hidden = functional.linear(batch["points"], weights["w1"], weights["b1"]).relu()
-        logits = functional.linear(hidden, weights["w2"], weights["b2"])
-        return functional.cross_entropy(logits, batch["digit"], label_smoothing=settings.smoothing)
-
-    def update(self, weights, state, gradients, step, settings):
-        rate = settings.lr * (1 - step / settings.steps)
-        for name in weights:
-            state[name] = 0.9 * state[name] + gradients[name]
-            weights[name] -= rate * state[name]
-        return weights, state
+        x = np.array([resample(points) for _, points in strokes])
+        y = np.array([digit for digit, _ in strokes])
+        early = np.array([sum(y[: n + 1] == d) <= sum(y == d) // 2 for n, d in enumerate(y)], bool)
+        return Examples(train=(x[early], y[early]), heldout=(x[~early], y[~early]))
 
 
 def read(path):

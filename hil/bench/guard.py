@@ -68,7 +68,7 @@ def refuse_if_too_large(client: Client, identity: Identity, needs: Needs) -> Non
     if status.readable and (status.loaded or status.working):
         heaps += client.job().dataset_bytes  # `state_bytes` leaves it out
     psram = plan.psram_bytes + data_bytes + _HEAP_OVERHEAD_BYTES
-    flash = _whole_blocks(_DATASET_AT + data_bytes) + 2 * _whole_blocks(plan.checkpoint_bytes)
+    flash = flash_needed_bytes(data_bytes, plan.checkpoint_bytes)
     for place, cause, needed, there in (
         ("PSRAM", "no-memory", psram if identity.psram_bytes else 0, identity.psram_bytes),
         ("RAM", "no-memory", psram + plan.internal_bytes, heaps),
@@ -81,6 +81,10 @@ def refuse_if_too_large(client: Client, identity: Identity, needs: Needs) -> Non
                 "The board's run has been kept.",
                 cause=cause,
             )
+
+
+def flash_needed_bytes(data_bytes: int, checkpoint_bytes: int) -> int:
+    return _whole_blocks(_DATASET_AT + data_bytes) + 2 * _whole_blocks(checkpoint_bytes)
 
 
 def _whole_blocks(size_bytes: int) -> int:

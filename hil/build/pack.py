@@ -72,7 +72,7 @@ def _image(entry: int, segments: dict[int, bytes], module: Module) -> bytes:
 def _partition_table(module: Module) -> bytes:
     partitions = (  # label, type, subtype, offset, size
         ("factory", 0, 0, APP_OFFSET, STORE_OFFSET - APP_OFFSET),
-        ("store", 0x40, 0, STORE_OFFSET, (module.flash_mb << 20) - STORE_OFFSET),
+        ("store", 0x40, 0, STORE_OFFSET, store_bytes(module)),
     )
     entries = b"".join(
         struct.pack("<2sBBII16s4x", b"\xaa\x50", *numbers, label.encode())
@@ -80,3 +80,8 @@ def _partition_table(module: Module) -> bytes:
     )
     digest = hashlib.md5(entries, usedforsecurity=False).digest()
     return (entries + b"\xeb\xeb".ljust(16, b"\xff") + digest).ljust(0xC00, b"\xff")
+
+
+def store_bytes(module: Module) -> int:
+    """Returns the size of the partition that holds a job."""
+    return (module.flash_mb << 20) - STORE_OFFSET

@@ -3,8 +3,8 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -12,6 +12,8 @@ from pydantic import Field, field_validator, model_validator
 
 from hil.build.app import Module
 from hil.build.program import LIBRARY_STAMP, is_cpp
+
+GENERATED = "generated"  # the folder of a project in which `hil build` writes a model's firmware
 
 _Text = Annotated[str, Field(min_length=1, max_length=4096, pattern=r"^[^\x00]*$")]
 _MARKS = {"idf": "CMakeLists.txt", "platformio": "platformio.ini"}
@@ -40,13 +42,16 @@ class FirmwareTable(Module, frozen=True):
 
     @model_validator(mode="after")
     def _can_be_built(self) -> Self:
-        if not (self.sources or self.idf or self.platformio or self.build):
-            raise ValueError("give it sources for the virtual boards, or idf, platformio or build")
         if self.build and (self.idf or self.platformio):
             raise ValueError("a finished build needs no tool: keep build, or idf and platformio")
         if self.environment and not self.platformio:
             raise ValueError('environment is one of platformio.ini\'s: add platformio = "."')
         return self
+
+    @property
+    def names_firmware(self) -> bool:
+        """Whether the project has firmware of its own. One with a `model` needs none."""
+        return bool(self.sources or self.idf or self.platformio or self.build)
 
     @property
     def module(self) -> Module:
@@ -57,12 +62,17 @@ class FirmwareTable(Module, frozen=True):
 class UserFirmware:
     folder: Path  # the table's paths are relative to this
     table: FirmwareTable
+    # The files that were generated from a model, by their paths in GENERATED. A virtual board's
+    # build takes them from here, and ignores that folder.
+    generated: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def sources(self) -> list[str]:
         """Returns the C, C++ and .ino files, relative to `folder`. A listed folder is searched in
         depth."""
         named = self._expand(self.table.sources)
         files = [f for path in named for f in (_files_below(path) if path.is_dir() else [path])]
+        if self.generated:
+            files = [f for f in files if not f.is_relative_to(self.folder / GENERATED)]
         names = (os.path.relpath(f, self.folder) for f in files if not f.name.startswith("."))
         return [n for n in dict.fromkeys(names) if n.endswith((".c", ".ino")) or is_cpp(n)]
 

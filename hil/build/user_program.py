@@ -11,7 +11,7 @@ from hil.build.objects import Toolchain, build_cached
 from hil.build.program import SHIPPED, Program, is_cpp, needed, read_firmware, read_source
 from hil.build.sketch import write_sketch
 from hil.build.static_data import static_bytes
-from hil.build.user import UserFirmware
+from hil.build.user import GENERATED, UserFirmware
 from hil.errors import FirmwareError, UsageError
 from hil.results.kinds import BoardKind
 from hil.results.progress import Log
@@ -58,8 +58,8 @@ def build_user_program(firmware: Path, user: UserFirmware, toolchain: Toolchain,
 def _program(firmware: Path, user: UserFirmware, toolchain: Toolchain) -> Program:
     """Compiles the user's files in place every time, so that only the compiler decides what they
     include. Their objects then go into the program as if they were sources."""
-    sources, is_sketch = _check_sources(user, toolchain)
     with tempfile.TemporaryDirectory(prefix="hil-") as scratch:
+        sources, is_sketch = _check_sources(user, toolchain, _offer_generated(user, Path(scratch)))
         flags = _flags(firmware, user, toolchain, Path(scratch))
         if is_sketch:
             sources, flags = _with_arduino(firmware, user, toolchain, Path(scratch), sources, flags)
@@ -117,9 +117,22 @@ def _with_arduino(
     return sources, flags
 
 
-def _check_sources(user: UserFirmware, toolchain: Toolchain) -> tuple[list[str], bool]:
+def _offer_generated(user: UserFirmware, scratch: Path) -> list[str]:
+    """Writes a model's C and its header, and returns the paths of the C."""
+    paths = {name: scratch / GENERATED / name for name in user.generated}
+    for name, path in paths.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(user.generated[name])
+    return [str(path) for path in paths.values() if path.suffix == ".c"]
+
+
+def _check_sources(
+    user: UserFirmware, toolchain: Toolchain, generated: list[str]
+) -> tuple[list[str], bool]:
     """Returns the files to compile, and whether they are an Arduino sketch."""
-    sources = user.sources()
+    # Beside a header, the generated C leaves app_main() to the project.
+    library = generated if "model.h" in user.generated else []
+    sources = user.sources() if library else [*user.sources(), *generated]
     if not sources:
         raise UsageError(
             f"the {toolchain.kind} board is built from source, and hil.toml names no C file. Add "
@@ -137,7 +150,7 @@ def _check_sources(user: UserFirmware, toolchain: Toolchain) -> tuple[list[str],
             "a sketch's .ino or C++ file, setup(). Add the file that does."
         )
     names = [f"./{name}" if name.startswith(("-", "@")) else name for name in sources]
-    return names, not has_main
+    return [*names, *library], not has_main
 
 
 def _flags(
@@ -150,11 +163,13 @@ def _flags(
         user.folder.resolve(): ".",
         firmware: "firmware",
         scratch: "firmware",
+        scratch / GENERATED: GENERATED,
     }
     return (
         "-DHIL_VIRTUAL=1",
         "-Dmain=user_main",  # ports/user/entry.c
         *(f"-D{macro}" for macro in user.table.define),
+        f"-I{scratch / GENERATED}",
         *(f"-I./{folder}" for folder in user.include_folders()),
         *(f"-I{scratch / folder}" for folder in ("core", "system")),
         *(f"-fdebug-prefix-map={path}={name}" for path, name in places.items()),

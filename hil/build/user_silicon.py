@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from hil.build.espressif import BuildTool, find_idf, find_platformio
+from hil.build.generated import write_generated
 from hil.build.library import differing_copy
 from hil.build.load import load_build
 from hil.build.tool_run import LOCK_WAIT_S, failure, run_build
@@ -24,6 +25,8 @@ _INSTALL = {
 
 
 def build_user_silicon(firmware: Path, user: UserFirmware, log: Log) -> Path:
+    if user.generated:
+        write_generated(firmware, user, log)
     if user.table.build:
         return _finished(user.folder / user.table.build)
     tool, project = _choose_tool(user)

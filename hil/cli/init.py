@@ -14,8 +14,9 @@ from hil.project.scaffold import TEMPLATES, default_template, start_project
 @click.argument("folder", type=options.PATH, default=".")
 @click.option(
     "--template", type=click.Choice(TEMPLATES),
-    help="learner (the default) trains in steps; stream learns from a sensor; prints is firmware "
-    "that only prints, and the default beside an Arduino sketch.",
+    help="torch is a PyTorch model, with no C; learner (the default) is a model in C; stream "
+    "learns from a sensor; prints is firmware that only prints, and the default beside an Arduino "
+    "sketch.",
 )  # fmt: skip
 @json_option
 def command(folder: Path, template: str | None, as_json: bool) -> None:

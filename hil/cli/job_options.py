@@ -12,6 +12,7 @@ import rich_click as click
 
 from hil.errors import UsageError
 from hil.project.choices import JobChoice, option_specs, scan_learner
+from hil.project.file import find_project
 from hil.project.learners import DEFAULT, built_in_names, choose, choose_stream
 from hil.protocol.settings import SettingSpec, specs_of
 
@@ -31,6 +32,7 @@ _LEARNER = (
 class _Wanted:
     learner: str | None  # None means whichever the command line names
     without: tuple[str, ...]
+    only_for_a_model: bool = False
 
 
 def job_options_of(learner: str | None, *, without: tuple[str, ...] = ()) -> Callable[..., Command]:
@@ -40,10 +42,7 @@ def job_options_of(learner: str | None, *, without: tuple[str, ...] = ()) -> Cal
         @functools.wraps(command)
         def gathered(**values: Any) -> Any:
             choice = JobChoice({}, values.pop("project", None), values.pop("learner", learner))
-            for index, spec in enumerate(option_specs(choice.chosen.learner)):
-                if (value := values.pop(f"{_PREFIX}{index}", None)) is not None:
-                    choice = choice.changed(**{spec.name: value})
-            choice.job()  # raises if a setting is invalid
+            choice = _with_given(choice, values)
             return command(**values, settings=choice)
 
         vars(gathered)["wanted"] = _Wanted(learner, without)
@@ -55,6 +54,30 @@ def job_options_of(learner: str | None, *, without: tuple[str, ...] = ()) -> Cal
     return decorate
 
 
+def model_options(command: Command) -> Command:
+    """For a command that only builds. It adds the options of a project that has a `model`, since
+    they change its firmware. They reach the command as `settings`, which is otherwise None."""
+
+    @functools.wraps(command)
+    def gathered(**values: Any) -> Any:
+        if not any(name.startswith(_PREFIX) for name in values):
+            return command(**values, settings=None)
+        choice = _with_given(JobChoice({}, values["project"]), values)
+        return command(**values, settings=choice)
+
+    vars(gathered)["wanted"] = _Wanted(None, (), only_for_a_model=True)
+    return gathered
+
+
+def _with_given(choice: JobChoice, values: dict[str, Any]) -> JobChoice:
+    """Moves the job's options from `values` into the choice."""
+    for index, spec in enumerate(option_specs(choice.chosen.learner)):
+        if (value := values.pop(f"{_PREFIX}{index}", None)) is not None:
+            choice = choice.changed(**{spec.name: value})
+    choice.job()  # raises if a setting is invalid
+    return choice
+
+
 def with_job_options(command: click.Command, args: Sequence[str]) -> click.Command:
     """Adds the job's options. One that clashes with the command's own can be set only in
     hil.toml."""
@@ -62,6 +85,8 @@ def with_job_options(command: click.Command, args: Sequence[str]) -> click.Comma
         return _with_stream_options(command, stream_command, args)
     wanted: _Wanted | None = getattr(command.callback, "wanted", None)
     if wanted is None:
+        return command
+    if wanted.only_for_a_model and not _names_a_model(args):
         return command
     chosen = choose(None, wanted.learner) if wanted.learner else choose(*scan_learner(args))
     taken = {flag for param in command.params for flag in param.opts} | {"--help"}
@@ -72,6 +97,14 @@ def with_job_options(command: click.Command, args: Sequence[str]) -> click.Comma
         if spec.flag not in taken and spec.name not in wanted.without
     ]
     return command
+
+
+def _names_a_model(args: Sequence[str]) -> bool:
+    folder, built_in = scan_learner(args)
+    if built_in or any(word.partition("=")[0] in ("--app", "--build") for word in args):
+        return False
+    project = find_project(folder)
+    return bool(project and project.python and choose(folder, None).has_model)
 
 
 def stream_options(stream_command: str) -> Callable[[Command], Command]:

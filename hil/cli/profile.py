@@ -52,7 +52,7 @@ def command(
     ceilings = None if builds.c_kernels else profiler.ceilings()
     silicon = _real_board(boards)
     source = dataclasses.replace(builds, build=None)
-    bench = _Bench(chosen, profiler, boards.wait)
+    bench = _Bench(settings, profiler, boards.wait)
 
     measured, measured_facts = None, {}
     if silicon:
@@ -110,7 +110,7 @@ def _profiler_of(chosen: Chosen) -> "type[Profiler]":
 
 @dataclasses.dataclass(frozen=True)
 class _Bench:
-    chosen: Chosen
+    settings: JobChoice
     profiler: "Profiler"
     wait_s: float
 
@@ -122,9 +122,9 @@ class _Bench:
         from hil.bench.session import connect
         from hil.board import Board
 
-        learner, job, data = self.chosen.learner, self.profiler.job, self.profiler.data
+        learner, job, data = self.profiler.learner, self.profiler.job, self.profiler.data
         needs = Needs(job, data, False, learner.needs_psram) if learner.trains else None
-        build = builds.make(target.kind, log, self.chosen.app)
+        build = builds.make(target.kind, log, self.settings.app)
         with connect(target, log, wait_s=self.wait_s) as session:
             identity = session.provision(build, force=force, needs=needs)
             learner.confirm(session.client, identity, job, data)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 import rich_click as click
 
 from hil.cli import options
+from hil.cli.job_options import model_options
 from hil.cli.output import json_option, log, print_json, say
 from hil.errors import UsageError
-from hil.project.choices import BoardChoice, BuildChoice
+from hil.project.choices import BoardChoice, BuildChoice, JobChoice
 
 if TYPE_CHECKING:
     from hil.bench.flash_job import FlashJob
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 @options.board_options
 @options.build_options
 @click.option("--project", type=options.PATH, help="The project that stored the job (this folder).")
+@model_options
 @options.force_option
 @json_option
 def command(
@@ -27,6 +29,7 @@ def command(
     boards: BoardChoice,
     builds: BuildChoice,
     project: Path | None,
+    settings: JobChoice | None,
     force: bool,
     as_json: bool,
 ) -> None:
@@ -57,7 +60,7 @@ def command(
                 raise UsageError("the board holds no job to recover.", cause="no-job")
             if not (job.readable or builds.build):
                 raise stranded(job)
-            app = _firmware_of(job, project, given=builds.build is not None)
+            app = _firmware_of(job, project, settings, given=builds.build is not None)
             session.provision(
                 builds.make(target.kind, log, app),
                 force=force,
@@ -78,11 +81,15 @@ def command(
         say("If it is paused, the `hil train` command that started it goes on with it.")
 
 
-def _firmware_of(job: "FlashJob", folder: Path | None, *, given: bool) -> "str | UserFirmware":
+def _firmware_of(
+    job: "FlashJob", folder: Path | None, model: JobChoice | None, *, given: bool
+) -> "str | UserFirmware":
     from hil.project.file import find_project
 
     if job.learner or given:
         return job.learner or ""
+    if model:
+        return model.app
     if project := find_project(folder):
         return project.firmware
     raise UsageError(

@@ -54,7 +54,7 @@ def command(
     run = LongRun(
         learner, job, data, detach, checkpoint_every, force, packed_limits(budgets), workers
     )
-    build = functools.cache(lambda: builds.make(target.kind, log, settings.chosen.app))
+    build = functools.cache(lambda: builds.make(target.kind, log, settings.app))
     # Picking up a real board's run must not wait for a toolchain.
     known = build() if builds.build or not target.kind.runs_real_images else None
 
@@ -76,7 +76,8 @@ def command(
         result = {
             "board": target.name, "kind": session.identity.kind, "build_id": session.identity.build,
             "learner": learner.name, "corpus": run.data.name, "steps": run.job.steps,
-            "params": session.client.plan(job, data).params, "detached": detach,
+            "params": learner.count_params(data, session.client.plan(job, data).params),
+            "detached": detach,
         }  # fmt: skip
         lines: Sequence[str]
         if detach:

@@ -88,6 +88,13 @@ class Learner(BaseLearner):
         init, facts = self.init(data), super().facts(settings, data)
         return facts | {"init_sha256": init.sha256} if init and init.trained else facts
 
+    def count_params(self, data: Any, on_board: int) -> int:
+        return on_board
+
+    def layer_names(self, data: Any) -> dict[str, str]:
+        """Returns the name to show for each of the meter's accounts that has only a number."""
+        return {}
+
     def has_model_of(self, stored: StoredJob, data: Any) -> bool:
         """Returns False if a stored job is of another model, though its settings are the same."""
         return True

@@ -24,6 +24,13 @@ _HEAD = """\
 #include "nn/model/model.h"
 """
 
+_DESCRIPTION = """\
+/* This tells `hil export` the names and shapes of the module's state_dict. */
+static const char *const description[] = {{
+{lines}    NULL,
+}};
+"""
+
 _MAIN = """\
 /* Define this to write an app_main() of your own, as for a board that is taught in place. */
 #ifndef NN_MODEL_WITHOUT_MAIN
@@ -44,6 +51,19 @@ def identifier(text: str) -> str:
 
 def model_symbol(name: str) -> str:
     return re.sub(r"^(?=\d)|^_", "project_", f"{identifier(name)}_model")
+
+
+def with_description(source: str, lines: Sequence[str]) -> str:
+    """Fills in the description, whose lines may hold only the characters of base64."""
+    pieces = [textwrap.wrap(line, _WIDTH - 7) for line in lines]
+    literals = "".join("\n".join(f'    "{piece}"' for piece in each) + ",\n" for each in pieces)
+    return source.replace(_DESCRIPTION.format(lines=""), _DESCRIPTION.format(lines=literals))
+
+
+def probed_layers(training: Schedule) -> list[Layer]:
+    """Returns the last layer of each name, whose output is that of PyTorch's module."""
+    last = {step.layer.name: step.layer for step in training.forward}
+    return [layer for layer in last.values() if layer.output.per_example]
 
 
 class _Names:
@@ -70,6 +90,7 @@ class CWriter:
         self._plan, self._layer_names = plan, layer_names
         self._names = _Names()
         self._definitions: list[str] = []
+        self.fingerprint = 0  # of what has been written, leaving out where it lies in memory
 
     def source(
         self,
@@ -81,20 +102,23 @@ class CWriter:
         """`facts` are the members of nn_model that do not come from the plan."""
         plan, symbol = self._plan, model_symbol(facts["name"])
         listed = [self._parameter(each) for each in parameters]
+        probed = probed_layers(training)
         functions = {
-            "forward": self._function("forward", training.forward, plan.training),
+            "forward": self._function("forward", training.forward, plan.training, probed),
             "backward": self._function("backward", training.backward, plan.training),
             "infer": self._function("infer", inference.forward, plan.inference),
         }
-        shapes = repr([(each.wire_name, each.shape, each.frozen) for each in parameters])
-        kinds = repr([layer.c_type for layer in inference.layers])
+        shapes = [(each.wire_name, each.shape, each.frozen) for each in parameters]
+        self._add_to_fingerprint(repr([shapes, facts["loss"], facts["precision"]]))
         backward = "backward" if training.backward else None
         model = {
             **facts,
             "name": _string(facts["name"]),
-            "fingerprint": f"0x{zlib.crc32((shapes + kinds).encode()):08X}u",
+            "fingerprint": f"0x{self.fingerprint:08X}u",
             "parameters": "parameters",
             "layer_names": "layer_names",
+            "description": "description",
+            "probes": len(probed),
             "scratch_bytes": plan.scratch_bytes,
             "activation_bytes": [
                 f"[{_HEAPS[each]}] = {plan.activation_bytes(each)}" for each in Memory
@@ -113,9 +137,13 @@ class CWriter:
             *(text for name, text in functions.items() if name != "backward" or backward),
             self._define("static nn_parameter *const parameters[]", [*listed, "NULL"]),
             self._define("static const char *const layer_names[]", [*names, "NULL"]),
+            _DESCRIPTION.format(lines=""),
             self._define(f"const nn_model {symbol}", model),
             _MAIN.format(model=symbol),
         ])  # fmt: skip
+
+    def _add_to_fingerprint(self, text: str) -> None:
+        self.fingerprint = zlib.crc32(text.encode(), self.fingerprint)
 
     def _parameter(self, parameter: Parameter) -> str:
         is_new = parameter not in self._names
@@ -152,6 +180,7 @@ class CWriter:
             self._definitions.append(
                 self._define(f"static const {layer.c_type} {name}", layer.fields)
             )
+            self._add_to_fingerprint(repr(key))
         return f"&{name}"
 
     def _array(self, array: np.ndarray[Any, Any]) -> str:
@@ -161,10 +190,14 @@ class CWriter:
         if is_new:
             head = f"static const {'uint32_t' if is_table else 'float'} {name}[]"
             self._definitions.append(self._define(head, array.ravel().tolist()))
+            self._add_to_fingerprint(self._definitions[-1])
         return name
 
-    def _function(self, name: str, steps: Sequence[Step], plan: ActivationPlan) -> str:
+    def _function(
+        self, name: str, steps: Sequence[Step], plan: ActivationPlan, probed: Sequence[Layer] = ()
+    ) -> str:
         local = _Names()
+        last_steps = {step.layer: step for step in steps}
         buffers = dict.fromkeys(each for step in steps for each in step.call.buffers)
         lines = [] if steps else ["(void)pass, (void)memory;"]
         for buffer in buffers:
@@ -179,6 +212,10 @@ class CWriter:
                 lines += ["", f"{enter} {_comment(charged).strip()}"]
             arguments = [self._argument(each, local) for each in step.call.arguments]
             lines += _wrapped(f"{step.call.function}({', '.join(['pass', *arguments])});", 4, 4)
+            if step.layer in probed and step is last_steps[step.layer]:
+                index, output = probed.index(step.layer), step.layer.output
+                values = local.of(output, output.name)
+                lines.append(f"nn_pass_probe(pass, {index}, {values}, {output.size});")
         body = textwrap.indent("\n".join(lines), "    ")
         return f"static void {name}(nn_pass *pass, nn_activation_memory memory) {{\n{body}\n}}\n"
 

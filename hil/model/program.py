@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import nn
 
 from hil.errors import UsageError
-from hil.model.c_source import CWriter
+from hil.model.c_source import CWriter, probed_layers, with_description
 from hil.model.capture import Capture, Problem, parameters_of
 from hil.model.graph import DropoutSite, Graph
 from hil.model.layers.dropout import kept_elements
@@ -54,6 +54,16 @@ class Program:
     training: Schedule
     inference: Schedule
     dropouts: list[DropoutSite]
+    fingerprint: int  # A stored job holds this, so that no other model resumes it.
+
+    @property
+    def probes(self) -> list[tuple[str, bool]]:
+        """Returns the name of each probe's layer, and whether a ReLU is fused into it."""
+        return [(each.name, bool(each.fields.get("relu"))) for each in probed_layers(self.training)]
+
+    def described(self, lines: Sequence[str]) -> str:
+        """Returns the source with these lines as the firmware's description of the model."""
+        return with_description(self.source, lines)
 
     def output_from_board(self, outputs: ArrayLike) -> NDArray[Any]:
         """Returns (examples, *output_shape). The board keeps a classifier's classes last."""
@@ -114,8 +124,9 @@ def compile_model(module: nn.Module, example_shape: Sequence[int], options: Opti
         "whole_batch": any(layer.needs_whole_batch for layer in train.layers),
     }
     names = list(dict.fromkeys(layer.name for layer in layers))
+    writer = CWriter(plan, names)
     return Program(
-        source=CWriter(plan, names).source(train, infer, parameters, facts),
+        source=writer.source(train, infer, parameters, facts),
         options=options,
         output_shape=shape,
         id_limit=min(tables, default=0),
@@ -125,6 +136,7 @@ def compile_model(module: nn.Module, example_shape: Sequence[int], options: Opti
         training=train,
         inference=infer,
         dropouts=graphs[0].dropouts,
+        fingerprint=writer.fingerprint,
     )
 
 

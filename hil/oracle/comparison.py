@@ -1,7 +1,7 @@
 """The lock-step check's comparison of a board's values with a reference's, and its diagnosis."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,6 +48,17 @@ def compare(
 
 def is_wrong(comparison: TensorError) -> bool:
     return not comparison.error <= comparison.tolerance  # NaN is wrong too
+
+
+def one_of_each(errors: Iterable[TensorError]) -> tuple[TensorError, ...]:
+    """Keeps each value's first miss, or else its largest error, so that the results stay small."""
+    groups: dict[tuple[str, str], list[TensorError]] = {}
+    for each in errors:
+        groups.setdefault((each.quantity, each.tensor), []).append(each)
+    return tuple(
+        next(filter(is_wrong, group), None) or max(group, key=lambda each: each.error)
+        for group in groups.values()
+    )
 
 
 @dataclass(frozen=True, order=True)

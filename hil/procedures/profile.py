@@ -53,7 +53,7 @@ class Profiler:
     def count(self, board: Board, quick_board: OpenBoard) -> Profile:
         """`quick_board` opens a virtual board, which trains to mid-run faster than `board` can."""
         self.log("counting the first step")
-        params = board.start().params
+        params = self.learner.count_params(self.data, board.start().params)
         first = self.count_step(board, 1)
         later = self._count_mid_run(board, quick_board, first)
         self.log("counting an evaluation and a checkpoint")
@@ -67,7 +67,7 @@ class Profiler:
             board.start()
             (us,) = board.train(1, count=True).step_us
         if _has_meter(board):
-            return Counts.from_counters(board.client.counters())
+            return self._named(Counts.from_counters(board.client.counters()))
         return Counts.from_clock(us)
 
     def count_step(self, board: Board, number: int) -> CountedStep:
@@ -77,8 +77,16 @@ class Profiler:
             return CountedStep(number, 0, clock.counts(us))
         board.train(1, count=True)
         counters = board.client.counters()
-        counts = Counts.from_counters(counters)
+        counts = self._named(Counts.from_counters(counters))
         return CountedStep(number, self.step_mac(), counts, bool(counters.get("spills")))
+
+    def _named(self, counts: Counts) -> Counts:
+        """A layer that is called like one of the other rows is told apart by a suffix."""
+        names = self.learner.layer_names(self.data) if self.learner.trains else {}
+        taken = {*counts.layers, "total"} - names.keys()
+        names = {account: name + " (layer)" * (name in taken) for account, name in names.items()}
+        layers = {names.get(account, account): cost for account, cost in counts.layers.items()}
+        return Counts(layers, counts.phases)
 
     def steps_to_mid_run(self, first: CountedStep) -> int:
         step_s = max(first.counts.project().total_s, 0.001)

@@ -77,6 +77,7 @@ class JobChoice(_Choice):
     given: Mapping[str, Any] = field(default_factory=dict)  # the learner's options, by name
     project: Path | None = None
     learner: str | None = None
+    _loaded: list[Any] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @property
     def chosen(self) -> Chosen:
@@ -106,7 +107,16 @@ class JobChoice(_Choice):
     def load_data(self, log: Log = lambda _: None) -> Any:
         """Returns the learner's dataset."""
         learner = self.chosen.learner
-        return learner.dataset(learner.Inputs.choose(self.given), self.job(), log)
+        self._loaded[:] = [learner.dataset(learner.Inputs.choose(self.given), self.job(), log)]
+        return self._loaded[0]
+
+    @property
+    def app(self) -> str | UserFirmware:
+        """Returns what to build. A model's firmware is generated as its data is loaded."""
+        if not self.chosen.has_model:
+            return self.chosen.app
+        firmware: UserFirmware = (self._loaded or [self.load_data()])[0].firmware
+        return firmware
 
     def arguments(self) -> list[str]:
         named = {"--project": self.project, "--learner": self.learner}

@@ -17,6 +17,10 @@ from hil.files.tomlfile import load_toml
 from hil.prints.table import PrintsTable
 
 FILE_NAME = "hil.toml"
+NO_FIRMWARE = (
+    "firmware: give it sources for the virtual boards, or idf, platformio or build. For a PyTorch "
+    "model, set `python` to a file whose Learner has a `model` method instead"
+)
 
 _MAX_NAME = 31  # HIL_MAX_NAME, in hil/learner.h
 _NAME_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyz0123456789_.")
@@ -40,7 +44,7 @@ class ProjectFile(BudgetFile):
     data: _Path | None = None
     data_format: dict[str, Any] = Field(default_factory=dict)
     tests: tuple[_Path, ...] = ()
-    firmware: FirmwareTable
+    firmware: FirmwareTable = FirmwareTable()
     settings: dict[_Name, Any] = Field(default_factory=dict)
     measurements: dict[_Name, Declared] = Field(default_factory=dict)
     prints: PrintsTable | None = None
@@ -54,6 +58,13 @@ class ProjectFile(BudgetFile):
             elif not isinstance(value, int | float) or not -(2**31) <= value < 2**32:
                 raise ValueError(f"{name} must be a word, or a number from -2**31 to 2**32 - 1")
         return settings
+
+    @model_validator(mode="after")
+    def _can_be_built(self) -> Self:
+        """Only its Python can say whether a project has a model, which needs no firmware."""
+        if not (self.firmware.names_firmware or self.python):
+            raise ValueError(NO_FIRMWARE)
+        return self
 
     @model_validator(mode="after")
     def _suits_the_patterns(self) -> Self:

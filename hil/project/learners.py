@@ -14,6 +14,7 @@ from hil.learner import BaseLearner, Learner, StreamLearner
 from hil.project.file import Project, find_project
 from hil.project.own_learner import project_learner
 from hil.protocol.replies import Identity
+from hil.pytorch.learner import ModelLearner
 from hil.radio import messages
 from hil.radio.table import refuse_stale_header
 
@@ -29,6 +30,11 @@ class Chosen:
     def has_tests(self) -> bool:
         """Whether the project has tests of its own, which only `hil run` runs."""
         return bool(self.project and self.project.tests)
+
+    @property
+    def has_model(self) -> bool:
+        """Whether its firmware is generated from a PyTorch module. JobChoice.app then gives it."""
+        return isinstance(self.learner, ModelLearner)
 
     @property
     def app(self) -> str | UserFirmware:

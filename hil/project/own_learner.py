@@ -11,15 +11,18 @@ from hil.files.samples import Format
 from hil.files.tomlfile import suggest
 from hil.files.usercode import blamed, import_file
 from hil.learner import BaseLearner, Learner, StreamLearner
+from hil.learner.base import NoSettings
 from hil.learner.file_options import FileOptions
 from hil.learner.trainer import Inputs
 from hil.prints.learner import PrintsLearner
-from hil.project.file import Project
+from hil.project.file import NO_FIRMWARE, Project
 from hil.protocol.client import Client
 from hil.protocol.dataset import Dataset, Examples
 from hil.protocol.error_codes import RefusedError
 from hil.protocol.replies import Identity
 from hil.protocol.settings import Settings, SettingSpec, setting, specs_of
+from hil.pytorch.learner import ModelLearner
+from hil.pytorch.settings import TrainingSettings
 from hil.results.progress import Log
 
 _SIMILAR = 0.8  # the share of their letters that two names have in common
@@ -36,9 +39,16 @@ def project_learner(project: Project) -> BaseLearner:
     if project.file.prints:
         return PrintsLearner(project.file.name, project.file.prints)
     own = _own_class(project)
+    # Beside a `reference`, a member called `model` is the project's own helper.
+    has_model = issubclass(own, Learner) and callable(own.model) and not own.reference
+    if not (has_model or project.file.firmware.names_firmware):
+        raise UsageError(f"{project.path}: {NO_FIRMWARE}.")
+    bases = (_InProject, ModelLearner, own) if has_model else (_InProject, own)
+    members = {"__doc__": own.__doc__, "own_firmware": project.firmware}
     with blamed(project.python):
-        learner: _InProject = type(own.__name__, (_InProject, own), {"__doc__": own.__doc__})()
-        learner.Settings = _settings_class(own.Settings, project, trains=own.trains)
+        learner: _InProject = type(own.__name__, bases, members)()
+        base = TrainingSettings if has_model else Settings
+        learner.Settings = _settings_class(own.Settings, base, project, trains=own.trains)
     if own.trains and any(spec.name == "init" for spec in specs_of(learner.Settings)):
         learner.Inputs = Inputs  # The option --init is then the project's own setting.
     learner.name, learner.project = project.file.name, project
@@ -85,6 +95,7 @@ class _InProject(BaseLearner):
                 f"{'hil_init' if base == 'Learner' else 'hil_stream_init'}(). Set `python` to a "
                 f"file that defines a subclass of hil.learner.{base}."
             )
+        super().confirm(client, identity, settings, data)
         problems = [
             *_setting_problems(settings, client.settings()),
             *_data_problems(identity, data),
@@ -170,12 +181,17 @@ def _refuse_misspellings(own: type[BaseLearner], project: Project) -> None:
             )
 
 
-def _settings_class(own: type[Any], project: Project, *, trains: bool) -> type[Settings]:
-    """Returns Settings with the project's own fields, and one for each other key of [settings]."""
+def _settings_class(
+    own: type[Any], base: type[Settings], project: Project, *, trains: bool
+) -> type[Settings]:
+    """Returns Settings with the fields of `base`, the project's own, and one for each other key of
+    [settings]."""
     if not dataclasses.is_dataclass(own) or not own.__dataclass_params__.frozen:  # type: ignore[attr-defined]
         raise UsageError(f"{project.python}: decorate Settings with @dataclass(frozen=True).")
     library_specs = [spec for spec in _LIBRARY_SETTINGS if trains or spec.name != "steps"]
-    table = {spec.name: spec for spec in (*library_specs, *specs_of(own))}
+    table = {spec.name: spec for spec in (*library_specs, *specs_of(base), *specs_of(own))}
+    for spec in specs_of(base):  # A project may change only the default of one of these.
+        table[spec.name] = dataclasses.replace(spec, default=table[spec.name].default)
     problems = []
     for name, value in project.file.settings.items():
         # A value written as `1` may still be a float. The firmware says which once it has booted.
@@ -187,7 +203,7 @@ def _settings_class(own: type[Any], project: Project, *, trains: bool) -> type[S
     if problems:
         raise UsageError(f"{project.path}: {' '.join(problems)}")
     fields = [(spec.attribute, spec.kind, _field(spec)) for spec in table.values()]
-    bases = (own,) if issubclass(own, Settings) else (own, Settings)
+    bases = (base,) if own is NoSettings else (own,) if issubclass(own, base) else (own, base)
     return dataclasses.make_dataclass("Settings", fields, bases=bases, frozen=True)
 
 

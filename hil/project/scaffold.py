@@ -13,12 +13,13 @@ from hil.files.paths import packaged
 from hil.project.file import FILE_NAME
 from hil.results.progress import Log
 
-TEMPLATES = ("learner", "stream", "prints")
+TEMPLATES = ("learner", "torch", "stream", "prints")
 
 _FOLDER = Path(__file__).with_name("templates")
 _WORKFLOW = ".github/workflows/hil.yml"
 # The stream template takes these from the learner template, and may add lines to them.
 _BUILD_FILES = ("partitions.csv", "platformio.ini", "sdkconfig.defaults")
+_WITH_LIBRARY = ("learner", "stream")
 _XTENSA_STEP = "      # This board counts instructions"
 _UNKNOWN_OWNER = "OWNER"
 _NEW_FIRMWARE = """\
@@ -39,7 +40,8 @@ def start_project(folder: Path, template: str, log: Log) -> list[str]:
         files = _render(template, _name_for(folder), _NEW_FIRMWARE)
         # An attempt that failed may have left some of these files, which are not the user's.
         ours = {folder / name for name, text in files.items() if _holds(folder / name, text)}
-        if found := _describe_firmware(folder, ours):
+        # A model's firmware is generated, so it takes no notice of any that is there.
+        if found := "" if template == "torch" else _describe_firmware(folder, ours):
             files = _render(template, _name_for(folder), found)
             if _sketch_files(folder) or [*folder.glob("main/*.cpp"), *folder.glob("src/*.cpp")]:
                 files[_WORKFLOW] = files[_WORKFLOW].partition(_XTENSA_STEP)[0]  # it runs only C
@@ -49,7 +51,7 @@ def start_project(folder: Path, template: str, log: Log) -> list[str]:
             files = {name: files[name] for name in kept} | {FILE_NAME: description}
         description = files.pop(FILE_NAME)
         written = [name for name, text in files.items() if _create(folder / name, text, log)]
-        if template != "prints" and not found and not os.path.lexists(folder / PLACES[0]):
+        if template in _WITH_LIBRARY and not found and not os.path.lexists(folder / PLACES[0]):
             write_library(packaged("firmware"), folder / PLACES[0])
             written.append(PLACES[0])
         _create(folder / FILE_NAME, description, log)  # last, so that a failure can be retried
@@ -79,6 +81,10 @@ def _render(template: str, name: str, firmware: str) -> dict[str, str]:
     }
     for shared in _BUILD_FILES if template == "stream" else ():
         files[shared] = (_FOLDER / "learner" / shared).read_text() + files.get(shared, "")
+    if template == "torch":
+        del files["CMakeLists.txt"], files["main/CMakeLists.txt"]
+        needs = r"\g<0>\n\1requirements: requirements.txt"
+        files[_WORKFLOW] = re.sub(r"( +)comment: true", needs, files[_WORKFLOW])
     return files
 
 

@@ -36,7 +36,7 @@ class Entry:
     order: NDArray[np.int64]  # For each element on the board, this is its flat index in PyTorch.
 
     def to_board(self, values: NDArray[Any]) -> NDArray[Any]:
-        return values.ravel()[self.order]
+        return values.ravel()[self.order].astype("<f4")
 
     def from_board(self, values: NDArray[Any]) -> NDArray[Any]:
         restored = np.empty(self.order.size, values.dtype)
@@ -50,6 +50,11 @@ class StateDictLayout:
     entries: Mapping[str, Entry]  # by the board's names, in its order
     others: Mapping[str, NDArray[Any]]  # the tensors that the board does not hold
     counters: Mapping[str, int]  # what a step adds to those that count batches
+
+    def weights(self, tensors: Mapping[str, NDArray[Any]]) -> bytes:
+        """Returns the board's array of weights, for the tensors of a state_dict."""
+        held = (each.to_board(tensors[each.names[0]]) for each in self.entries.values())
+        return b"".join(values.tobytes() for values in held)
 
     def state_dict(self, weights: Mapping[str, NDArray[Any]], step: int) -> dict[str, NDArray[Any]]:
         held = {
@@ -80,11 +85,13 @@ class StateDictLayout:
     @classmethod
     def of_firmware(cls, client: Client) -> Self | None:
         """Returns None unless the board runs a generated model."""
-        if not (lines := read_description(client)):
+        if not (lines := _read_description(client)):
             return None
         try:
             packed = base64.b64decode("".join(lines), validate=True)
-            tensors = safetensors.numpy.load(zlib.decompressobj().decompress(packed, MAX_FILE_BYTES))
+            tensors = safetensors.numpy.load(
+                zlib.decompressobj().decompress(packed, MAX_FILE_BYTES)
+            )
             header = json.loads(tensors["header"].tobytes())
             if header["version"] != _VERSION:
                 raise UsageError("a later release generated this firmware. Upgrade esp-train-hil.")
@@ -99,7 +106,7 @@ class StateDictLayout:
         return cls(header["fingerprint"], entries, others, header["counters"])
 
 
-def read_description(client: Client) -> list[str]:
+def _read_description(client: Client) -> list[str]:
     replies = (client.request("description", index=index) for index in range(_MAX_LINES))
     try:
         found = itertools.takewhile(lambda reply: "data" in reply.keys, replies)

@@ -10,6 +10,7 @@ from hil.results.model import REGRESSION, BoardResult, Measurement, Results
 
 MAX_SUMMARY_BYTES = 900_000  # GitHub drops a step's summary of more than 1 MiB
 _MAX_FINDINGS = 10  # the limit for a comment on a pull request
+_MAX_CLASSES = 20  # A larger confusion matrix is only in report.html.
 _ICONS = {"passed": "✅", "failed": "❌", "error": "⚠️"}
 _STATUS = {"ok": "ok", "failed": "❌ failed", "missing": "❌ missing", "regressed": "❌ regressed"}
 
@@ -107,10 +108,18 @@ def _board(board: BoardResult) -> Iterator[str]:
         yield f"On this board, {wording.clock_label(board)}."
     if any(each.provisional for each in board.measurements):
         yield f"† marks {wording.PROVISIONAL}."
+    if 0 < len(board.confusion) <= _MAX_CLASSES:
+        yield _confusion(board.confusion)
     if board.lockstep:
         yield f"Lock-step check: {_code(board.lockstep, MESSAGE_CHARS)}"
     if board.history:
         yield f"History: {_code(board.history, MESSAGE_CHARS)}"
+
+
+def _confusion(matrix: tuple[tuple[int, ...], ...]) -> str:
+    rows = [["true class, predicted", *range(len(matrix))], ["---", *["--:"] * len(matrix)]]
+    rows += [[f"**{actual}**", *counts] for actual, counts in enumerate(matrix)]
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)
 
 
 def _measurements(board: BoardResult) -> str:

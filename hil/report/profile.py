@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 
 from rich import box
+from rich.markup import escape
 from rich.table import Table
 
 from hil.checks.profile import Comparison, CountedStep, Profile
@@ -78,6 +79,7 @@ def layer_table(profile: Profile) -> Table:
     )  # fmt: skip
     counts, plain = step.counts, (profile.plain or step).counts
     plain_costs = {**plain.layers, "total": plain.total}
+    decimals = 3 if counts.project().total_s < _SHORT_STEP_S else 1
     for name, cost in {**counts.layers, "total": counts.total}.items():
         if not (time_s := project(cost).total_s):
             continue
@@ -86,7 +88,8 @@ def layer_table(profile: Profile) -> Table:
             cost.psram_read_bytes, cost.psram_write_bytes,
         )  # fmt: skip
         share = f"{time_s / counts.project().total_s:.1%}"
-        table.add_row(name, f"{time_s * 1000:,.1f}", share, *(f"{n // 1000:,}" for n in numbers))
+        milliseconds = f"{time_s * 1000:,.{decimals}f}"
+        table.add_row(escape(name), milliseconds, share, *(f"{n // 1000:,}" for n in numbers))
     return table
 
 
@@ -94,7 +97,7 @@ def comparison_table(layers: Mapping[str, Comparison]) -> Table:
     table = _table("Step 1, in thousands of cycles.", "projected", "measured", "ratio")
     for name, row in layers.items():
         cycles = (f"{n // 1000:,}" for n in (row.projected_cycles, row.measured_cycles))
-        table.add_row(name, *cycles, f"{row.ratio:.2f}" if row.projected_cycles else "")
+        table.add_row(escape(name), *cycles, f"{row.ratio:.2f}" if row.projected_cycles else "")
     return table
 
 

@@ -132,6 +132,8 @@ class BoardResult(Record):
     curves: tuple[Curve, ...] = ()
     tensor_errors: tuple[TensorError, ...] = ()
     lockstep: str = ""  # how much of the run the lock-step check followed, in a sentence
+    # For each true class of the held-out examples, how often each class was predicted.
+    confusion: tuple[tuple[int, ...], ...] = Field(default=(), exclude_if=lambda rows: not rows)
     sample: str = ""
     crash: Crash | None = None
     retries: tuple[str, ...] = ()

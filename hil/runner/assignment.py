@@ -134,9 +134,8 @@ def assign(
     kinds = sorted({target.kind.build for target in targets})
     for kind in kinds:
         chosen.budgets(request.budgets, kind, job, data)
-    builds = {
-        kind: make() if make else request.builds.make(kind, log, chosen.app) for kind in kinds
-    }
+    app = request.settings.app
+    builds = {kind: make() if make else request.builds.make(kind, log, app) for kind in kinds}
     other = other_harness(request.source)
     assignments = []
     for target in targets:

@@ -35,8 +35,10 @@ def assign_instrumented(
     """Returns the one board's assignment, with a build that counts into the folder `counters`."""
     _check_request(request, targets)
     find_gcov()
-    firmware, app = request.builds.source, request.settings.chosen.app
-    (own,) = assign(request, targets, log, lambda: build_instrumented(firmware, app, counters, log))
+    firmware, job = request.builds.source, request.settings
+    (own,) = assign(
+        request, targets, log, lambda: build_instrumented(firmware, job.app, counters, log)
+    )
     return [replace(own, budgets=_without_affected_limits(own.budgets))]
 
 
@@ -88,7 +90,7 @@ def _report(assignment: Assignment, counters: Path) -> CodeCoverage:
     if not any(counters.glob("*.gcda")):
         raise BenchError("there is no coverage, because the firmware saved no counts.")
     request = assignment.request
-    root, app = request.source.resolve(), request.settings.chosen.app
+    root, app = request.source.resolve(), request.settings.app
     measured = [f"{request.builds.source.resolve()}/core/"]
     if isinstance(app, UserFirmware):
         named = (*app.sources(), *app.include_folders())

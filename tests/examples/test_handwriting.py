@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 import safetensors.numpy
 
@@ -13,7 +14,7 @@ def example(root):
     return ("--bench", "virtual", "--project", root / "examples/handwriting")
 
 
-def test_it_passes_and_reads_real_digits(hil, example, klingon_data):
+def test_it_passes_and_reads_real_digits(hil, example, klingon_data, tmp_path):
     done = hil("run", *example, "--data", klingon_data / "digits", "--json")
     assert done.returncode == 0, done.stderr
     (board,) = json.loads(done.stdout)["boards"]
@@ -22,7 +23,14 @@ def test_it_passes_and_reads_real_digits(hil, example, klingon_data):
     assert (board["learner"], board["partial"]) == ("handwriting", False)
     assert not {"params", "vocab"} & board["job"].keys()
     compared = {each["tensor"] for each in board["tensor_errors"]}
-    assert compared == {"loss", "heldout_loss", "w1", "b1", "w2", "b2"}
+    assert compared >= {"loss", "heldout_loss", "0.weight", "0.bias", "2.weight", "2.bias"}
+    matrix = np.array(board["confusion"])
+    assert (matrix.sum(axis=1).tolist(), matrix.trace() / 5) == (
+        [50] * 10,
+        pytest.approx(values["accuracy"]),
+    )
+    assert "Confusion matrix" in (tmp_path / "results/report.html").read_text()
+    assert done.stderr.index("The memory plan") < done.stderr.index("virtual:")
     assert {curve["name"] for curve in board["curves"]} == {"accuracy", "heldout_loss"}
 
 
@@ -45,7 +53,7 @@ def test_a_power_cut_leaves_the_same_weights_and_they_export(hil, eventually, ex
     assert hil("export", "--bench", "virtual").returncode == 0
     tensors = safetensors.numpy.load_file(tmp_path / "model.safetensors")
     shapes = {name: each.shape for name, each in tensors.items()}
-    assert shapes == {"w1": (24, 32), "b1": (24,), "w2": (10, 24), "b2": (10,)}
+    assert shapes == {"0.weight": (24, 32), "0.bias": (24,), "2.weight": (10, 24), "2.bias": (10,)}
     assert "generates no text" in hil("sample", "--bench", "virtual").stderr
 
 
@@ -55,9 +63,6 @@ def test_a_run_that_misses_its_accuracy_fails(hil, example):
 
 
 def test_its_code_stays_short(root):
-    lines = {
-        name: len((root / "examples/handwriting" / name).read_text().splitlines())
-        for name in ("main/main.c", "learner.py")
-    }
-    assert lines["main/main.c"] <= 200
-    assert lines["learner.py"] <= 80
+    folder = root / "examples/handwriting"
+    assert len((folder / "learner.py").read_text().splitlines()) <= 60
+    assert not [*folder.glob("*.c"), *folder.glob("main")]

@@ -100,7 +100,7 @@ def test_a_helper_is_no_misspelling(project):
 
 
 def test_all_that_does_not_match_the_firmware_is_named_at_once(hil, root, tmp_path):
-    source = (root / "examples/handwriting/main/main.c").as_posix()
+    source = (root / "benchmarks/mutants/hand_written/main.c").as_posix()
     (tmp_path / "d.csv").write_text("1.5,2\n" * 20)
     (tmp_path / "hil.toml").write_text(
         f'name = "mine"\ndata = "d.csv"\n[firmware]\nsources = ["{source}"]\n'

@@ -21,7 +21,7 @@ def test_a_project_is_named_for_its_folder_and_has_no_blank_left(tmp_path, templ
     start_project(folder, template, print)
     assert find_project(folder).file.name == "zo_s_model_2"
     assert "*.keys\n" in (folder / ".gitignore").read_text()
-    assert (folder / "components/hil").exists() == (template != "prints")
+    assert (folder / "components/hil").exists() == (template in ("learner", "stream"))
     assert not [path for path, data in contents(folder).items() if b"@NAME@" in data]
 
 
@@ -37,7 +37,7 @@ def test_no_file_is_ever_changed(tmp_path):
     assert contents(tmp_path) == after
 
 
-@pytest.mark.parametrize("template", TEMPLATES)
+@pytest.mark.parametrize("template", [each for each in TEMPLATES if each != "torch"])
 @pytest.mark.parametrize(
     ("files", "table"),
     [

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hil.board import Board
 from hil.errors import FirmwareError, UsageError
@@ -15,6 +16,8 @@ from hil.protocol.settings import Settings
 from hil.protocol.tensors import GRADIENTS, STATE, WEIGHTS, list_tensors, read_tensor, write_tensor
 
 _TRAINING_BYTES = 1024  # of the requests and replies that train some steps and fetch their losses
+_NOISE = 0.3  # of a tensor's scale
+_SCALE_OF_ZEROS = 0.3
 
 
 class BoardModel:
@@ -81,6 +84,24 @@ class BoardModel:
         """Returns the examples that hil_next_example() draws in a step."""
         if not isinstance(self.data, Examples):
             return None
-        key = draws.key(self.board.job.seed, draws.Stream.BATCHES, step)
-        indices = draws.draw(key, np.arange(self.batch_size or 1))
-        return self.data.train[indices % len(self.data.train)]
+        return drawn_batch(self.data.train, self.batch_size or 1, self.board.job.seed, step)
+
+
+def drawn_batch(train: NDArray[Any], size: int, seed: int, step: int) -> NDArray[Any]:
+    indices = draws.draw(draws.key(seed, draws.Stream.BATCHES, step), np.arange(size))
+    return train[indices % len(train)]
+
+
+def heldout_sample(heldout: NDArray[Any], count: int) -> NDArray[Any]:
+    """Returns the examples that hil_heldout_example() gives."""
+    return heldout[np.arange(count) * len(heldout) // count]
+
+
+def noisy_weights(weights: Tensors, seed: int) -> Tensors:
+    """Returns weights of the same scale, of which none is zero and no two are alike."""
+    random, moved = np.random.default_rng(seed), {}
+    for name, x in weights.items():
+        scale = float(np.sqrt(np.mean(x * x))) or _SCALE_OF_ZEROS
+        noisy = x + random.normal(0, _NOISE * scale, x.shape)
+        moved[name] = noisy.astype(np.float32).astype(np.float64)
+    return moved

@@ -6,27 +6,23 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-import numpy as np
-
 from hil.board import Board
 from hil.checks.budgets import Effort
 from hil.errors import UsageError
-from hil.oracle.comparison import Findings, is_wrong
+from hil.oracle.comparison import Findings, one_of_each
 from hil.oracle.expectations import DivergedError, Expectations, Model
 from hil.oracle.reference import Reference
-from hil.procedures.lockstep.board_model import BoardModel
+from hil.procedures.lockstep.board_model import BoardModel, noisy_weights
 from hil.procedures.lockstep.evaluation import Reading, check_evaluation
 from hil.procedures.lockstep.follower import Follower
 from hil.protocol.settings import Settings
 from hil.protocol.tensors import GRADIENTS, WEIGHTS
-from hil.results.model import Gap, TensorError
+from hil.results.model import Gap
 
 _FIRST_STEPS = 2  # compared singly, since the second shows stale state from the first
 _TIMED_STEPS = 16  # the next stretch, which is timed to see how many more will fit
 _STRETCH_STEPS = 50  # the preferred length of a stretch, if the serial line allows it
 _MAX_SAMPLES = 100
-_NOISE = 0.3  # of a tensor's scale, so that no weight is zero and no two are alike
-_SCALE_OF_ZEROS = 0.3
 
 
 def check_job(board: Board, effort: Effort, long_job: Settings, *, short_run: bool) -> Findings:
@@ -72,12 +68,8 @@ class _Check:
     def follow_perturbed_weights(self) -> None:
         """Compares steps from perturbed weights. Fresh weights hide some bugs, since their biases
         are zero and their activations are small."""
-        random, initial = np.random.default_rng(self._job.seed), self._board.initial
-        weights = {}
-        for name, x in initial.weights.items():
-            scale = float(np.sqrt(np.mean(x * x))) or _SCALE_OF_ZEROS
-            noisy = x + random.normal(0, _NOISE * scale, x.shape)
-            weights[name] = noisy.astype(np.float32).astype(np.float64)
+        initial = self._board.initial
+        weights = noisy_weights(initial.weights, self._job.seed)
         follower = Follower(self._board, self._expectations, self._job, 0)
         first = max(0, min(self._job.steps // 2, self._job.steps - _FIRST_STEPS))
         follower.go_to(first, Model(weights, initial.state), "perturbed weights, ")
@@ -141,7 +133,7 @@ class _Check:
         if not found.failure:
             found += check_evaluation(self._board, self._expectations, self._readings)
         summary = f"The reference followed {', and '.join(self._followed)}."
-        worst = tuple(_one_of_each(found.errors))
+        worst = one_of_each(found.errors)
         return Findings(
             worst, found.problems, gaps=found.gaps, summary="" if found.failure else summary
         )
@@ -159,12 +151,3 @@ def plan_stretches(steps: range, most_steps: int, reads: int, longest: int) -> l
     length = min(most_steps // count, most_steps if longest > 1 else 1)
     ends = [steps.start + len(steps) * n // count for n in range(1, count + 1)]
     return [range(end - length, end) for end in ends]
-
-
-def _one_of_each(errors: tuple[TensorError, ...]) -> Iterator[TensorError]:
-    """Keeps each value's first miss, or else its largest error, so that the results stay small."""
-    groups: dict[tuple[str, str], list[TensorError]] = {}
-    for each in errors:
-        groups.setdefault((each.quantity, each.tensor), []).append(each)
-    for group in groups.values():
-        yield next(filter(is_wrong, group), None) or max(group, key=lambda each: each.error)

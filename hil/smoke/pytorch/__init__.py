@@ -1,0 +1,1 @@
+"""The tests that `hil smoke` has for a PyTorch model."""

@@ -1,0 +1,1 @@
+from hil.smoke.fixtures import *  # noqa: F403

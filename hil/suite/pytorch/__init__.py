@@ -1,0 +1,1 @@
+"""The tests that a PyTorch model gets, beside those of every learner that trains."""

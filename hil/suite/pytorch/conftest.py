@@ -1,0 +1,1 @@
+from hil.suite.fixtures import *  # noqa: F403
