@@ -51,7 +51,8 @@ def mutations_of(source: bytes) -> list[Mutation]:
 
 def _changes(node: Node) -> Iterator[tuple[str, Node, str]]:
     narrowed, dropped, constant, operator = KINDS
-    if node.type in ("declaration", "cast_expression"):
+    counts_a_loop = node.parent and node.parent.type == "for_statement"  # which is seldom long
+    if node.type in ("declaration", "cast_expression") and not counts_a_loop:
         named = node.child_by_field_name("type")
         is_pointer = any("pointer_declarator" in each.type for each in _descendants(node))
         if named and not is_pointer and _text(named) in _NARROWER:
