@@ -45,3 +45,15 @@ def test_a_real_station_is_forecast(hil, tmp_path, klingon_data):
     score = json.loads(hil("replay", "soil", "start.stm", "--json").stdout)["score"]
     assert score["ratio"] < 0.4
     assert score["coverage_percent"] == pytest.approx(80, abs=10)
+
+
+def test_a_plot_that_defeats_the_regression_is_no_worse_than_no_change(hil, klingon_data):
+    hobo = klingon_data / "meadow/RCSM1_Apr2022.csv"
+    result = json.loads(hil("replay", "soil", hobo, "--column", "3", "--json").stdout)
+    assert result["score"]["ratio"] <= 1
+
+
+def test_a_plot_that_dries_steadily_is_timed_as_well_as_by_a_line(hil, klingon_data):
+    campbell = klingon_data / "meadow/CR800_Table2_Sept2021.dat"
+    result = json.loads(hil("replay", "soil", campbell, "--dry-at", "0.22", "--json").stdout)
+    assert result["hours_score"]["error_h"] <= result["hours_score"]["straight_line_error_h"]

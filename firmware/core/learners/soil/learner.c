@@ -79,9 +79,10 @@ static float calibrated(const settings *s, float reading) {
     return dry == wet ? reading : 100 * (reading - dry) / (wet - dry);
 }
 
-/* The running error, over that of forecasting no change. */
+/* The regression's running error, over that of forecasting no change. */
 static float error_ratio(const soil_calibration *c) {
-    return c->no_change_error > 0 ? soil_min(c->error / c->no_change_error, 10) : 1;
+    float no_change = c->errors[SOIL_NO_CHANGE];
+    return no_change > 0 ? soil_min(c->errors[SOIL_REGRESSION] / no_change, 10) : 1;
 }
 
 static void emit_forecast(const hil_job *job, const soil_plot *plot) {
@@ -120,7 +121,7 @@ static void send_alarm(const hil_job *job, const soil_plot *plot) {
 static void feed(const hil_job *job, const hil_block *block) {
     soil_plot plot = plot_of(job);
     soil_state *state = plot.state;
-    if (state->version != SOIL_STATE_VERSION) return; /* newer firmware's, and left as it is */
+    if (!soil_plot_upgrade(&plot)) return; /* Newer firmware's state is left as it is. */
     bool needed_water = state->needs_water, had_no_probe = state->no_probe;
     uint32_t time_s = (uint32_t)(block->time_ms / 1000);
     state->no_probe = block->frames == 0;
@@ -136,7 +137,7 @@ static void feed(const hil_job *job, const hil_block *block) {
 static void settings_changed(const hil_job *job, const void *before) {
     const settings *was = before, *now = job->settings;
     soil_plot plot = plot_of(job);
-    if (plot.state->version != SOIL_STATE_VERSION ||
+    if (!soil_plot_upgrade(&plot) ||
         (was->dry_at == now->dry_at && was->dry_at_sign == now->dry_at_sign))
         return;
     bool needed_water = plot.state->needs_water;
@@ -159,7 +160,7 @@ static const char *phase(const hil_job *job) {
     static const char *const words[] = {"learning", "forecasting", "water_soon",
                                         "frozen",   "moved",       "no_probe"};
     soil_plot plot = plot_of(job);
-    if (plot.state->version != SOIL_STATE_VERSION) return "newer_format";
+    if (plot.state->version > SOIL_STATE_VERSION) return "newer_format";
     soil_report_fields now = report_of(&plot);
     hil_report(job, "moisture", now.moisture);
     hil_report(job, "moisture_72h", now.moisture_72h);

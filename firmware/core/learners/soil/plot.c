@@ -13,6 +13,15 @@ void soil_plot_start(const soil_plot *plot) {
     s->forecast = SOIL_NO_FORECAST;
 }
 
+bool soil_plot_upgrade(const soil_plot *plot) {
+    soil_state *s = plot->state;
+    if (s->version == 1) { /* It tracked no line, and had another number in that error's place. */
+        s->calibration.errors[SOIL_LINE] = s->calibration.errors[SOIL_NO_CHANGE];
+        s->version = 2;
+    }
+    return s->version == SOIL_STATE_VERSION;
+}
+
 /* Returns true if the plot was not dry in the last day, and will not be by the end of the forecast.
  */
 static bool is_clear_of_drought(const soil_plot *plot, int32_t now) {

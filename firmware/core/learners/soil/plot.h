@@ -14,7 +14,7 @@ typedef enum {
     SOIL_NO_PROBE,
 } soil_phase;
 
-#define SOIL_STATE_VERSION 1
+#define SOIL_STATE_VERSION 2
 
 /* A checkpoint holds this and the series, as they lie in memory. */
 typedef struct {
@@ -41,6 +41,8 @@ typedef struct {
 } soil_plot;
 
 void soil_plot_start(const soil_plot *plot);
+/* Brings an earlier release's state up to date. Returns false for a later one's. */
+bool soil_plot_upgrade(const soil_plot *plot);
 /* Returns whether it was the reading of midnight, whose forecast a replay is given. */
 bool soil_plot_read(const soil_plot *plot, uint32_t time_s, float value, bool outage);
 /* Works out again when the plot will be dry, and whether it needs water, for a new `dry_at`. */

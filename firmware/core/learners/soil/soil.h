@@ -1,6 +1,6 @@
 /* Learns how one plot dries. It keeps 750 days of cleaned readings, and each midnight fits a
  * regression to the rainless days among them that are most like today. docs/soil.md is the manual,
- * and hil/learners/soil/reference the same in NumPy.
+ * and hil/learners/soil/reference is the same in NumPy.
  *
  * Every threshold is a multiple of something measured on the plot, so the unit does not matter.
  * The stored format holds only finite floats, even for counts. */
@@ -138,14 +138,16 @@ typedef struct {
 
 #define SOIL_NO_FORECAST ((soil_forecast){SOIL_NONE, SOIL_NONE, SOIL_NONE, SOIL_NONE})
 
-/* Keeps each end of the range such that a tenth of the outcomes lie beyond it. */
+/* A forecast is a blend of these three, in which the better ones on this plot count for more. */
+enum { SOIL_LINE, SOIL_REGRESSION, SOIL_NO_CHANGE, SOIL_METHODS };
+
+/* Tracks each method's error, and keeps each end of the range such that a tenth of the outcomes lie
+ * beyond it. */
 typedef struct {
-    float drier, wetter;   /* in multiples of the expected error */
-    float last_error;      /* of the last forecast that could be made */
-    float error;           /* the running mean of the error */
-    float no_change_error; /* the same for a forecast of no change */
+    float drier, wetter;        /* in multiples of the expected error */
+    float errors[SOIL_METHODS]; /* running means */
     struct {
-        float slot, value, error;
+        float slot, value, error; /* the regression's forecast, and the error that it expected */
     } open[SOIL_HORIZON_DAYS];
 } soil_calibration;
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hil.learners.soil.forecast import Forecast
-from hil.learners.soil.record import DAY_S, HOUR_S, Record
+from hil.learners.soil.record import DAY_S, HOUR_S, Record, Values
 from hil.learners.soil.reference.cleaning import Cleaner
 from hil.learners.soil.reference.regression import Query
 from hil.learners.soil.reference.series import DAY, PERIOD_S, Scales, Series, measure, rainless
@@ -29,13 +29,27 @@ class _Forecaster:
         self._widths = {-1: 2.0, 1: 2.0}  # drier and wetter, in expected errors
         self._open: dict[int, tuple[float, float]] = {}
         self._last_error = 0.0
+        self._errors = np.zeros(3)  # of the straight line, the regression and "no change"
+
+    def _skills(self) -> Values:
+        if not self._errors[1]:
+            return np.array([0.0, 1, 0])
+        least, worse = self._errors.min(), self._errors > self._errors.min()
+        return np.divide(least, self._errors, out=np.ones(3), where=worse) ** 2
+
+    def _blend(self, changes: Values) -> float:
+        return float(np.average(changes, weights=self._skills() ** 2))
 
     def verify(self, query: Query) -> None:
         then = query.now - 3 * DAY
-        if then in self._open:
+        weight = rainless(query.series, query.scales, np.array([then]), 3 * DAY)[0]
+        if weight and then in self._open:
             value, error = self._open[then]
-            weight = rainless(query.series, query.scales, np.array([then]), 3 * DAY)[0]
-            miss = query.scales.wet * (query.series.one(query.now) - value) / error
+            wet, start = query.scales.wet, query.series.one(then)
+            outcome = wet * (query.series.one(query.now) - start)
+            changes = np.array([-3 * _daily_fall(query, then), wet * (value - start), 0])
+            miss = (outcome - self._blend(changes)) / error
+            self._errors += weight * (np.abs(outcome - changes) - self._errors) / 30
             for side, width in self._widths.items():
                 beyond = np.clip(0.5 + 2 * (side * miss - width), 0, 1)
                 self._widths[side] = np.clip(width * (1 + 0.15 * weight * (beyond - 0.08)), 0.3, 10)
@@ -57,9 +71,10 @@ class _Forecaster:
             last = now + _DAY_TO_HORIZON * change, _DAY_TO_HORIZON * tomorrow[1] + abs(change) / 4
         level, self._last_error = last
         self._open[query.now] = wet * level, self._last_error
-        low, high = sorted(wet * (level + side * w * last[1]) for side, w in self._widths.items())
+        blended = now + self._blend(np.array([-3 * _daily_fall(query, query.now), level - now, 0]))
+        low, high = sorted(wet * (blended + side * w * last[1]) for side, w in self._widths.items())
         next_level = tomorrow[0] if tomorrow else now + (level - now) / _DAY_TO_HORIZON
-        return wet * level, low, high, self._hours_to_dry(query, now, next_level, level)
+        return wet * blended, low, high, self._hours_to_dry(query, now, next_level, level)
 
     def _hours_to_dry(self, query: Query, now: float, tomorrow: float, last: float) -> float | None:
         if self._dry_at is None:
@@ -68,11 +83,21 @@ class _Forecaster:
         if now <= dry:
             return 0
         if tomorrow <= dry:
-            return 24 * (now - dry) / (now - tomorrow)
-        if last <= dry:
-            return 24 + 48 * (tomorrow - dry) / (tomorrow - last)
-        days = query.days_between(last, dry, (tomorrow - last) / 2)
-        return None if days is None else 24 * (3 + days)
+            hours = 24 * (now - dry) / (now - tomorrow)
+        elif last <= dry:
+            hours = 24 + 48 * (tomorrow - dry) / (tomorrow - last)
+        else:
+            days = query.days_between(last, dry, (tomorrow - last) / 2)
+            hours = math.inf if days is None else 24 * (3 + days)
+        skills = self._skills()[:2]
+        speed = skills @ [_daily_fall(query, query.now) / 24 / (now - dry), 1 / hours]
+        return float(skills.sum() / speed) if speed * 33 * 24 > skills.sum() else None
+
+
+def _daily_fall(query: Query, period: int) -> float:
+    days = np.array([1, 3])
+    falls = query.scales.wet * (query.series.at(period - DAY * days) - query.series.one(period))
+    return float(np.mean(np.fmax(falls, 0) / days))
 
 
 class _Plot:
