@@ -102,7 +102,7 @@ def test_the_suite_names_each_mistake(template, hil):
     for name, words in {
         "test_the_healthy_part_raises_no_alarm": "which is healthy then",
         "test_the_fault_raises_an_alarm": "raised no alarm",
-        "test_every_message_decodes": "has 4 bytes, and this has 5",
+        "test_every_message_decodes": "has 5 bytes, and this has 6",
         "test_the_size_of_the_blocks_changes_nothing": "blocks of different sizes",
         "test_the_declared_state_is_all_that_it_needs": "after a restart",
         "test_an_alarm_reaches_the_network": "the fault begins at 110 s",
