@@ -73,22 +73,24 @@ class _Segment:
     def __init__(
         self, samples: Samples, plan: StreamPlan, start: int, recording_start_s: float
     ) -> None:
-        self._rows, self._keys = _wire_rows(samples, plan.channels, timed=not plan.rate_hz)
+        rows, self._keys = _wire_rows(samples, plan.channels, timed=not plan.rate_hz)
+        self._bytes, self._frame_bytes = rows.tobytes(), rows.shape[1]
         self._flags = samples.gap + 2 * samples.time_lost
         self._rate_hz, self._start_s = plan.rate_hz, recording_start_s
-        self.start, self.end = start, start + len(self._rows)  # in frames of the recording
-        self.piece_frames: int = _FEED_BYTES // self._rows.shape[1]
+        self.start, self.end = start, start + len(rows)  # in frames of the recording
+        self.piece_frames: int = _FEED_BYTES // self._frame_bytes
 
-    def piece(self, frame: int) -> dict[str, Value]:
-        """Returns the keys of the `feed` that begins at this frame of the recording."""
-        keys, row = dict(self._keys), frame - self.start
+    def piece(self, frame: int, **keys: Value) -> dict[str, Value]:
+        """Returns the keys of the `feed` that begins at this frame of the recording. The board
+        searches for each key from the start, so none is left out, and the long `data` is last."""
+        offset = (frame - self.start) * self._frame_bytes
+        keys |= self._keys
         if self._rate_hz:
             keys["s"], keys["ms"] = divmod(
                 round(1000 * (self._start_s + frame / self._rate_hz)), 1000
             )
-        if row == 0:
-            keys["flags"] = self._flags
-        keys["data"] = self._rows[row : row + self.piece_frames].tobytes()
+        keys["flags"] = 0 if offset else self._flags
+        keys["data"] = self._bytes[offset : offset + self.piece_frames * self._frame_bytes]
         return keys
 
 
@@ -147,7 +149,7 @@ class Replay:
         step = segment.piece_frames
         first = self._played - (self._played - segment.start) % step
         end = min(first + window.size * step, segment.end)
-        pieces = [segment.piece(at) | {"at": at % 2**32} for at in range(first, end, step)]
+        pieces = [segment.piece(at, at=at % 2**32) for at in range(first, end, step)]
         for tries_left in reversed(range(_MAX_TRIES)):
             reply = self._client.feed(pieces)
             if (taken := (reply.integer("at") - self._played) % 2**32) or not tries_left:

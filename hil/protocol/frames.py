@@ -31,12 +31,19 @@ def encode_request(
     request_id: int, verb: str, keys: Mapping[str, Value], marker: Marker = ">"
 ) -> bytes:
     """Returns the request, after a newline that ends any junk in the board's buffer."""
-    pairs = [f"{_word(k)}={v if type(v) is int else _value(v)}" for k, v in keys.items()]
-    body = " ".join([f"@{marker}{request_id}", _word(verb), *pairs]).encode()
-    line = b"%s*%08x\n" % (body, zlib.crc32(body))
-    if len(line) > MAX_LINE_BYTES:
-        raise ValueError(f"a {verb} request of {len(line)} bytes is over {MAX_LINE_BYTES}")
-    return b"\n" + line
+    values = [value if type(value) is int else _value(value) for value in keys.values()]
+    body = (_template(marker, verb, *keys) % (request_id, *values)).encode()
+    line = b"\n%s*%08x\n" % (body, zlib.crc32(body))
+    if len(line) - 1 > MAX_LINE_BYTES:
+        raise ValueError(f"a {verb} request of {len(line) - 1} bytes is over {MAX_LINE_BYTES}")
+    return line
+
+
+@functools.lru_cache(maxsize=256)
+def _template(marker: Marker, verb: str, *keys: str) -> str:
+    """Returns a request's text, with a %s for its id and for each value."""
+    verb, *names = (_word(word).replace("%", "%%") for word in (verb, *keys))
+    return " ".join([f"@{marker}%s", verb, *(f"{name}=%s" for name in names)])
 
 
 @functools.lru_cache(maxsize=256)

@@ -13,7 +13,7 @@ void vibration_sensor_check_restart(axis_check *v) {
     *v = (axis_check){.high = none, .low = none, .finest_step = 2 * LARGEST};
 }
 
-static void note(extreme *e, float sample) {
+static inline void note(extreme *e, float sample) {
     if (sample < e->next) return;
     if (sample > e->top)
         *e = (extreme){sample, e->top, 1, e->tops};
@@ -25,16 +25,26 @@ static void note(extreme *e, float sample) {
         *e = (extreme){e->top, sample, e->tops, 1};
 }
 
-float vibration_sensor_check_add(axis_check *v, float sample) {
-    if (!(nn_magnitude(sample) <= LARGEST)) {
-        v->missing = true;
-        return 0;
+/* Clears the sign bit, which takes no branch. */
+static float absolute(float x) { return nn_float_of(nn_bits_of(x) & 0x7FFFFFFFu); }
+
+void vibration_sensor_check_add(axis_check *check, const float *samples, uint32_t stride,
+                                uint32_t count, float *checked) {
+    axis_check v = *check; /* a copy stays in registers */
+    for (uint32_t i = 0; i < count; i++) {
+        float sample = samples[i * stride];
+        if (!(absolute(sample) <= LARGEST)) {
+            v.missing = true;
+            checked[i] = 0;
+            continue;
+        }
+        float step = absolute(sample - v.last);
+        if (step < v.finest_step && step > 0 && v.high.tops) v.finest_step = step;
+        note(&v.high, sample);
+        note(&v.low, -sample);
+        checked[i] = v.last = sample;
     }
-    float step = nn_magnitude(sample - v->last);
-    if (step < v->finest_step && step > 0 && v->high.tops) v->finest_step = step;
-    note(&v->high, sample);
-    note(&v->low, -sample);
-    return v->last = sample;
+    *check = v;
 }
 
 /* A recording does not say where its sensor saturates. But a signal thins out towards its

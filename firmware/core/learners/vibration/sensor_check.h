@@ -29,8 +29,10 @@ typedef struct {
 
 void vibration_sensor_check_restart(axis_check *v);
 
-/* Returns the sample, or a harmless one in place of one that is not a number. */
-float vibration_sensor_check_add(axis_check *v, float sample);
+/* Takes `count` samples that lie `stride` apart, and copies them to `checked`, with 0 in place of
+ * any that is not a number. */
+void vibration_sensor_check_add(axis_check *v, const float *samples, uint32_t stride,
+                                uint32_t count, float *checked);
 
 /* resolution[axes] is each axis's finest step so far, or 0; it is brought up to date. */
 sensor_finding vibration_sensor_check_judge(const axis_check *axes, const band_plan *bands,

@@ -1,7 +1,6 @@
 #include "spectrum.h"
 
 #include "decibels.h"
-#include "hil/scalar.h"
 #include "nn/fft.h"
 
 /* A band is given these shares of its axis's power, and of its neighbours'. They drown the taper's
@@ -36,16 +35,24 @@ void vibration_spectrum_restart(spectrum *s) {
     s->due = s->bands->segment;
 }
 
+/* Keeps four sums, so that no addition waits for the last. */
+static float dot_product(const float *a, const float *b, uint32_t length) {
+    float sums[4] = {0};
+    for (; length >= 4; length -= 4, a += 4, b += 4)
+        for (uint32_t i = 0; i < 4; i++) sums[i] = nn_madd(a[i], b[i], sums[i]);
+    while (length--) sums[0] = nn_madd(*a++, *b++, sums[0]);
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
 /* The mean is weighted as the taper is, or a strong tone's odd part of a cycle would leak into the
  * lowest band. The first sample is taken off beforehand, so that gravity costs no precision. */
 static void centre_and_taper(const spectrum *s, const float *ring) {
     uint32_t length = s->bands->segment;
-    float origin = ring[s->head], sum = 0, *work = s->work;
-    for (uint32_t i = 0, at = s->head; i < length; i++, at = at + 1 < length ? at + 1 : 0) {
-        work[i] = ring[at] - origin;
-        sum = nn_madd(work[i], s->taper[i], sum);
-    }
-    float mean = 2 * sum / (float)length;
+    uint32_t older = length - s->head;
+    float origin = ring[s->head], *work = s->work;
+    for (uint32_t i = 0; i < older; i++) work[i] = ring[s->head + i] - origin;
+    for (uint32_t i = older; i < length; i++) work[i] = ring[i - older] - origin;
+    float mean = 2 * dot_product(work, s->taper, length) / (float)length;
     for (uint32_t i = 0; i < length; i++) work[i] = (work[i] - mean) * s->taper[i];
     for (uint32_t i = length; i < s->bands->fft; i++) work[i] = 0;
 }
@@ -66,12 +73,10 @@ static void gather(const band_plan *bands, const float *bins, float *power) {
     }
 }
 
-bool vibration_spectrum_add(spectrum *s, const float *frame) {
+bool vibration_spectrum_add(spectrum *s, uint32_t frames) {
     const band_plan *bands = s->bands;
-    for (uint32_t axis = 0; axis < bands->axes; axis++)
-        s->ring[axis * bands->segment + s->head] = frame[axis];
-    if (++s->head == bands->segment) s->head = 0;
-    if (++s->frames < s->due) return false;
+    if ((s->head += frames) == bands->segment) s->head = 0;
+    if ((s->frames += frames) < s->due) return false;
 
     for (uint32_t axis = 0; axis < bands->axes; axis++) {
         centre_and_taper(s, s->ring + axis * bands->segment);

@@ -3,6 +3,7 @@
 #define VIBRATION_SPECTRUM_H
 
 #include "bands.h"
+#include "hil/scalar.h"
 
 #include <stdbool.h>
 
@@ -20,8 +21,18 @@ uint32_t vibration_spectrum_floats(const band_plan *bands);
 void vibration_spectrum_init(spectrum *s, const band_plan *bands, float *memory);
 void vibration_spectrum_restart(spectrum *s);
 
-/* Takes one frame. Returns true if it ends the window. */
-bool vibration_spectrum_add(spectrum *s, const float *frame);
+/* Returns how many frames may be written before the next vibration_spectrum_add(). */
+static inline uint32_t spectrum_room(const spectrum *s) {
+    return hil_min(s->bands->segment - s->head, s->due - s->frames);
+}
+
+/* Returns where to write an axis's next samples. */
+static inline float *spectrum_input(const spectrum *s, uint32_t axis) {
+    return s->ring + axis * s->bands->segment + s->head;
+}
+
+/* Takes the frames that have been written. Returns true if they end the window. */
+bool vibration_spectrum_add(spectrum *s, uint32_t frames);
 
 /* Fills levels[axes][bands] with each band's mean square, in decibels. */
 void vibration_spectrum_levels(const spectrum *s, float *levels);

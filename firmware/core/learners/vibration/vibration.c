@@ -177,12 +177,14 @@ static void feed(const hil_job *job, const hil_block *block) {
     if (block->flags & (HIL_GAP | HIL_NO_SENSOR)) restart_window(w);
     if (block->flags & HIL_NO_SENSOR)
         announce(job, (verdict){.events = vibration_detector_no_sensor(&w->detector, 1)});
-    const float *values = block->values;
-    for (uint32_t done = 1; done <= block->frames; done++) {
-        float frame[MAX_AXES];
+    for (uint32_t done = 0; done < block->frames;) {
+        uint32_t frames = hil_min(block->frames - done, spectrum_room(&w->spectrum));
+        const float *values = block->values + done * s->channels;
         for (uint32_t axis = 0; axis < s->channels; axis++)
-            frame[axis] = vibration_sensor_check_add(&w->sensor_check[axis], *values++);
-        if (vibration_spectrum_add(&w->spectrum, frame))
+            vibration_sensor_check_add(&w->sensor_check[axis], values + axis, s->channels, frames,
+                                       spectrum_input(&w->spectrum, axis));
+        done += frames;
+        if (vibration_spectrum_add(&w->spectrum, frames))
             end_window(job, w, block->time_ms + (uint32_t)((float)done * 1000 / s->rate + 0.5f));
     }
 }
