@@ -14,7 +14,7 @@ from hil.checks.series import (
     own_limited_names,
     series_failure_message,
 )
-from hil.errors import FirmwareError
+from hil.errors import FirmwareError, UsageError
 from hil.protocol.client import Client
 
 _TAKES = ("last", "min", "max")  # the values that a board keeps of each figure, by their codes
@@ -34,7 +34,12 @@ def packed_limits(budgets: Budgets) -> bytes:
         for bound in bounds_of(budgets, name)
         if bound.take in _TAKES and name not in _HOST_FIGURES
     ]  # fmt: skip
-    return b"".join(bounds[:_MAX_BOUNDS])
+    if len(bounds) > _MAX_BOUNDS:
+        raise UsageError(
+            f"the project sets {len(bounds)} bounds on its own measurements, and a board judges "
+            f"at most {_MAX_BOUNDS} in a long run. Remove a `min` or a `max` from some of them."
+        )
+    return b"".join(bounds)
 
 
 @dataclass(frozen=True)
