@@ -3,6 +3,7 @@
 import hashlib
 import json
 import struct
+import zlib
 from functools import reduce
 from operator import xor
 from pathlib import Path
@@ -47,6 +48,8 @@ def _app(kind: str, build_id: bytes, payload: bytes, module: Module) -> bytes:
     The descriptor's reserved last byte tells the virtual chip how many MB of PSRAM to leave out."""
     fields = (b"1", project_name(kind).encode(), b"none", build_id, 8 - module.psram_mb)
     descriptor = struct.pack("<I12x32s32s32x32s32s79xB", 0xABCD5432, *fields)
+    if kind == "xtensa":  # Counting instructions makes its code several times as large as a chip's.
+        payload = zlib.compress(payload, 1)
     program = struct.pack("<I", len(payload)) + payload
     return _image(_IROM, {_DROM: descriptor, _IROM: program}, module)
 

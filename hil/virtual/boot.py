@@ -1,7 +1,9 @@
 """Imitates the ROM and the bootloader: checks the flash, finds the app, and prints their lines."""
 
+import contextlib
 import hashlib
 import struct
+import zlib
 from dataclasses import dataclass
 
 from hil.results.kinds import BoardKind
@@ -91,6 +93,8 @@ def find_app(flash: Flash) -> AppImage:
     if kind.runs_real_images or len(segments) != 2 or len(segments[0]) != 256:
         raise boot_error("this app is built for silicon, which a virtual chip cannot run")
     payload = segments[1][4:][: int.from_bytes(segments[1][:4], "little")]
+    with contextlib.suppress(zlib.error):  # Only the xtensa board's program is compressed.
+        payload = zlib.decompress(payload)
     store, psram_mb = partitions.get(_STORE, (0, 0)), max(0, _PSRAM_MB - segments[0][255])
     return AppImage(kind, segments[0][144:176], payload, offset, *store, psram_mb << 20)
 
