@@ -8,6 +8,7 @@ import pytest
 from numpy.typing import NDArray
 
 from hil.board import Board
+from hil.files.samples import Recording
 from hil.learners.vibration.machine import Run, from_time
 from hil.learners.vibration.monitor import Monitor
 from hil.learners.vibration.scoring import area_under_curve
@@ -59,8 +60,24 @@ def test_a_louder_room_is_no_alarm_but_a_rattle_at_rest_is(board: Board) -> None
     assert outcome.alarms, "a rattle at rest, 30 dB below the running machine, raised no alarm"
 
 
+def test_a_quiet_speed_is_not_taken_for_the_room(board: Board) -> None:
+    """The machine never stops, and its quietest state is 30 dB below its loudest."""
+
+    def at(gain: float, recording: Recording) -> Recording:
+        return altered(recording, lambda g: np.multiply(g, gain, out=g))
+
+    monitor = Monitor(board.client, MACHINE.settings())
+    for gain in (0.03, 0.08, 0.25, 1):
+        monitor.learn(at(gain, MACHINE.recording("healthy", [Run(1.0, 30)])))
+    faulty = MACHINE.recording("faulty", A_MINUTE, take=1, imbalance=from_time(0))
+    assert monitor.watch(at(0.03, faulty)).alarms, "a fault in the quietest state raised no alarm"
+
+
 def test_starts_and_stops_raise_no_alarm(board: Board, limits: Limits) -> None:
-    outcome = trained(board).watch(MACHINE.recording("healthy", MACHINE.tour(25, 8), take=1))
+    """It learns from abrupt changes, so that every gradual start and stop is new to it."""
+    monitor = Monitor(board.client, MACHINE.settings())
+    monitor.learn(replace(MACHINE, ramp_s=0).recording("the training data", MACHINE.tour(50)))
+    outcome = monitor.watch(MACHINE.recording("healthy", MACHINE.tour(25, 12), take=1))
     assert not sent(outcome), f"a false alarm on a healthy machine: {outcome.describe()}"
     limits.check("healthy_score", round(float(np.median(outcome.scores)), 3))
 
