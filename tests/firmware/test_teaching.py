@@ -6,11 +6,13 @@ import hashlib
 import os
 import random
 import struct
+import zlib
 
 import numpy as np
 import pytest
 
 from hil.bench.flash_job import read_job
+from hil.protocol import samples
 from hil.protocol.teaching import Lesson, Teacher
 
 CAPACITY, FEATURES = 40, 10
@@ -40,7 +42,7 @@ class Pupil:
         rig.boot()
         self.teacher = Teacher(rig)
         self.inputs = self.teacher.signature.inputs
-        blob = self.rows(OLD, 40 if app == "classifier" else 4).tobytes()
+        blob = self.rows(OLD, 4 if app == "wide-classifier" else 40).tobytes()
         count = len(blob) // self.teacher.signature.example_bytes
         digest = hashlib.sha256(blob).hexdigest()
         rig.ok("dataset", bytes=len(blob), examples=count, heldout=count // 2, sha256=digest)
@@ -285,6 +287,40 @@ def test_an_area_that_cannot_be_read_is_guarded_and_left_alone(pupil):
     pupil.rig.boot()
     assert pupil.rig.ask("teach", bytes=44, data=example.tobytes()).code == "corrupt"
     assert (pupil.rig.status().guarded, pupil.flash_job().guarded) == (1, True)
+
+
+def test_no_sample_is_lost_in_a_lesson_unless_the_app_is_told(pupils):
+    pupil = pupils("listening-classifier", spare=16_500)
+    rig = pupil.rig
+    rig.boot()
+    rig.wait(1000)
+    before, before_ms = rig.ok("heard"), rig.world_ms
+    pupil.add(pupil.rows(NEW, 2))
+    assert pupil.lesson().state == "kept"
+    after = rig.ok("heard")
+    assert rig.world_ms - before_ms > 600  # which is more than the microphone's own buffer holds
+    assert after.frames - before.frames == pytest.approx(8 * (rig.world_ms - before_ms), abs=1000)
+    assert (after.gaps, samples.read_sensor(rig).gaps) == (before.gaps, 0)
+    rig.set(slow_erase_us=600_000)
+    pupil.lesson()
+    rig.wait(1000)
+    assert rig.ok("heard").gaps > after.gaps
+    assert samples.read_sensor(rig).gaps > 0
+
+
+def test_a_recording_takes_the_place_of_the_sensor(pupils):
+    pupil = pupils("listening-classifier")
+    rig, counts = pupil.rig, np.random.default_rng(0).integers(-9000, 9000, 3001).astype("<i2")
+    pupil.add(pupil.rows(NEW, 1))
+    pupil.teacher.start_lesson(Lesson(steps=10**6))
+    samples.play(rig, counts)
+    pupil.teacher.forget("all")
+    rig.wait(1000)
+    played = rig.ok("heard")
+    assert played.crc == zlib.crc32(counts.tobytes())
+    samples.resume_sensor(rig)
+    rig.wait(1000)
+    assert rig.ok("heard").gaps == played.gaps + 1
 
 
 @pytest.mark.parametrize("app", ["classifier", "wide-classifier"])

@@ -290,10 +290,17 @@ typedef struct {
     void (*amend_view)(hil_t *hil, struct hil_display_view *view, float *curve);
 } hil_extension;
 
+/* The hooks by which hil/sensor_reader.h works beside the trainer. */
+typedef struct {
+    const hil_command *commands;
+    void (*yield)(hil_t *hil);
+} hil_attachment;
+
 struct hil {
     hil_platform platform;
     hil_learner learner;
     const hil_extension *extension; /* or NULL */
+    hil_attachment *attachment;     /* or NULL */
     uint32_t idle_wait_ms;
     hil_identity identity;
     const char *kernels;

@@ -1,7 +1,10 @@
 /* A learner that can be taught: softmax regression with momentum, on the first few inputs. */
 #include "classifier.h"
 
+#include "devices/devices.h"
 #include "hil/command.h"
+#include "hil/digest/crc32.h"
+#include "hil/sensor_reader.h"
 #include "hil/teach.h"
 #include "nn/maths.h"
 
@@ -84,8 +87,32 @@ static hil_result predict_at_once(hil_t *hil, hil_request *r) {
     return hil_predict(hil, input, sizeof input, logits, CLASSES);
 }
 
-static void run(const hil_platform *platform, uint32_t inputs) {
-    static const hil_command commands[] = {{"predict_at_once", predict_at_once, HIL_AT_ONCE}, {0}};
+static struct {
+    uint32_t frames, gaps, crc; /* the checksum is of the frames since the last gap */
+} heard;
+
+static hil_result answer_heard(hil_t *hil, hil_request *r) {
+    if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
+    hil_put_uint(hil, "frames", heard.frames);
+    hil_put_uint(hil, "gaps", heard.gaps);
+    hil_put_uint(hil, "crc", heard.crc);
+    return HIL_OK;
+}
+
+static void hear(hil_t *hil) {
+    int16_t counts[100];
+    bool gap;
+    for (uint32_t frames; (frames = hil_read_sensor(hil, counts, 100, &gap));) {
+        heard.crc = hil_crc32_extend(gap ? 0 : heard.crc, counts, frames * sizeof *counts);
+        heard.frames += frames;
+        heard.gaps += gap;
+    }
+}
+
+static void run(const hil_platform *platform, uint32_t inputs, bool listens) {
+    static const hil_command commands[] = {{"predict_at_once", predict_at_once, HIL_AT_ONCE},
+                                           {"heard", answer_heard, HIL_BETWEEN_STEPS},
+                                           {0}};
     const hil_learner learner = {
         .name = "classifier",
         .settings = table,
@@ -101,8 +128,13 @@ static void run(const hil_platform *platform, uint32_t inputs) {
     };
     static hil_t hil;
     hil_init(&hil, &(hil_config){&learner, platform, 100});
-    for (;;) hil_poll(&hil);
+    static hil_sensor_reader reader;
+    static int16_t buffer[8000];
+    const hil_stream_plan plan = {.channels = 1, .rate_hz = 8000, .sensor = &hil_inmp441};
+    if (listens) hil_open_sensor(&hil, &reader, hil_port_buses(), plan, buffer, 8000);
+    for (heard.frames = heard.gaps = 0;; hear(&hil)) hil_poll(&hil);
 }
 
-void classifier_main(const hil_platform *platform) { run(platform, FEATURES); }
-void wide_classifier_main(const hil_platform *platform) { run(platform, 600); }
+void classifier_main(const hil_platform *platform) { run(platform, FEATURES, false); }
+void wide_classifier_main(const hil_platform *platform) { run(platform, 600, false); }
+void listening_classifier_main(const hil_platform *platform) { run(platform, FEATURES, true); }

@@ -93,6 +93,7 @@ static void choose_app(const char *name) {
     if (!strcmp(name, "regression")) board.app = regression_main;
     if (!strcmp(name, "classifier")) board.app = classifier_main;
     if (!strcmp(name, "wide-classifier")) board.app = wide_classifier_main;
+    if (!strcmp(name, "listening-classifier")) board.app = listening_classifier_main;
     if (!strcmp(name, "vibration")) board.app = vibration_main;
     if (!strcmp(name, "soil")) board.app = soil_main;
     if (!strcmp(name, "llama")) board.app = llama_main;

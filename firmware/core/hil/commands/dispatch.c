@@ -5,11 +5,15 @@
 #include "hil/store/job.h"
 
 static const hil_command *look_up(const hil_t *h, const hil_request *r) {
-    const hil_command *const tables[] = {
-        h->learner.commands, h->extension ? h->extension->commands : NULL,
-        hil_device_commands, hil_upload_commands,
-        hil_run_commands,    hil_inspection_commands,
-        hil_job_commands,    h->learner.predict ? hil_teaching_commands : NULL};
+    const hil_command *const tables[] = {h->learner.commands,
+                                         h->extension ? h->extension->commands : NULL,
+                                         hil_device_commands,
+                                         hil_upload_commands,
+                                         hil_run_commands,
+                                         hil_inspection_commands,
+                                         hil_job_commands,
+                                         h->learner.predict ? hil_teaching_commands : NULL,
+                                         h->attachment ? h->attachment->commands : NULL};
     for (unsigned i = 0; i < HIL_COUNT_OF(tables); i++)
         for (const hil_command *command = tables[i]; command && command->verb; command++)
             if (hil_same_text(hil_request_verb(r), command->verb)) return command;
