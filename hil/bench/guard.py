@@ -25,6 +25,10 @@ _HELD = {
         "a finished run's weights, which have not been exported",
         "Save them with `hil export`",
     ),
+    "taught": (
+        "a model with examples or lessons that have not been exported",
+        "Save them with `hil export`",
+    ),
     "endless": (
         "an endless job, and all that it has learned",
         "See it with `hil status`, or save it with `hil export`",
@@ -96,7 +100,7 @@ def refuse_if_guarded(status: Status) -> None:
     if not status.guarded:
         return
     state = "diverged" if status.error == "not-finite" else status.job
-    held, hint = _HELD.get(state, _HELD["unfinished"])
+    held, hint = _HELD.get("taught" if status.taught else state, _HELD["unfinished"])
     held = held.format(step=status.step, steps=status.steps)
     what = UNREAD if state == "unknown" else f"{held}. {hint}"
     raise UnavailableError(f"the board holds {what}; or {_OR_FORCE}.", cause="guarded")
@@ -137,5 +141,5 @@ def recovery_hint(job: FlashJob) -> str:
 
 
 def _held(job: FlashJob) -> str:
-    held = _HELD[job.state][0].format(step=job.step, steps=job.steps)
+    held = _HELD["taught" if job.taught_at else job.state][0].format(step=job.step, steps=job.steps)
     return f"{held} ({job.learner})" if job.learner else held

@@ -45,7 +45,7 @@ def command(
     force: bool,
     as_json: bool,
 ) -> None:
-    """Save the board's weights and loss history, or all of an endless job."""
+    """Save the board's weights, loss history and taught examples, or all of an endless job."""
     folder = None
     if form == "hf":
         from hil.learners.text.commands.export import HuggingFaceFolder
@@ -76,13 +76,16 @@ def _from_board(
     from hil.procedures import relay
     from hil.procedures.endless import require_endless
     from hil.procedures.longrun.stored import load_run, snapshot
+    from hil.protocol.example_file import TaughtExamples, path_beside
+    from hil.protocol.teaching import Teacher
     from hil.report.curve import write_csv, write_plot
     from hil.report.publish import make_folder
 
     out = out / "model.safetensors" if out.is_dir() else out
     name = out.name.removesuffix(".safetensors")
     csv, plot = out.with_name(f"{name}.loss.csv"), out.with_name(f"{name}.loss.png")
-    for path in (out, csv, plot):
+    examples_path = path_beside(out)
+    for path in (out, csv, plot, examples_path):
         if path.exists() and not path.is_file():
             raise UsageError(f"{path} is not a plain file. Give --out another name.")
     make_folder(out.parent)
@@ -108,12 +111,20 @@ def _from_board(
         if folder:
             folder.refuse_unless_it_holds(session.identity.learner)
         export = learner_on(session.identity).export(client, stored)
+        teacher = Teacher(client) if session.identity.outputs else None
+        taught = teacher.wait() if teacher else None
         if not force:
             _refuse_to_replace(client, export, out, [csv, plot])
         with bar() as move:
             taken = snapshot(
                 client, stored, export, lambda n, of: move(n, of, "reading the weights")
             )
+        examples = None
+        if teacher and taught:
+            examples = TaughtExamples.on_board(teacher, taken.sha256)
+            teacher.require_revision(taught.revision)
+            examples.replace(examples_path, force=force)
+        has_examples = bool(examples and len(examples.rows))
         taken.save(out, kind)
         if folder:
             folder.convert(out)
@@ -123,11 +134,12 @@ def _from_board(
         status = client.status()
         over = status.job == "finished" or status.error == "not-finite"
         if over and taken.step == status.step and not export.doubt:
-            client.mark_exported()
+            client.mark_exported(taught.revision if taught else 0)
     written = folder.path if folder else out
     if as_json:
         form = folder.form if folder else "safetensors"
         paths = {"path": str(written), "csv": str(csv), "plot": str(plot)}
+        paths |= {"examples_path": str(examples_path)} if has_examples else {}
         print_json(
             {**taken.facts(kind), "kind": kind, "format": form, **paths, "warnings": warnings}
         )
@@ -135,6 +147,8 @@ def _from_board(
         loss = f"{taken.heldout_loss:#.4g}" if math.isfinite(taken.heldout_loss) else "unknown"
         say(f"step {taken.step:,} of {stored.steps:,}, held-out loss {loss}")
         say(f"wrote {written}, {csv} and {plot}")
+        if has_examples:
+            say(f"wrote the taught examples to {examples_path}")
         if status.error == "not-finite" and export.resume_options({}, out):
             say(f"To go on at a lower rate: `hil train --init {out}`, with the run's data.")
 

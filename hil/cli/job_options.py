@@ -81,6 +81,10 @@ def _with_given(choice: JobChoice, values: dict[str, Any]) -> JobChoice:
 def with_job_options(command: click.Command, args: Sequence[str]) -> click.Command:
     """Adds the job's options. One that clashes with the command's own can be set only in
     hil.toml."""
+    if command.name == "deploy" and _names_a_trainer(args):
+        from hil.cli import deploy_model
+
+        command = deploy_model.command
     if stream_command := getattr(command.callback, "stream_command", None):
         return _with_stream_options(command, stream_command, args)
     wanted: _Wanted | None = getattr(command.callback, "wanted", None)
@@ -105,6 +109,17 @@ def _names_a_model(args: Sequence[str]) -> bool:
         return False
     project = find_project(folder)
     return bool(project and project.python and choose(folder, None).has_model)
+
+
+def _names_a_trainer(args: Sequence[str]) -> bool:
+    """Returns whether the command is about a project whose learner trains in steps."""
+    if args[1:] and args[1] in built_in_names():
+        return False
+    try:
+        chosen = choose(scan_learner(args)[0], None)
+    except UsageError:
+        return False  # The command reports this itself, unless it is only to show its help.
+    return chosen.project is not None and chosen.learner.trains
 
 
 def stream_options(stream_command: str) -> Callable[[Command], Command]:

@@ -63,6 +63,7 @@ def command(boards: BoardChoice, follow: bool, project: Path | None, as_json: bo
         history = client.history() if status.loaded else []
         failure = stranded or _failure(session, status)
         upturn = upturn_of(client, client.job()) if history else None
+        taught, taught_lines = _teaching(session, status)
     if as_json:
         facts = dataclasses.asdict(status)
         facts["train_loss"], facts["heldout_loss"] = facts.pop("loss"), facts.pop("heldout")
@@ -74,9 +75,12 @@ def command(boards: BoardChoice, follow: bool, project: Path | None, as_json: bo
         }
         facts["failure"] = failure and str(failure)
         facts["upturn"] = upturn and dataclasses.asdict(upturn)
+        facts |= taught
         print_json(board | facts | {"history": [dataclasses.asdict(point) for point in history]})
     else:
         _show(session, status, history)
+        for line in taught_lines:
+            say(line)
         if failure or upturn:
             say(str(failure or upturn))
     sys.exit(stranded.exit_code if stranded else 1 if failure else 0)
@@ -101,6 +105,19 @@ def _load(session: "Session") -> None:
     except RefusedError as error:
         if error.cause != "no-checkpoint":  # the status reports that error itself
             raise
+
+
+def _teaching(session: "Session", status: "Status") -> tuple[dict[str, object], list[str]]:
+    """Returns the facts and the lines of a finished model that can be taught."""
+    from hil.procedures import teaching
+    from hil.protocol.teaching import Teacher
+
+    if not (session.identity.outputs and status.job == "finished"):
+        return {}, []
+    teacher = Teacher(session.client)
+    facts = teaching.facts_of(teacher)
+    summary = {name: facts[name] for name in ("examples", "classes")}
+    return {**summary, "teaching": facts}, teaching.describe(teacher)
 
 
 def _failure(session: "Session", status: "Status") -> HilError | None:
@@ -142,7 +159,10 @@ def _show(session: "Session", status: "Status", history: list["HistoryPoint"]) -
         say(f"{board}: damaged")
         return
     word = {"training": "training", "ready": "paused"}.get(status.state, status.job)
-    say(f"{board}: {status.job if status.job != 'unfinished' else word}, {describe(status)}")
+    if status.job == "finished" and status.loaded and not history:
+        say(f"{board}: a deployed model")
+    else:
+        say(f"{board}: {status.job if status.job != 'unfinished' else word}, {describe(status)}")
     if losses := [point.train_loss for point in history]:
         steps = f"steps {history[0].step:,} to {history[-1].step:,}"
         say(f"training loss over {steps}: from {losses[0]:#.4g} {sparkline(losses, _CURVE_WIDTH)}")
@@ -150,7 +170,9 @@ def _show(session: "Session", status: "Status", history: list["HistoryPoint"]) -
         say(f"held-out loss {status.heldout:#.4g}")
     if status.job == "unfinished":
         say(f"last checkpoint at step {status.saved_step:,}")
-    if status.fallback:
+    if status.fallback and status.job == "finished" and status.resumed_step == status.steps:
+        say("the newest weights in flash were damaged, so it holds earlier ones")
+    elif status.fallback:
         say(f"{FALLBACK}, at step {status.resumed_step:,}")
     if status.job == "finished" and status.corpus_damaged:
         say(DATA_DAMAGED)

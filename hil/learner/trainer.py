@@ -1,11 +1,16 @@
 """A learner that trains in steps. docs/projects.md has an example."""
 
+import inspect
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from hil.errors import FirmwareError, UsageError
 from hil.files.rows import read_rows
+from hil.files.usercode import blamed
 from hil.learner.base import BaseLearner
 from hil.learner.file_options import AS_PROJECT_KEYS, explaining_options
 from hil.learner.stream import Findings
@@ -15,6 +20,7 @@ from hil.protocol.init_file import InitFile
 from hil.protocol.job_spec import JobSpec, ObservedJobSpec
 from hil.protocol.replies import Status, StoredJob
 from hil.protocol.settings import Scalar, Table, setting
+from hil.protocol.tensors import WEIGHTS, list_tensors, read_tensor
 from hil.results.progress import Log
 
 _WORSE_SHARE = 0.02  # as the display has it, in firmware/core/hil/run/screen.c
@@ -35,6 +41,7 @@ class Learner(BaseLearner):
 
     PUBLIC_MEMBERS = (
         "Settings", "load", "reference", "framework", "update", "heldout_loss", "tolerance",
+        "reference_outputs",
     )  # fmt: skip
 
     # reference(self, weights, batch, settings) gives (loss, gradients); with PyTorch, the loss.
@@ -45,6 +52,8 @@ class Learner(BaseLearner):
     # heldout_loss(self, weights, examples, settings) gives what evaluate() should return, if that
     # is not the reference's mean loss.
     heldout_loss: Any = None
+    # reference_outputs(self, weights, inputs, settings) gives what predict() should, in NumPy.
+    reference_outputs: Any = None
     tolerance = 1e-3  # of the lock-step check, as a share of each tensor's largest element
 
     # model(self, settings) gives an nn.Module. It takes the place of the C and of a `reference`.
@@ -98,6 +107,21 @@ class Learner(BaseLearner):
     def has_model_of(self, stored: StoredJob, data: Any) -> bool:
         """Returns False if a stored job is of another model, though its settings are the same."""
         return True
+
+    def outputs_from_board(self, outputs: NDArray[Any], data: Any) -> NDArray[Any]:
+        """Gives predictions, which the board sends as flat rows, the shape that users expect."""
+        return outputs
+
+    def expected_outputs(self, board: Any, rows: NDArray[Any]) -> NDArray[Any] | None:
+        """Returns the reference's outputs for these examples, if there is a reference. They are
+        those of the model that the board holds when this returns."""
+        if self.reference_outputs is None:
+            return None
+        listed = [tensor for tensor in list_tensors(board.client) if tensor.array == WEIGHTS]
+        weights = {each.name: read_tensor(board.client, each).astype(np.float64) for each in listed}
+        inputs = rows["x"].astype(np.float64 if rows["x"].dtype.kind == "f" else np.int64)
+        with blamed(Path(inspect.getfile(self.reference_outputs))):
+            return np.asarray(self.reference_outputs(weights, inputs, board.job), np.float64)
 
     def job_spec(self, client: Client, settings: Any, data: Any) -> JobSpec:
         """Returns what a long run, and the tests of one, need to know of the job."""

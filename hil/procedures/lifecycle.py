@@ -49,7 +49,7 @@ def run_whole(
         _finish_after_reset(job, expected)
         if not export:
             return
-        _stay_finished(job, expected)
+        _stay_finished(job, expected, loads_at_boot=job_fixture.board.identity.outputs > 0)
         _export(job, expected)
         # The next job must ignore this one's checkpoints and its `exported` mark.
         with job_fixture.stored(spec, StoreOptions("trial", eval_windows=1)) as successor:
@@ -96,10 +96,13 @@ def _finish_after_reset(job: StoredTestJob, expected: _UninterruptedRun) -> None
     job.expect_guarded("finished but not exported")
 
 
-def _stay_finished(job: StoredTestJob, expected: _UninterruptedRun) -> None:
+def _stay_finished(job: StoredTestJob, expected: _UninterruptedRun, *, loads_at_boot: bool) -> None:
     end, when = job.status, "finished, and after a reset"
     job.reset()
-    job.expect(when, **{key: getattr(end, key) for key in SAVED}, state="idle", fallback=False)
+    if loads_at_boot:
+        job.client.hash()  # which waits for the loading
+    state = "ready" if loads_at_boot else "idle"
+    job.expect(when, **{key: getattr(end, key) for key in SAVED}, state=state, fallback=False)
     if not end.checkpoint_us < job.status.elapsed_us <= end.elapsed_us:
         elapsed = f"{job.status.elapsed_us:,} µs; it was {end.elapsed_us:,}"
         require([f"{when}, the elapsed time is {elapsed}"])

@@ -329,8 +329,9 @@ class Client:
             if not rows or first >= min(reply.integer("total"), 2**16):
                 return
 
-    def mark_exported(self) -> None:
-        self._ask("exported", {})
+    def mark_exported(self, revision: int = 0) -> None:
+        """What was taught stays guarded, unless `revision` shows that all of it was read."""
+        self._ask("exported", {"revision": revision} if revision else {})
 
     def discard(self) -> None:
         self.at_step_end("discard", {"confirm": True})

@@ -84,6 +84,7 @@ class Identity:
     kernels: str
     learner: str
     example_bytes: int
+    outputs: int = 0  # the size of a prediction, if the learner has `predict`
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,7 @@ class Status:
     crashes: int
     crash_reason: str
     corpus_damaged: bool
+    taught: bool = False  # whether the finished job has been given examples
 
     @property
     def readable(self) -> bool:

@@ -1,7 +1,5 @@
 """Moves a model's state between the host and a board, as arrays of bytes."""
 
-from collections.abc import Iterator
-
 from hil.errors import FirmwareError
 from hil.protocol.client import Client
 from hil.protocol.dataset import Init, InitialWeights
@@ -12,19 +10,19 @@ State = tuple[bytes, ...]
 ARRAYS = 4
 
 
-def read_state(client: Client) -> State:
-    def pieces(array: int) -> Iterator[bytes]:
-        first = client.request("weights", array=array, offset=0)
-        yield first.data()
-        offset = len(first.data())
-        if "total" in first.keys:
-            yield from (r.data() for r in client.read_pieces(array, offset, first.integer("total")))
-            return
-        while offset and (piece := client.request("weights", array=array, offset=offset).data()):
-            offset += len(piece)
-            yield piece
+def read_array(client: Client, array: int) -> bytes:
+    first = client.request("weights", array=array, offset=0)
+    raw = first.data()
+    if "total" in first.keys:
+        rest = client.read_pieces(array, len(raw), first.integer("total"))
+        return raw + b"".join(reply.data() for reply in rest)
+    while raw and (piece := client.request("weights", array=array, offset=len(raw)).data()):
+        raw += piece
+    return raw
 
-    return tuple(b"".join(pieces(array)) for array in range(ARRAYS))
+
+def read_state(client: Client) -> State:
+    return tuple(read_array(client, array) for array in range(ARRAYS))
 
 
 def write_state(client: Client, state: State, progress: Progress | None = None) -> None:

@@ -18,6 +18,7 @@ from hil.protocol.frames import Value
 from hil.protocol.replies import Reply
 from hil.protocol.signature import Rows, Signature
 from hil.protocol.timeouts import Stopwatch
+from hil.results.progress import Progress
 
 _HELDOUT_GROUP = 1 << 31
 _STALL_S = 300  # a step, with an evaluation of both held-out sets, must end within this
@@ -119,12 +120,20 @@ class Teacher:
     def predict(self, one_input: bytes) -> NDArray[np.float32]:
         raw = page = self._send("predict", one_input).data(item_bytes=4)
         while page and len(raw) < 4 * self.signature.outputs:
-            page = self._client.at_step_end("outputs", {"first": len(raw) // 4}).data(item_bytes=4)
+            page = self._client.at_step_end("prediction", {"first": len(raw) // 4}).data(
+                item_bytes=4
+            )
             raw += page
         return np.frombuffer(raw, "<f4")
 
-    def predict_all(self, inputs: NDArray[Any]) -> NDArray[np.float32]:
-        return np.stack([self.predict(row.tobytes()) for row in inputs])
+    def predict_all(
+        self, inputs: NDArray[Any], progress: Progress = lambda _done, _total: None
+    ) -> NDArray[np.float32]:
+        outputs = np.empty((len(inputs), self.signature.outputs), np.float32)
+        for index, row in enumerate(inputs):
+            outputs[index] = self.predict(row.tobytes())
+            progress(index + 1, len(inputs))
+        return outputs
 
     def add(self, example: bytes, *, heldout: bool = False) -> Receipt:
         return self._send("teach", example, heldout=int(heldout)).into(Receipt)

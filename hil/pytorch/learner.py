@@ -125,6 +125,16 @@ class ModelLearner(Learner):
             )
         return ModuleReference(module, program, settings)
 
+    def outputs_from_board(self, outputs: NDArray[Any], data: ModelExamples) -> NDArray[Any]:
+        return data.program.output_from_board(outputs)
+
+    def expected_outputs(self, board: Any, rows: NDArray[Any]) -> NDArray[Any]:
+        from hil.pytorch.board_module import BoardModule
+
+        weights = BoardModule(board, board.job, board.data.program).initial.weights
+        examples = rows.view(board.data.heldout.dtype)
+        return self.module_reference(board.data, board.job).infer(weights, examples)[0]
+
     def facts(self, settings: TrainingSettings, data: ModelExamples) -> dict[str, Scalar]:
         return settings.own_settings() | super().facts(settings, data)
 

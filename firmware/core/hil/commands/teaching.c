@@ -100,7 +100,7 @@ static hil_result predict(hil_t *h, hil_request *r) {
     return result;
 }
 
-static hil_result outputs(hil_t *h, hil_request *r) {
+static hil_result prediction(hil_t *h, hil_request *r) {
     uint32_t first = hil_arg_needed_uint(r, "first", 0, h->learner.signature.outputs);
     if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
     if (!h->model.staging.bytes) return HIL_NO_PROBE;
@@ -194,9 +194,14 @@ static hil_result cut(hil_t *h, hil_request *r) {
 }
 
 const hil_command hil_teaching_commands[] = {
-    {"teaching", teaching, HIL_AT_ONCE},     {"predict", predict, HIL_BETWEEN_STEPS},
-    {"outputs", outputs, HIL_BETWEEN_STEPS}, {"teach", teach, HIL_BETWEEN_STEPS},
-    {"lesson", lesson, HIL_BETWEEN_STEPS},   {"forget", forget, HIL_BETWEEN_STEPS},
-    {"examples", examples, HIL_AT_ONCE},     {"example", example, HIL_BETWEEN_STEPS},
-    {"cut", cut, HIL_BETWEEN_STEPS},         {0},
+    {"teaching", teaching, HIL_AT_ONCE},
+    {"predict", predict, HIL_BETWEEN_STEPS},
+    {"prediction", prediction, HIL_BETWEEN_STEPS},
+    {"teach", teach, HIL_BETWEEN_STEPS},
+    {"lesson", lesson, HIL_BETWEEN_STEPS},
+    {"forget", forget, HIL_BETWEEN_STEPS},
+    {"examples", examples, HIL_AT_ONCE},
+    {"example", example, HIL_BETWEEN_STEPS},
+    {"cut", cut, HIL_BETWEEN_STEPS},
+    {0},
 };

@@ -98,6 +98,9 @@ hil_result hil_model_evaluate(hil_t *h, uint32_t most, bool count, hil_evaluatio
     h->model.job.count = counts_steps;
     result->us = hil_work_clock_us(h) - started_us;
     if (!hil_real_is_finite(result->loss)) return HIL_NOT_FINITE;
+    /* The job's record is of its own weights, and not of taught ones. */
+    bool taught = h->teaching.saved.sequence || h->model.lesson.phase != HIL_LESSON_IDLE;
+    if (taught && h->model.has_taught_weights) return HIL_OK;
     h->model.progress.heldout_loss = result->loss;
     hil_history_add_heldout(&h->model.history, result->loss);
     return HIL_OK;

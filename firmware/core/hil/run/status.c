@@ -18,6 +18,7 @@ static void put_stored_job(hil_t *h) {
     const hil_store *store = &h->store;
     hil_put_word(h, "job", phases[hil_store_job_state(h)]);
     hil_put_uint(h, "guarded", hil_store_is_guarded(h));
+    if (h->teaching.found != HIL_RECORD_ABSENT) hil_put_uint(h, "taught", 1);
     hil_put_uint(h, "loaded", store->loaded);
     hil_put_uint(h, "saved_step", store->saved.progress.step);
     hil_put_uint(h, "checkpoint_us", store->saved.checkpoint_us);

@@ -28,6 +28,11 @@ class Circle(Learner):
             "b2": d_logit.sum(),
         }
 
+    def reference_outputs(self, weights, inputs, settings):
+        """Returns what predict() should give for each row of `inputs`."""
+        hidden = np.tanh(inputs @ np.atleast_2d(weights["w1"]).T + weights["b1"])
+        return hidden @ weights["w2"] + weights["b2"]
+
     def update(self, weights, state, gradients, step, settings):
         """Applies the optimizer to the board's own gradients."""
         return {name: weights[name] - settings.lr * gradients[name] for name in weights}, state

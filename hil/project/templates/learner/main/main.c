@@ -1,7 +1,7 @@
 /* A network with one hidden layer that learns whether a point lies inside a circle. */
 #include <math.h>
 
-#include "hil/hil.h"
+#include "hil/teach.h"
 
 #define INPUTS 2
 #define BATCH 16
@@ -50,11 +50,11 @@ static void start(const hil_job *job) {
 }
 
 /* Returns the logit, and leaves the activations in `hidden`. */
-static float forward(const settings *s, const example *e) {
+static float forward(const settings *s, const float *x) {
     float logit = weights.b2[0];
     for (uint32_t j = 0; j < s->hidden; j++) {
         float sum = weights.b1[j];
-        for (uint32_t i = 0; i < INPUTS; i++) sum += weights.w1[j * INPUTS + i] * e->x[i];
+        for (uint32_t i = 0; i < INPUTS; i++) sum += weights.w1[j * INPUTS + i] * x[i];
         hidden[j] = tanhf(sum);
         logit += weights.w2[j] * hidden[j];
     }
@@ -93,7 +93,7 @@ static float step(const hil_job *job, uint32_t number) {
     float loss = 0;
     for (uint32_t n = 0; n < BATCH; n++) {
         const example *e = hil_next_example(job);
-        float logit = forward(s, e);
+        float logit = forward(s, e->x);
         loss += cross_entropy(logit, e->label) / BATCH;
         backward(s, e, (1 / (1 + expf(-logit)) - e->label) / BATCH);
     }
@@ -109,12 +109,16 @@ static float evaluate(const hil_job *job, uint32_t most, uint32_t *used) {
     *used = hil_heldout_count(job, most);
     for (uint32_t n = 0; n < *used; n++) {
         const example *e = hil_heldout_example(job, n, *used);
-        float logit = forward(job->settings, e);
+        float logit = forward(job->settings, e->x);
         loss += cross_entropy(logit, e->label);
         if ((logit > 0) == (e->label > 0)) right++;
     }
     hil_report(job, "accuracy", 100 * right / (float)*used);
     return loss / (float)*used;
+}
+
+static void predict(const hil_job *job, const void *input, float *outputs) {
+    outputs[0] = forward(job->settings, input);
 }
 
 static const hil_learner learner = {
@@ -125,11 +129,18 @@ static const hil_learner learner = {
     .start = start,
     .step = step,
     .evaluate = evaluate,
+    .predict = predict,
+    .signature = {.inputs = INPUTS,
+                  .input_dtype = HIL_FLOAT32,
+                  .outputs = 1,
+                  .label = HIL_BINARY_LABELS},
 };
 
 void app_main(void) {
     static hil_t hil;
     const hil_config config = {.learner = &learner, .platform = hil_port(), .idle_wait_ms = 20};
     hil_init(&hil, &config);
-    for (;;) hil_poll(&hil); /* the rest of your loop goes here */
+    /* The rest of your loop goes here. Once `hil train` has finished, it can call hil_predict(),
+     * hil_add_example() and hil_start_lesson(). */
+    for (;;) hil_poll(&hil);
 }

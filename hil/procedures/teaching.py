@@ -1,0 +1,165 @@
+"""Deploys a model to be taught, finds it again on its board, and adds examples to it."""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from hil.bench.guard import Needs, refuse_if_guarded, refuse_if_too_large
+from hil.bench.session import Session
+from hil.build.model import Build
+from hil.errors import UsageError
+from hil.learner import Learner
+from hil.procedures.longrun.stored import holds_no_run, load_run
+from hil.protocol.client import Client
+from hil.protocol.dataset import Dataset
+from hil.protocol.deployment import rehearsal_data, require_teachable, store_finished
+from hil.protocol.example_file import TaughtExamples, path_beside
+from hil.protocol.init_file import InitFile
+from hil.protocol.replies import StoredJob
+from hil.protocol.settings import Settings
+from hil.protocol.teaching import Receipt, Teacher
+from hil.results.progress import Log, Progress
+
+
+@dataclass(frozen=True)
+class Deployment:
+    learner: Learner
+    job: Settings
+    data: Dataset
+    rehearse: int | None = None  # how many of the data's examples to keep; None is all that fit
+    force: bool = False
+
+
+def deploy(session: Session, asked: Deployment, build: Build, log: Log, progress: Progress) -> None:
+    """Flashes the build and stores its model. Whatever can be refused is refused before the board's
+    old job is destroyed."""
+    client, learner, weights = session.client, asked.learner, asked.learner.init(asked.data)
+    taught = _examples_beside(getattr(asked.data, "init", None))
+    # An untrained model has nothing to forget.
+    rehearse = asked.rehearse if asked.rehearse or (weights and weights.trained) else 0
+    with session.recording(), session.installing(build, force=asked.force) as identity:
+        if not asked.force:
+            refuse_if_guarded(client.status())
+        require_teachable(identity)
+        learner.confirm(client, identity, asked.job, asked.data)
+        signature = Teacher(client).signature
+        kept = rehearsal_data(asked.data, signature, identity, rehearse)
+        if kept.blob:
+            refuse_if_too_large(client, identity, Needs(asked.job, kept, stored=True, psram=False))
+    store_finished(client, asked.job, kept, weights, progress=progress)
+    teacher = Teacher(client)
+    if teacher.progress().capacity == 0:
+        raise UsageError(
+            f"the model is stored, and can predict, but the {identity.store_bytes:,} bytes of the "
+            "`store` partition leave no room to teach it. Enlarge that, or lower --rehearse.",
+            cause="no-flash",
+        )
+    if taught and taught.weights_sha256 == client.hash().sha256:
+        log(f"restoring the {len(taught.rows):,} examples that were exported with these weights")
+        for row, heldout in zip(signature.rows(taught.rows), taught.heldout, strict=True):
+            teacher.add(row.tobytes(), heldout=bool(heldout))
+        client.mark_exported(revision=teacher.progress().revision)
+
+
+def _examples_beside(init: object) -> TaughtExamples | None:
+    path = path_beside(init.path) if isinstance(init, InitFile) else None
+    return TaughtExamples.read(path) if path and path.exists() else None
+
+
+def holds_a_job(session: Session) -> bool:
+    if session.answers():
+        return not holds_no_run(session.client, session.client.status())
+    return session.read_job() is not None
+
+
+def open_model(
+    session: Session, learner: Learner, given: Iterable[str], job: Settings, log: Log
+) -> Teacher:
+    """Loads the board's job. It must be the learner's, and have the settings that are `given`."""
+    identity = session.attach()
+    if identity.learner != learner.name:
+        raise UsageError(
+            f"the board runs {identity.learner}, not {learner.name}. Work in that project's "
+            "folder, or put this one on the board with `hil deploy`."
+        )
+    require_teachable(identity)
+    if holds_no_run(session.client, session.client.status()):
+        raise UsageError(
+            "the board holds no model. Put one there with `hil deploy --init FILE` or `hil train`.",
+            cause="no-job",
+        )
+    _refuse_other_settings(load_run(session.client, learner, log), given, job)
+    return Teacher(session.client)
+
+
+def _refuse_other_settings(stored: StoredJob, given: Iterable[str], job: Settings) -> None:
+    ours, theirs = job.settings(), stored.settings(type(job)).settings()
+    for name in given:
+        if name in ours and name in stored.keys and not _same(ours[name], theirs[name]):
+            raise UsageError(
+                f"the board's model has {name} = {theirs[name]}, and that cannot change to "
+                f"{ours[name]}. Leave the option out, or deploy the model again."
+            )
+
+
+def _same(ours: object, theirs: object) -> bool:
+    """A board prints seven digits of a float32."""
+    if isinstance(ours, float) and isinstance(theirs, float):
+        return math.isclose(ours, theirs, rel_tol=2e-6)
+    return ours == theirs
+
+
+def require_finished(client: Client, teacher: Teacher) -> None:
+    if (status := client.status()).job != "finished":
+        raise UsageError(
+            f"the board's run is at step {status.step:,} of {status.steps:,}, and only a finished "
+            "one can be taught. The same `hil train` command finishes it.",
+            cause="no-job",
+        )
+    if not teacher.progress().readable:
+        raise UsageError(
+            "this firmware cannot read what the board was taught, which is left untouched. Flash "
+            "the build that taught it, with `hil deploy --keep-job`.",
+            cause="corrupt",
+        )
+
+
+def count_dropped(receipts: Iterable[Receipt]) -> dict[int, int]:
+    """Returns how many examples of each class a full store dropped."""
+    counts = collections.Counter(each.dropped_class for each in receipts if each.dropped_number)
+    return dict(sorted(counts.items()))
+
+
+def facts_of(teacher: Teacher) -> dict[str, Any]:
+    """Returns what `--json` says of the board's teaching."""
+    facts = dataclasses.asdict(teacher.progress())
+    for internal in ("readable", "revision", "saved_bytes"):
+        del facts[internal]
+    facts["lesson"], facts["lesson_error"] = facts.pop("state"), facts.pop("error")
+    return facts | {"classes": teacher.class_counts()}
+
+
+def describe(teacher: Teacher) -> list[str]:
+    now, counts = teacher.progress(), teacher.class_counts()
+    if not now.readable:
+        return ["this firmware cannot read what the board was taught, which is left untouched"]
+    heldout = f", and {now.heldout_examples:,} held out" * bool(now.heldout_examples)
+    lines = [f"{now.examples:,} taught examples{heldout}, in a store of {now.capacity:,}"]
+    if counts and teacher.signature.classes > 1:
+        lines.append(f"examples of each class: {by_class(counts)}")
+    lessons = f"{now.lessons:,} lesson{'s' * (now.lessons != 1)}"
+    lines.append(
+        f"the weights hold {lessons}" if now.lessons else "the deployed weights are in use"
+    )
+    if now.state == "running":
+        lines.append(f"a lesson is at step {now.step:,} of {now.steps:,}")
+    elif now.new_examples:
+        lines.append(f"{now.new_examples:,} examples wait for a lesson, which `hil teach` gives")
+    return lines
+
+
+def by_class(counts: dict[int, int]) -> str:
+    return ", ".join(f"{count:,} of class {number}" for number, count in counts.items())

@@ -1,0 +1,72 @@
+"""hil deploy, teach, predict, status and export, on the `learner` template."""
+
+import json
+
+import numpy as np
+import pytest
+
+from hil.errors import UsageError
+from hil.files.paths import state_dir
+from hil.protocol.signature import Signature
+
+
+@pytest.fixture
+def project(hil, tmp_path, monkeypatch):
+    """Runs a command in a new project, checks its exit code, and returns its JSON."""
+    assert hil("init", "circle", "--template", "learner").returncode == 0
+    monkeypatch.setenv("HIL_BENCH", "virtual")
+    folder = tmp_path / "circle"
+    rows = np.loadtxt(folder / "data.csv", delimiter=",", skiprows=1)[:50]
+    np.savetxt(folder / "flipped.csv", np.c_[rows[:, :2], 1 - rows[:, 2]], delimiter=",")
+    rows[39, 2] = 2
+    np.savetxt(folder / "last-is-wrong.csv", rows, delimiter=",")
+
+    def run(line, exit_code=0):
+        done = hil(*line.split(), "--json", cwd=folder)
+        assert done.returncode == exit_code, done.stdout + done.stderr
+        return json.loads(done.stdout)
+
+    run.folder = folder
+    return run
+
+
+def test_a_board_is_taught_guarded_exported_and_restored(project):
+    first = project("teach --data data.csv")  # The board is blank, so it learns from scratch.
+    assert (first["examples"], first["steps"], first["train_loss"] < 0.2) == (240, 1000, True)
+    predicted = project("predict")
+    assert (np.shape(predicted["outputs"]), predicted["accuracy"] > 90) == ((60, 1), True)
+
+    assert "example 39 has 2" in project("teach --data last-is-wrong.csv", 2)["error"]
+    assert "hil export" in project("deploy", 3)["error"]
+    exported = project("export")
+    saved = np.load(project.folder / exported["examples_path"])
+    assert (saved["x"].shape, saved["y"].sum()) == ((240, 2), first["classes"]["1"])
+
+    deployed = project("deploy --init model.safetensors")
+    assert (deployed["classes"], deployed["rehearsal_examples"]) == (first["classes"], 300)
+    bad = project("teach --forget all --data flipped.csv", 1)
+    assert (bad["cause"], bad["weights_sha256"]) == ("rejected", first["weights_sha256"])
+
+    # --force saves a copy of the job, which holds its examples too.
+    assert project("deploy --force")["examples"] == 0
+    (copy,) = state_dir().glob("saved-jobs/*")
+    project(f"recover {copy}")
+    status = project("status")
+    assert (status["examples"], status["classes"], status["guarded"]) == (40, bad["classes"], True)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "complaint"),
+    [
+        ([[1, 2]], [0], "an input has 2 values here, and the board's model takes 3"),
+        ([[1, 2, 3]], [0, 1], "1 inputs and 2 labels"),
+        ([[1, 2, 3], [1, 2, 9]], [0, 1], "example 1 has 9, but an id is from 0 to 8"),
+        ([[1, 2, 3]], [4], "example 0 has 4, but a label is from 0 to 3"),
+        ([[1, 2, 3]], [0.5], "a label must be a whole number"),
+        ([[1, 2, np.nan]], [0], "example 0 has nan"),
+    ],
+)
+def test_a_bad_example_is_named(x, y, complaint):
+    signature = Signature(16, 3, "int32", 9, outputs=4, label="class", labels=1, classes=4)
+    with pytest.raises(UsageError, match=complaint):
+        signature.rows((np.array(x), np.array(y)))
