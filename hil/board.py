@@ -170,9 +170,13 @@ class Board:
         merged = {name: min(getattr(now, name), getattr(before, name)) for name in lows}
         return dataclasses.replace(now, **merged, intact=now.intact and before.intact)
 
+    def note_memory(self) -> None:
+        """Keeps the low-water marks, which a restart is about to clear."""
+        self._before_reboot = self.memory()
+
     def reboot(self) -> None:
         """Restart the firmware. Any other reboot fails the test."""
-        self._before_reboot = self.memory()
+        self.note_memory()
         self._configured = False
         self.session.reboot()
 
