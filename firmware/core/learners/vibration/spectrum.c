@@ -95,11 +95,11 @@ static float sum_of(const float *power, uint32_t from, uint32_t to) {
     return sum;
 }
 
-void vibration_spectrum_levels(const spectrum *s, float *levels) {
+const float *vibration_spectrum_levels(spectrum *s) {
     uint32_t count = s->bands->count;
-    float each = 1 / (float)s->bands->segments;
+    float each = 1 / (float)s->bands->segments, *levels = s->power, power[MAX_BANDS];
     for (uint32_t first = 0; first < s->bands->features; first += count) {
-        const float *power = s->power + first;
+        __builtin_memcpy(power, s->power + first, count * sizeof *power);
         float far = FAR_MASK * sum_of(power, 0, count);
         for (uint32_t b = 0; b < count; b++) {
             float near =
@@ -107,4 +107,5 @@ void vibration_spectrum_levels(const spectrum *s, float *levels) {
             levels[first + b] = decibels((power[b] + NEAR_MASK * near + far) * each + SILENCE, 0);
         }
     }
+    return levels;
 }

@@ -34,7 +34,8 @@ static inline float *spectrum_input(const spectrum *s, uint32_t axis) {
 /* Takes the frames that have been written. Returns true if they end the window. */
 bool vibration_spectrum_add(spectrum *s, uint32_t frames);
 
-/* Fills levels[axes][bands] with each band's mean square, in decibels. */
-void vibration_spectrum_levels(const spectrum *s, float *levels);
+/* Returns [axes][bands]: each band's mean square, in decibels. The levels overwrite the window's
+ * power, and last until the restart. */
+const float *vibration_spectrum_levels(spectrum *s);
 
 #endif

@@ -49,7 +49,6 @@ typedef struct {
     spectrum spectrum;
     axis_check sensor_check[MAX_AXES];
     detector detector;
-    float levels[MAX_FEATURES];
 } workspace;
 
 static struct {
@@ -151,11 +150,11 @@ static void announce(const hil_job *job, verdict v) {
 
 static void end_window(const hil_job *job, workspace *w, uint64_t end_ms) {
     const settings *s = job->settings;
-    vibration_spectrum_levels(&w->spectrum, w->levels);
+    const float *levels = vibration_spectrum_levels(&w->spectrum);
     sensor_finding sensor = vibration_sensor_check_judge(
         w->sensor_check, &w->bands, w->detector.status->resolution, s->flat == FLAT_IS_OFF);
+    verdict v = vibration_detector_window(&w->detector, levels, sensor);
     restart_window(w);
-    verdict v = vibration_detector_window(&w->detector, w->levels, sensor);
     record r = {
         .end_s = (uint32_t)(end_ms / 1000),
         .end_ms = (uint16_t)(end_ms % 1000),
