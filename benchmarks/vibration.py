@@ -87,7 +87,7 @@ def beside_the_baseline(
     yield (
         f"healthy: {np.mean(ours > 1):.1%} over the level (baseline: {np.mean(theirs > 1):.1%}), "
         f"{false_alarms} alarms",
-        np.mean(ours > 1) <= 0.1 and not false_alarms,
+        float(np.mean(ours > 1)) <= 0.1 and not false_alarms,
     )
     for name, outcome in faulty.items():
         auc, alarm_s = area_under_curve(outcome.scores, ours), outcome.first_alarm_s
