@@ -117,7 +117,7 @@ class _XtensaToolchain:
             else:
                 options += lines
         else:
-            code = _hide_constant_choices(run(*clang, "-S", "-emit-llvm"))
+            code = _pin_divisions(_hide_constant_choices(run(*clang, "-S", "-emit-llvm")))
             assembly = _fit_for_the_assembler(run(_LLC, "-O2", stdin=code))
         if counts:
             preludes = [_COUNTING, _VECTOR_UNIT] if "ee." in assembly else [_COUNTING]
@@ -165,6 +165,20 @@ def _hide_constant_choices(code: str) -> str:
         code,
     )
     return code + "\ndeclare float @llvm.arithmetic.fence.f32(float)\n"
+
+
+def _pin_divisions(code: str) -> str:
+    """LLVM 22 does not know that Xtensa's division by zero traps, and so moves a division out of a
+    loop, and past the test that guards it. It leaves inline assembly where it is."""
+    opcodes = {"udiv": "quou", "sdiv": "quos", "urem": "remu", "srem": "rems"}
+    return re.sub(
+        r"= ([us](?:div|rem)) (?:exact )?i32 ([-%\w.]+), (%[\w.]+)",
+        lambda m: (
+            f'= call i32 asm sideeffect "{opcodes[m[1]]} $0, $1, $2", "=r,r,r"'
+            f"(i32 {m[2]}, i32 {m[3]})"
+        ),
+        code,
+    )
 
 
 def _encode_literal_loads(assembly: str) -> str:
