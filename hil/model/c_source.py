@@ -155,6 +155,7 @@ class CWriter:
                 "rows": parameter.layout.shape[0],
                 "columns": parameter.layout.shape[1],
                 "frozen": parameter.frozen,
+                "updated_by_layer": parameter in self._plan.updated_by_layer,
             }
             members = {
                 Use.WEIGHTS: "values_in",

@@ -5,12 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from hil.model.costs import StepCosts
 from hil.model.int8.storage import plane_size, weight_bytes
 from hil.model.schedule import Schedule
 from hil.model.tensors import Buffer, Parameter
 
 INTERNAL_BYTES = 240 << 10  # what a model may take of the chip's internal RAM
 PSRAM_BYTES = 8 << 20  # an N16R8 module's
+_SCRATCH_SIZES = (16 << 10, 24 << 10, 32 << 10, 48 << 10, 64 << 10, 96 << 10)
+_NEARLY = 1.01  # A plan may be this much slower than the fastest, if it is smaller.
+# Activations and scratch space stay within these bytes, unless that costs more time than this.
+_MODEST_BYTES, _MODEST_COST = 104 << 10, 1.15
+_SMALL_BYTES = 2 << 10  # Such an array goes to internal RAM first, since any copy has a fixed cost.
 _ALIGNMENT = 16
 _BUFFER_OVERHEAD_BYTES = 96  # a buffer's guard, and its entry in the library's table
 
@@ -63,6 +69,7 @@ class Plan:
     inference: ActivationPlan
     parameters: dict[tuple[Parameter, Use], Place]
     scratch_bytes: int
+    updated_by_layer: frozenset[Parameter]  # as in nn/model/parameter.h
     rows: list[PlanRow]
 
     @property
@@ -85,6 +92,25 @@ class Plan:
         return held + self.activation_bytes(memory)
 
 
+@dataclass(frozen=True)
+class _Choice:
+    """One way to lay out a training step."""
+
+    activations: ActivationPlan
+    scratch_bytes: int
+    parameters: dict[tuple[Parameter, Use], Place]
+    cycles: float
+
+    @property
+    def working_bytes(self) -> int:
+        return self.scratch_bytes + sum(map(self.activations.bytes_in, Memory))
+
+    @property
+    def needs_psram(self) -> bool:
+        places = [*self.parameters.values(), *self.activations.places.values()]
+        return any(each.memory == Memory.PSRAM and each.bytes for each in places)
+
+
 def plan_memory(
     training: Schedule,
     inference: Schedule,
@@ -92,28 +118,68 @@ def plan_memory(
     batch: int,
     moments: int,
 ) -> Plan:
-    """A model that can do without PSRAM does. Otherwise internal RAM goes to the activations first,
-    and then to the weights. `moments` is the number of floats that the optimizer keeps a weight."""
+    """A model that can do without PSRAM does. Beyond that, the estimated time of a step
+    decides. `moments` is the number of floats that the optimizer keeps a weight."""
     layers = [*training.layers, *inference.layers]
-    scratch = _aligned(max((layer.scratch_bytes for layer in layers), default=0))
-    room = INTERNAL_BYTES - scratch
-    needs = dict(_parameter_needs(parameters, moments))
-    whole_batch = any(layer.needs_whole_batch for layer in training.layers)
-    sizes = [batch] if whole_batch else _pass_sizes(batch)
-    trained = (
-        _largest_within(training, sizes, room - sum(needs.values()))
-        or _largest_within(training, sizes, room)
-        or _place_activations(training, sizes[-1], room)
+    least = _aligned(max((layer.scratch_bytes for layer in layers), default=_SCRATCH_SIZES[0]))
+    scratch_sizes = sorted(
+        {least, *(size for size in _SCRATCH_SIZES if least < size < INTERNAL_BYTES / 2)}
     )
+    whole_batch = any(layer.needs_whole_batch for layer in training.layers)
+    needs, costs = dict(_parameter_needs(parameters, moments)), StepCosts(training, batch)
+    # Inference shares the activations' memory, and must fit in it with one example.
+    one_example = _place_activations(inference, 1, INTERNAL_BYTES).bytes_in(Memory.INTERNAL)
+    choices = [
+        _choose(training, examples, scratch, one_example, needs, costs)
+        for examples in ([batch] if whole_batch else _pass_sizes(batch))
+        for scratch in scratch_sizes
+    ]
+    choices = [each for each in choices if not each.needs_psram] or choices
+    modest = [
+        each for each in _within(choices, _MODEST_COST) if each.working_bytes <= _MODEST_BYTES
+    ]
+    best = min(_within(modest or choices, _NEARLY), key=lambda each: each.working_bytes)
     inferred = _largest_within(
-        inference, _pass_sizes(batch), trained.bytes_in(Memory.INTERNAL)
-    ) or _place_activations(inference, 1, room)
-    room -= max(each.bytes_in(Memory.INTERNAL) for each in (trained, inferred))
-    placed = {}
-    for key, size in sorted(needs.items(), key=lambda each: (list(Use).index(each[0][1]), each[1])):
-        placed[key] = Place(Memory.INTERNAL if size <= room else Memory.PSRAM, 0, size)
-        room -= size if size <= room else 0
-    return Plan(trained, inferred, placed, scratch, list(_rows(training, trained, placed)))
+        inference, _pass_sizes(batch), best.activations.bytes_in(Memory.INTERNAL)
+    ) or _place_activations(inference, 1, INTERNAL_BYTES - best.scratch_bytes)
+    rows = list(_rows(training, best.activations, best.parameters))
+    return Plan(
+        best.activations,
+        inferred,
+        best.parameters,
+        best.scratch_bytes,
+        costs.updated_by_layer,
+        rows,
+    )
+
+
+def _within(choices: list[_Choice], factor: float) -> list[_Choice]:
+    limit = factor * min(each.cycles for each in choices)
+    return [each for each in choices if each.cycles <= limit]
+
+
+def _choose(
+    training: Schedule,
+    examples: int,
+    scratch: int,
+    inference_bytes: int,
+    needs: dict[tuple[Parameter, Use], int],
+    costs: StepCosts,
+) -> _Choice:
+    """Gives the internal RAM that is left to the arrays whose bytes are moved most often."""
+    activations = _place_activations(training, examples, INTERNAL_BYTES - scratch)
+    room = INTERNAL_BYTES - scratch - max(activations.bytes_in(Memory.INTERNAL), inference_bytes)
+    moves = {(each, use): costs.moves(each, examples)[list(Use).index(use)] for each, use in needs}
+    placed, moved_bytes = {}, 0
+    for key in sorted(needs, key=lambda key: (needs[key] > _SMALL_BYTES, -moves[key], -needs[key])):
+        fits = needs[key] <= room
+        placed[key] = Place(Memory.INTERNAL if fits else Memory.PSRAM, 0, needs[key])
+        room -= needs[key] if fits else 0
+        moved_bytes += 0 if fits else moves[key] * needs[key]
+    spilled = {each for each, place in activations.places.items() if place.memory == Memory.PSRAM}
+    return _Choice(
+        activations, scratch, placed, costs.cycles(examples, scratch, moved_bytes, spilled)
+    )
 
 
 def _aligned(size: int) -> int:
@@ -135,8 +201,9 @@ def _parameter_needs(
 
 
 def _pass_sizes(batch: int) -> list[int]:
-    """Returns the sizes that split the batch most evenly into 1, 2, 3... passes."""
-    return sorted({-(-batch // passes) for passes in range(1, batch + 1)}, reverse=True)
+    """Returns the sizes that split the batch most evenly into 1, 2, 3, 4, 6, 8... passes."""
+    counts = {factor << power for factor in (1, 3) for power in range(batch.bit_length() + 1)}
+    return sorted({-(-batch // passes) for passes in counts}, reverse=True)
 
 
 def _largest_within(schedule: Schedule, sizes: list[int], room: int) -> ActivationPlan | None:
@@ -172,26 +239,35 @@ def _blocks(schedule: Schedule) -> list[_Block]:
 
 
 def _place_activations(schedule: Schedule, examples: int, room: int) -> ActivationPlan:
-    """Puts each block, from the largest down, at the lowest offset that is free while it lives."""
+    """Tries the blocks from the largest down, and the longest-lived first. Neither always wins."""
 
     def bytes_of(block: _Block) -> int:
         sizes = (each.size * (examples if each.per_example else 1) for each in block.buffers)
         return _aligned(4 * max(sizes))
 
+    sizes = {block: bytes_of(block) for block in _blocks(schedule)}
+    orders = (
+        sorted(sizes, key=lambda block: -sizes[block]),
+        sorted(sizes, key=lambda block: (block.first - block.last, -sizes[block])),
+    )
+    plans = [ActivationPlan(examples, _first_fit(order, sizes, room)) for order in orders]
+    return min(plans, key=lambda each: [each.bytes_in(memory) for memory in reversed(Memory)])
+
+
+def _first_fit(order: list[_Block], sizes: dict[_Block, int], room: int) -> dict[Buffer, Place]:
+    """Puts each block at the lowest offset that is free while it lives."""
     placed: dict[_Block, Place] = {}
-    for block in sorted(_blocks(schedule), key=bytes_of, reverse=True):
+    for block in order:
         alive = [
             at
             for other, at in placed.items()
             if other.first <= block.last and block.first <= other.last
         ]
-        place = _lowest_free(Memory.INTERNAL, bytes_of(block), alive)
+        place = _lowest_free(Memory.INTERNAL, sizes[block], alive)
         placed[block] = (
             place if place.end <= room else _lowest_free(Memory.PSRAM, place.bytes, alive)
         )
-    return ActivationPlan(
-        examples, {each: at for block, at in placed.items() for each in block.buffers}
-    )
+    return {each: at for block, at in placed.items() for each in block.buffers}
 
 
 def _lowest_free(memory: Memory, size: int, taken: Iterable[Place]) -> Place:

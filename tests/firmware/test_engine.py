@@ -14,7 +14,15 @@ import pytest
 FIRMWARE = Path(__file__).resolve().parents[2] / "firmware"
 TESTS = FIRMWARE / "tests/engine"
 CASES = [TESTS / "cases.c", *TESTS.glob("test_*.c")]
-WEIGHTED_LAYERS = ("linear", "convolution", "depthwise", "tiled_matmul", "operand", "optimizer")
+WEIGHTED_LAYERS = (
+    "linear",
+    "convolution",
+    "depthwise",
+    "tiled_matmul",
+    "tiling",
+    "operand",
+    "optimizer",
+)
 WARNINGS = "-std=c11 -Wall -Wextra -Werror -ffp-contract=off -pthread"
 SANITIZERS = "-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 

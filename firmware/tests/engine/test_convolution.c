@@ -88,6 +88,16 @@ static void fill_arrays(const uint32_t sizes[ARRAYS]) {
     }
 }
 
+/* Has the layer take a step of plain SGD, as in the last of several passes. */
+static void expect_update(nn_pass *pass, nn_parameter *weight, uint32_t count) {
+    static const nn_update update = {.optimizer = {.kind = NN_SGD, .lr = 2}};
+    weight->updated_by_layer = pass->keeps_gradients = true;
+    pass->update = &update;
+    pass->first_example = 1;
+    for (uint32_t i = 0; i < count; i++)
+        expected.arrays[WEIGHT][i] -= update.optimizer.lr * expected.arrays[D_WEIGHT][i];
+}
+
 /* Returns false if the layer that it drew was too large. */
 static bool check_a_layer(nn_pass *pass) {
     bool linear = below(4) == 0, depthwise = !linear && below(3) == 0;
@@ -111,6 +121,8 @@ static bool check_a_layer(nn_pass *pass) {
     fill_arrays(sizes);
     define(&c, pass->examples);
 
+    bias.rows = 1, bias.columns = c.out_channels;
+    if (groups == 1 && below(2)) expect_update(pass, &weight, weights);
     weight.values = at[WEIGHT], weight.gradient = at[D_WEIGHT];
     bias.values = at[BIAS], bias.gradient = at[D_BIAS];
     if (linear) {

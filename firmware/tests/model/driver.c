@@ -211,6 +211,7 @@ static void obey(const char *order, FILE *answer) {
         free(bytes);
     } else if (!strcmp(order, "step")) {
         hil.model.examples_drawn = 0;
+        hil.model.job.probe = true; /* so that it keeps every gradient */
         fprintf(answer, "%a", hil.learner.step(job, hil.model.progress.step));
         hil.model.progress.step++;
     } else if (!strcmp(order, "evaluate")) {

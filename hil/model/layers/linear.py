@@ -7,7 +7,7 @@ from hil.model.layers.activation import affine
 from hil.model.layers.arithmetic import add
 from hil.model.layers.batched_matmul import BatchedMatmul, batched_matmul
 from hil.model.layers.strided import dense
-from hil.model.tensors import Buffer, Positions, Rows, Value, is_dense
+from hil.model.tensors import Buffer, Parameter, Positions, Rows, Value, is_dense
 
 
 class WeightedLayer(Layer):
@@ -37,6 +37,23 @@ class WeightedLayer(Layer):
 
     def forward(self) -> list[Call]:
         return [Call(self._function("forward"), (self, self.output, self.input))]
+
+    @property
+    def mac(self) -> int:
+        """Returns the multiply-adds of one example's forward pass."""
+        weight: Parameter = self.fields["weight"]
+        outputs: int = self.fields.get("out_features") or self.fields["out_channels"]
+        return self.output.size * weight.size // outputs
+
+    @property
+    def updatable(self) -> list[Parameter]:
+        """Returns the parameters whose whole gradient comes from one of its float matmuls."""
+        is_one = self.fields.get("groups", 1) == 1 and not self.is_quantized
+        return [
+            each
+            for each in (self.fields["weight"] if is_one else None, self.fields["bias"])
+            if each
+        ]
 
     def backward(self, d_out: Buffer, gradients: Gradients) -> list[Call]:
         kept = None if self.fields["weight"].frozen else self.input

@@ -72,16 +72,9 @@ static void groups_backward(nn_pass *pass, const nn_convolution *layer, float *d
                                           .depth = s.outputs,
                                       });
         if (!layer->weight->frozen)
-            nn_tiled_matmul_run(pass,
-                                &(nn_tiled_matmul){
-                                    .out = {layer->weight->gradient + first * s.depth, s.depth},
-                                    .a = {d_out + first, layer->out_channels, .transposed = true},
-                                    .b = patches_of(layer, &s, in, group),
-                                    .rows = s.outputs,
-                                    .columns = s.depth,
-                                    .depth = s.rows,
-                                    .mode = NN_ADD,
-                                });
+            nn_add_weight_gradient(pass, layer->weight, (nn_span){first, s.outputs}, s.depth,
+                                   (nn_operand){.at = d_out + first, .stride = layer->out_channels},
+                                   patches_of(layer, &s, in, group), s.rows);
     }
 }
 
@@ -91,8 +84,6 @@ void nn_convolution_backward(nn_pass *pass, const nn_convolution *layer, float *
         nn_depthwise_backward(pass, layer, d_in, d_out, in);
     else
         groups_backward(pass, layer, d_in, d_out, in);
-    if (layer->bias && !layer->bias->frozen)
-        nn_add_column_sums(pass, layer->bias->gradient, d_out,
-                           pass->examples * layer->height.out * layer->width.out,
-                           layer->out_channels);
+    nn_add_bias_gradient(pass, layer->bias, d_out,
+                         pass->examples * layer->height.out * layer->width.out);
 }

@@ -151,14 +151,14 @@ static void move_tiles(nn_worker *w, const schedule *s) {
                         s->channels.first);
 }
 
-static float move_cycles(const schedule *s) {
+static uint32_t move_cycles(const schedule *s) {
     nn_operand source = {.at = s->source, .stride = s->layer->groups}, image = source;
     image.at = s->image;
     uint32_t positions = positions_of(&s->now), channels = s->channels.count;
     uint32_t fresh = positions * s->axes[DOWN].stride * s->axes[ACROSS].stride /
                      (s->axes[DOWN].spread * s->axes[ACROSS].spread);
     return nn_operand_cycles(s->pass, &source, fresh, channels, NN_READ) +
-           (float)(source_pixels(s->axes) * s->pixel) +
+           source_pixels(s->axes) * s->pixel +
            nn_operand_cycles(s->pass, &image, positions, channels,
                              s->product == WEIGHT_GRADIENT ? NN_READ : NN_WRITE);
 }
@@ -238,8 +238,8 @@ static void run_round(nn_worker *w, const void *given) {
     bool by_tap = s->product == WEIGHT_GRADIENT;
     uint32_t items = by_tap ? s->taps : positions_of(&s->now),
              terms = by_tap ? positions_of(&s->now) : s->taps;
-    float cycles = (float)((2 * terms + 4) * s->pixel + 80);
-    nn_span mine = nn_partition_around_moves(w, items, cycles, move_cycles(s));
+    uint32_t cycles = (2 * terms + 4) * s->pixel + 80;
+    nn_span mine = nn_partition_at(w, items, nn_items_beside_moves(items, cycles, move_cycles(s)));
     if (w->id == 0) move_tiles(w, s);
     if (mine.count > 0) (by_tap ? add_to_gradient : convolve)(w, s, mine);
 }

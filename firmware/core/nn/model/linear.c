@@ -29,15 +29,8 @@ void nn_linear_backward(nn_pass *pass, const nn_linear *layer, float *d_in, cons
                                       .depth = n,
                                   });
     if (!layer->weight->frozen)
-        nn_tiled_matmul_run(pass, &(nn_tiled_matmul){
-                                      .out = {layer->weight->gradient, k},
-                                      .a = {d_out, n, .transposed = true},
-                                      .b = {in, k},
-                                      .rows = n,
-                                      .columns = k,
-                                      .depth = rows,
-                                      .mode = NN_ADD,
-                                  });
-    if (layer->bias && !layer->bias->frozen)
-        nn_add_column_sums(pass, layer->bias->gradient, d_out, rows, n);
+        nn_add_weight_gradient(pass, layer->weight, (nn_span){0, n}, k,
+                               (nn_operand){.at = d_out, .stride = n},
+                               (nn_operand){.at = in, .stride = k}, rows);
+    nn_add_bias_gradient(pass, layer->bias, d_out, rows);
 }

@@ -171,6 +171,9 @@ static float step(const hil_job *job, uint32_t number) {
     const model_settings *s = job->settings;
     const nn_schedule *training = &model->training;
     nn_loss loss = loss_of(s->label_smoothing);
+    nn_optimizer optimizer = optimizer_of(job, number);
+    nn_update update = nn_update_of(&optimizer, number);
+    pass.keeps_gradients = job->probe;
     pass.seed = job->seed;
     pass.step = number;
     pass.probes = job->probe ? memory.probes : NULL;
@@ -183,6 +186,7 @@ static float step(const hil_job *job, uint32_t number) {
     for (uint32_t first = 0; first < s->batch; first += training->examples_per_pass) {
         uint32_t count = nn_min(training->examples_per_pass, s->batch - first);
         for (uint32_t e = 0; e < count; e++) memory.examples[e] = hil_next_example(job);
+        pass.update = first + count == s->batch ? &update : NULL;
         float *outputs = run_forward(training, first, count);
         float *gradient = training->backward ? address_of(training->output_gradient) : outputs;
         sum += nn_loss_run(&pass, &loss, gradient, outputs, memory.examples, s->batch).loss;
@@ -190,8 +194,8 @@ static float step(const hil_job *job, uint32_t number) {
     }
     memory.probed |= job->probe;
     pass.probes = NULL;
+    pass.update = NULL;
 
-    nn_optimizer optimizer = optimizer_of(job, number);
     nn_pass_enter(&pass, layer_count + OPTIMIZER_ACCOUNT);
     for (nn_parameter *const *p = model->parameters; *p; p++)
         nn_parameter_update(&pass, *p, &optimizer);

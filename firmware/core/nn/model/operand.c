@@ -101,8 +101,8 @@ void nn_clear(nn_pass *pass, float *at, uint32_t count) {
 #define ROW_CYCLES 14u
 #define LINE_FLOATS 16u
 
-float nn_operand_cycles(const nn_pass *pass, const nn_operand *o, uint32_t rows, uint32_t columns,
-                        nn_access access) {
+uint32_t nn_operand_cycles(const nn_pass *pass, const nn_operand *o, uint32_t rows,
+                           uint32_t columns, nn_access access) {
     uint32_t runs = o->transposed ? columns : rows, run = o->transposed ? rows : columns;
     uint32_t floats = rows * columns, calls = 1, quarter_cycles = o->stride % NN_LANES ? 8 : 3;
     uint32_t fetched = run == o->stride ? floats : runs * (run + LINE_FLOATS * 3 / 4);
@@ -118,5 +118,5 @@ float nn_operand_cycles(const nn_pass *pass, const nn_operand *o, uint32_t rows,
     uint32_t cycles = calls * CALL_CYCLES + runs * ROW_CYCLES + floats * quarter_cycles / 4;
     if (nn_in_psram(&pass->pool, o->at))
         cycles += fetched / LINE_FLOATS * NN_LINE_CYCLES * (access == NN_WRITE ? 2 : 1);
-    return (float)cycles;
+    return cycles;
 }

@@ -46,16 +46,20 @@ static inline void nn_rectify(nn_real *row, uint32_t n) {
 /* ---- These estimates choose tiles and balance the workers. They change no result. ---- */
 
 /* Returns the cycles that it takes to load a tile of this size, or to store it. */
-float nn_operand_cycles(const nn_pass *pass, const nn_operand *operand, uint32_t rows,
-                        uint32_t columns, nn_access access);
+uint32_t nn_operand_cycles(const nn_pass *pass, const nn_operand *operand, uint32_t rows,
+                           uint32_t columns, nn_access access);
 
-/* Returns this worker's part of `items` items, each of which takes `item_cycles`, if worker 0 also
- * spends `move_cycles` on moving tiles. */
-static inline nn_span nn_partition_around_moves(const nn_worker *w, uint32_t items,
-                                                float item_cycles, float move_cycles) {
-    uint32_t behind = (uint32_t)move_cycles / ((uint32_t)item_cycles + 1);
-    uint32_t cut = (items - nn_min(behind, items)) / 2;
+/* Returns how many of `items` worker 0 should take, if it also spends `move_cycles` on moving
+ * tiles. */
+static inline uint32_t nn_items_beside_moves(uint32_t items, uint32_t item_cycles,
+                                             uint32_t move_cycles) {
+    return (items - nn_min(move_cycles / item_cycles, items)) / 2;
+}
+
+static inline nn_span nn_partition_at(const nn_worker *w, uint32_t items, uint32_t cut) {
     return w->id == 0 ? (nn_span){0, cut} : (nn_span){cut, items - cut};
 }
+
+static inline uint32_t nn_divide_up(uint32_t n, uint32_t by) { return (n + by - 1) / by; }
 
 #endif

@@ -18,7 +18,7 @@ static inline uint32_t nn_moment_count(const nn_optimizer *optimizer) {
 }
 
 /* An update holds what is the same for all the weights in one step. */
-typedef struct {
+typedef struct nn_update {
     nn_optimizer optimizer;
     float step_size, epsilon; /* Adam's, with its bias corrections folded in */
     uint32_t weight_cycles;   /* a rough cost, which only balances the workers */

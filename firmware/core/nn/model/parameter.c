@@ -56,7 +56,7 @@ void nn_parameter_start(const hil_job *job, nn_parameter *p, uint32_t stream) {
 }
 
 void nn_parameter_begin_step(nn_pass *pass, nn_parameter *p) {
-    if (p->frozen) return;
+    if (p->frozen || p->updated_by_layer) return;
     if (p->quantized)
         nn_quantized_begin_step(pass, p);
     else
@@ -88,7 +88,7 @@ static void update_rest(nn_worker *w, const void *operands) {
 }
 
 void nn_parameter_update(nn_pass *pass, nn_parameter *p, const nn_optimizer *optimizer) {
-    if (p->frozen) return;
+    if (p->frozen || p->updated_by_layer) return;
     if (p->quantized) {
         nn_quantized_update(pass, p, optimizer);
         return;

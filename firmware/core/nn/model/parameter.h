@@ -10,6 +10,10 @@ typedef struct {
     uint32_t rows, columns;
     bool frozen;    /* If set, it has no gradient and no optimizer state. */
     bool quantized; /* If set, it has `compact` in place of floats (quantized_parameter.h). */
+    /* Set this if the parameter's only use is in one matmul of a linear or convolution layer. Its
+     * backward pass then updates each tile as it finishes the gradient, which saves PSRAM traffic.
+     */
+    bool updated_by_layer;
     hil_placement values_in, gradient_in, moments_in;
     float centre, spread; /* Without initial weights, each starts within centre +- spread. */
     /* A constant is frozen, is copied from here when the model is created, and is never stored. */
@@ -35,7 +39,8 @@ static inline float nn_initial_value(const hil_job *job, const nn_parameter *p, 
 
 void nn_parameter_start(const hil_job *job, nn_parameter *p, uint32_t stream);
 
-/* Call the first before a step's passes and the second after them. Both skip a frozen parameter. */
+/* Call the first before a step's passes and the second after them. Both skip a parameter that is
+ * frozen or `updated_by_layer`. */
 void nn_parameter_begin_step(nn_pass *pass, nn_parameter *p);
 void nn_parameter_update(nn_pass *pass, nn_parameter *p, const nn_optimizer *optimizer);
 

@@ -28,6 +28,10 @@ typedef struct {
     uint32_t seed, step;
     nn_output_sums *probes; /* NULL unless the host asked for them */
     nn_buffer rounding_log; /* the room that is left in it, if any (quantization.h) */
+    /* This is set in the last pass of a step, for the parameters that are `updated_by_layer`. Their
+     * gradients are then stored only if the pass keeps gradients, for the host to read. */
+    const struct nn_update *update;
+    bool keeps_gradients;
 } nn_pass;
 
 /* Charges the work that follows to this layer, for `hil profile`. */

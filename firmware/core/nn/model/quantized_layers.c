@@ -192,9 +192,7 @@ static void backward(nn_pass *pass, const nn_convolution *layer, uint32_t images
     for (uint32_t i = 0; !layer->weight->frozen && i < images; i += MOST_IMAGES)
         nn_add_quantized_gradient(pass, layer, nn_min(MOST_IMAGES, images - i),
                                   d_out + i * out_size, in + i * in_size);
-    if (layer->bias && !layer->bias->frozen)
-        nn_add_column_sums(pass, layer->bias->gradient, d_out, images * output_pixels(layer),
-                           layer->out_channels);
+    nn_add_bias_gradient(pass, layer->bias, d_out, images * output_pixels(layer));
 }
 
 void nn_quantized_convolution_forward(nn_pass *pass, const nn_convolution *layer, float *out,

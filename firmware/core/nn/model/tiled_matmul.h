@@ -12,6 +12,7 @@
 #define NN_MODEL_TILED_MATMUL_H
 
 #include "operand.h"
+#include "parameter.h"
 
 /* out (rows, columns) = a (rows, depth) b (depth, columns) + bias */
 typedef struct {
@@ -20,12 +21,20 @@ typedef struct {
     nn_write_mode mode; /* Patches are always added, and take NN_REPLACE. */
     const float *bias;  /* (columns), or NULL; only with NN_REPLACE */
     bool relu;
+    /* If this is set, `out` is its whole gradient, and each finished tile gets the pass's update.
+     */
+    const nn_parameter *updated;
 } nn_tiled_matmul;
 
 void nn_tiled_matmul_run(nn_pass *pass, const nn_tiled_matmul *matmul);
 
-/* sums (columns) += the sum of the rows of `in` (rows, columns) */
-void nn_add_column_sums(nn_pass *pass, float *sums, const float *in, uint32_t rows,
-                        uint32_t columns);
+/* Adds d_out^T (rows, depth) times `in` (depth, columns) to these rows of the weight's gradient. It
+ * also updates a weight that is `updated_by_layer`, whose rows must then be all of them. */
+void nn_add_weight_gradient(nn_pass *pass, const nn_parameter *weight, nn_span rows,
+                            uint32_t columns, nn_operand d_out, nn_operand in, uint32_t depth);
+
+/* Does the same for a bias, with the sum of d_out's rows, unless the bias is NULL or frozen. */
+void nn_add_bias_gradient(nn_pass *pass, const nn_parameter *bias, const float *d_out,
+                          uint32_t rows);
 
 #endif
