@@ -53,7 +53,7 @@ def percent(executed: Mapping[Line, bool] | Mapping[tuple[Line, int], bool]) -> 
 
 
 def print_missed(counts: Counts) -> None:
-    missed = defaultdict(list)
+    missed = defaultdict[str, list[str]](list)
     for (file, number), executed in sorted(counts.lines.items()):
         missed[file] += [] if executed else [str(number)]
     for file, numbers in missed.items():

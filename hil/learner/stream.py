@@ -73,6 +73,11 @@ class StreamLearner(BaseLearner):
     # The seconds into the example signal at which its fault begins. An alarm must follow, and none
     # may come earlier. None means that the signal is healthy throughout.
     fault_s: float | None = None
+    # The seconds of healthy signal within which an alarm ends, so that the next fault raises it
+    # again. With this, `hil run` also plays the example's fault many times.
+    recovery_s: float | None = None
+    # True if a gap in the samples should change nothing, although a score covers many frames.
+    ignores_gaps = False
     example_settings: Mapping[str, Scalar] = {}  # those that the example signal needs
     # True if a virtual board has no imitation of the sensor. It then gives its signal to the
     # learner directly, and the driver does not run.

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Protocol
 
 from hil.virtual.boot import AppImage
+from hil.virtual.conditions import Conditions
 from hil.virtual.payloads import payload_path
 from hil.virtual.settings import QEMU, ChipSettings, Cut
 from hil.virtual.world import World
@@ -54,16 +55,18 @@ class Wiring(Protocol):
     def app_set_baud(self, baud: int) -> int: ...
     def app_drew(self, transaction: bytes) -> None: ...
     def app_measured(self, free_bytes: dict[str, int]) -> None: ...
+    def app_called_flash(self) -> int: ...
     def app_struck(self) -> None: ...
     def app_ended(self, status: int) -> None: ...
 
 
 def board_settings(
-    settings: ChipSettings, image: AppImage, reset: str, fault: str | None, cut: Cut | None
-) -> bytes:
+    settings: ChipSettings, image: AppImage, reset: str, fault: str | None, cut: Cut | None,
+    conditions: Conditions,
+) -> bytes:  # fmt: skip
     """Returns the C struct `board_settings`, from `store_offset` on."""
     return struct.pack(
-        "<11I32s8s24s",
+        "<6I2H4I32s8s24s",
         image.store_offset,
         image.store_bytes,
         0 if fault == "no-psram" else image.psram_bytes,
@@ -71,7 +74,8 @@ def board_settings(
         settings.paced,
         _SLOW_CLOCK_SCALE[image.kind] if fault == "slow" else 1,
         _FAULT_CODES.get(fault or "", 0),
-        2 if settings.stuck_display else settings.display is not None,
+        conditions.modes,
+        2 if settings.stuck_display else settings.display is not None or conditions.display,
         *(
             (_CUT_CODES[cut.during], cut.after, cut.seed % 2**32)
             if cut and cut.during in _CUT_CODES
@@ -205,6 +209,8 @@ class App:
             self._answer(struct.pack("<I", self._wiring.world.power_probe(any(content))))
         elif kind == b"G":
             self._answer(self._wiring.world.ask_signal(content))
+        elif kind == b"N":
+            self._answer(bytes([self._wiring.app_called_flash()]))
         elif kind == b"H":
             self._answer(bytes([self._wiring.host_is_attached()]))
         elif kind == b"B":

@@ -10,9 +10,11 @@ from pathlib import Path
 
 from hil.virtual import boot
 from hil.virtual.app import App, Exit, board_settings
+from hil.virtual.conditions import Conditions
 from hil.virtual.flash import Flash
 from hil.virtual.line import Noise, Pacer, garble
 from hil.virtual.loader import SYNC_FRAME, Leave, Loader
+from hil.virtual.oled import Sh1106
 from hil.virtual.payloads import Admission
 from hil.virtual.port import Port
 from hil.virtual.pty_port import PtyPort
@@ -51,6 +53,8 @@ class Chip:
         self._recent = b""  # the end of the input, in which a SYNC may have begun
         self._fault = settings.fault
         self._cuts: deque[Cut] = deque()
+        self._conditions, self._oled = Conditions(), Sh1106()
+        self._flash_calls = self._flash_failures = self._highest_baud = 0
         self._boots = self._cuts_fallen = 0
         self._lowest_free_bytes: dict[str, int] = {}
         self._gone = self._throttled = self._flashed = self._usb_dead = False
@@ -110,8 +114,20 @@ class Chip:
             board_s=int(self.world.board_s),
             utc_s=self.world.utc_s,
             probe_on_s=self.world.probe_on_us / 1e6,
+            baud=self._baud,
+            highest_baud=self._highest_baud,
+            pictures=self._oled.pictures,
+            flash_failures=self._flash_failures,
             lowest_free_bytes=self._lowest_free_bytes,
         )
+
+    def impose(self, conditions: Conditions) -> None:
+        self._conditions, self._oled.pictures = conditions, 0
+        self._flash_calls = self._flash_failures = self._highest_baud = 0
+        self.world.impose(conditions.fault or self._settings.fault, conditions.outage_from_s)
+
+    def picture(self) -> list[str]:
+        return self._oled.last_picture()
 
     # ---- Power and resets ----
 
@@ -194,7 +210,9 @@ class Chip:
         if reset == "poweron":
             self._lowest_free_bytes = {}
         self.world.boot(reset)
-        board = board_settings(self._settings, image, reset, self._fault, self._due_cut())
+        board = board_settings(
+            self._settings, image, reset, self._fault, self._due_cut(), self._conditions
+        )
         try:
             self._app = App(self._settings, image, board, self._flash.fd, self)
         except OSError as error:
@@ -242,7 +260,7 @@ class Chip:
     # ---- The serial line ----
 
     def _set_baud(self, baud: int) -> None:
-        self._baud = baud
+        self._baud, self._highest_baud = baud, max(baud, self._highest_baud)
         if self._settings.paced:
             self._inward.baud = self._outward.baud = baud
 
@@ -318,10 +336,19 @@ class Chip:
         if baud:
             self._app_raised_baud = True
             self._set_baud(baud)
-        return _MAX_BAUD if self._offers_baud and self._on_pty else 0
+        offers = self._offers_baud or self._conditions.offers_baud
+        return _MAX_BAUD if offers and self._on_pty else 0
 
     def app_drew(self, transaction: bytes) -> None:
         self._draw(transaction)
+        if self._conditions.display:
+            self._oled.write(transaction)
+
+    def app_called_flash(self) -> int:
+        outcome = self._conditions.flash_outcome(self._flash_calls)
+        self._flash_calls += 1
+        self._flash_failures += outcome != 0
+        return outcome
 
     def app_measured(self, free_bytes: dict[str, int]) -> None:
         for name, value in free_bytes.items():

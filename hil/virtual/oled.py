@@ -3,6 +3,7 @@
 It starts as the controller does at power-on: dark, with noise in its RAM. So a missing command, a
 wrong column offset or an SSD1306's addressing mode spoils the picture, as on a real display."""
 
+import copy
 import io
 import random
 
@@ -33,6 +34,8 @@ class Sh1106:
         self._rows_reversed = False
         self._page = self._column = self._start_line = 0
         self._awaiting: int | None = None
+        self.pictures = 0  # a picture is whole when the panel is switched on after it
+        self._whole_ram = bytearray(self._ram)
 
     def write(self, transaction: bytes) -> None:
         """Handles one I2C write, given the bytes after the address."""
@@ -47,6 +50,12 @@ class Sh1106:
     def pixels(self) -> list[list[bool]]:
         """Returns the rows from the top, with the module's pins at the top."""
         return [[self._lit(x, y) for x in range(WIDTH)] for y in range(HEIGHT)]
+
+    def last_picture(self) -> list[str]:
+        """Returns the rows of the last whole picture, with # for a lit dot and . for a dark one."""
+        whole = copy.copy(self)
+        whole._ram = self._whole_ram
+        return ["".join(".#"[lit] for lit in row) for row in whole.pixels()]
 
     def png(self) -> bytes:
         from PIL import Image  # slow to import, and most chips have no display
@@ -76,6 +85,8 @@ class Sh1106:
             self._awaiting = byte
         elif byte & 0xFE in self._switches:
             self._switches[byte & 0xFE] = bool(byte & 1)
+            if byte == _PANEL_ON | 1:
+                self.pictures, self._whole_ram = self.pictures + 1, bytearray(self._ram)
         elif byte <= 0x0F:
             self._column = self._column & 0xF0 | byte
         elif byte <= 0x1F:

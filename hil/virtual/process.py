@@ -5,7 +5,6 @@ Each request and each answer on that socket, or on the one that `link` names, is
 
 import asyncio
 import contextlib
-import dataclasses
 import json
 import os
 import resource
@@ -18,6 +17,7 @@ from pathlib import Path
 
 from hil.errors import HilError
 from hil.virtual.chip import Chip
+from hil.virtual.conditions import Conditions
 from hil.virtual.settings import ChipSettings, Cut
 
 _ORPHAN_CHECK_S = 1.0
@@ -108,7 +108,12 @@ async def _obey(chip: Chip, reader: asyncio.StreamReader, writer: asyncio.Stream
             chip.power_cycle(Cut(**cut) for cut in request["cuts"])
         elif request["do"] == "press-boot":
             chip.press_boot()
-        writer.write(json.dumps(dataclasses.asdict(chip.status())).encode() + b"\n")
+        elif request["do"] == "reset":
+            chip.start(request["reason"])
+        elif request["do"] == "impose":
+            chip.impose(Conditions(**request["conditions"]))
+        answer = {"rows": chip.picture()} if request["do"] == "look" else vars(chip.status())
+        writer.write(json.dumps(answer).encode() + b"\n")
 
 
 if __name__ == "__main__":

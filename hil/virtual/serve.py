@@ -10,9 +10,11 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from hil.errors import BenchError, UsageError
 from hil.files.paths import cache_dir
+from hil.virtual.conditions import Conditions
 from hil.virtual.settings import FAULTS, ChipSettings, ChipStatus, Cut, Transport, mac_for
 
 _ANSWER_WAIT_S = 60.0
@@ -32,7 +34,7 @@ class ServedChip:
         self.mac, self.usb_jtag = status.mac, status.transport == "usb-jtag"
 
     def status(self) -> ChipStatus:
-        return self._ask({"do": "status"})
+        return ChipStatus(**self._ask({"do": "status"}))
 
     def locate(self) -> str:
         port = self.status().port
@@ -52,6 +54,17 @@ class ServedChip:
     def press_boot(self) -> None:
         self._ask({"do": "press-boot"})
 
+    def reset(self, reason: str) -> None:
+        """Restarts the app at once, which then finds this reset reason."""
+        self._ask({"do": "reset", "reason": reason})
+
+    def impose(self, conditions: Conditions) -> None:
+        self._ask({"do": "impose", "conditions": vars(conditions)})
+
+    def look(self) -> list[str]:
+        """Returns the last whole picture on the display that `impose` attached."""
+        return list(self._ask({"do": "look"})["rows"])
+
     def record(self, trouble: str | None) -> None:
         """Does nothing, because a virtual board is never quarantined."""
 
@@ -61,7 +74,7 @@ class ServedChip:
         with contextlib.suppress(ConnectionError):
             self._control.recv(1)
 
-    def _ask(self, request: dict[str, object]) -> ChipStatus:
+    def _ask(self, request: dict[str, object]) -> dict[str, Any]:
         with self._one_at_a_time:
             with contextlib.suppress(OSError):  # a chip that could not start has left its reason
                 _send(self._control, request)
@@ -76,7 +89,7 @@ class ServedChip:
         if "error" in answer:
             failure = UsageError if answer["exit_code"] == UsageError.exit_code else BenchError
             raise failure(f"{self._name}: {answer['error']}")
-        return ChipStatus(**answer)
+        return dict(answer)
 
 
 @contextlib.contextmanager

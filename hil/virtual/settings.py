@@ -62,6 +62,10 @@ class ChipStatus:
     probe_on_s: float  # how many of those the soil probe was powered for
     board_s: int  # on the board's own clock, which no correction of the local time moves
     utc_s: int  # the time that its network would report
+    baud: int = 0  # the rate of its end of the serial line
+    highest_baud: int = 0  # since `impose`
+    pictures: int = 0  # those that its display has been sent since `impose`
+    flash_failures: int = 0  # since `impose`
     # The least free heap and stack since power-on or flashing, if a user's firmware has printed.
     lowest_free_bytes: dict[str, int] = field(default_factory=dict)
 

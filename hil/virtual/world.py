@@ -43,6 +43,7 @@ class World:
         self._flash, self._fault = flash, fault
         self._now_us = self._rtc_offset_ms = self._logged_bytes = 0
         self._rtc_memory = b""
+        self._outage_from_s: int | None = None
         self.sleep_ms = 0  # the sleep that the app has asked for
         self.probe_on_us = 0  # the total time that the soil probe has been powered
         self._probe_since_us: int | None = None
@@ -63,6 +64,10 @@ class World:
     def utc_s(self) -> int:
         """The time that the network would report. It runs fast, from when the power came on."""
         return self._modem.epoch_s + self.now_s
+
+    def impose(self, fault: str | None, outage_from_s: int | None) -> None:
+        self._fault = self._modem.fault = fault
+        self._outage_from_s = outage_from_s
 
     def pass_time(self, ms: float) -> None:
         """Advances the world's clock while the app is not running."""
@@ -106,6 +111,7 @@ class World:
     def ask_modem(self, written: bytes) -> bytes:
         """Returns the used part of the C struct `modem_answer`."""
         before = dict(self._modem.eeprom)
+        self._modem.in_range = self._outage_from_s is None or self.now_s < self._outage_from_s
         said, next_ms = self._modem.exchange(self._now_us // 1000, written)
         if self._modem.eeprom != before:
             with contextlib.suppress(HilError):

@@ -11,6 +11,7 @@
  * cannot bear that fails at once. One has outgrown 32 bits, and both are about to wrap in them. */
 #define CLOCK_AT_BOOT_US ((UINT64_C(2) << 32) - 5000u)
 #define UPTIME_AT_BOOT_MS (UINT32_MAX - 2000u)
+#define UPTIME_SPEEDUP 20u
 
 board_settings board;
 static uint64_t delays_us;
@@ -74,7 +75,10 @@ uint64_t port_since_boot_us(void) { return machine_work_us() * board.clock_scale
 
 static uint64_t clock_us(void) { return CLOCK_AT_BOOT_US + port_since_boot_us(); }
 
-static uint32_t uptime_ms(void) { return UPTIME_AT_BOOT_MS + port_uptime_ms(); }
+static uint32_t uptime_ms(void) {
+    uint32_t speedup = board.modes & MODE_FAST_UPTIME ? UPTIME_SPEEDUP : 1;
+    return UPTIME_AT_BOOT_MS + speedup * port_uptime_ms();
+}
 
 static void feed_watchdog(void) {
     machine_keep_time();

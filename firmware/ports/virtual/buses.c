@@ -3,8 +3,8 @@
 #include "machine.h"
 #include "parts/world.h"
 
-#define TIME_SPEEDUP 100u
-#define LONGEST_WAIT_MS 20u /* so that an idle hour passes as quickly as two idle seconds */
+#define TIME_SPEEDUP (board.modes & MODE_FAST_WORLD ? 1000u : 100u)
+#define LONGEST_IDLE_MS 2000u /* so that an idle hour passes as quickly as two idle seconds */
 #define PACED_STEP_MS 100u
 #define REPORT_GAP_US 500000u /* the chip adds more than this for each boot */
 
@@ -25,7 +25,7 @@ uint32_t world_fast_forward(uint32_t ms) {
     if (board.paced && ms > PACED_STEP_MS) ms = PACED_STEP_MS;
     world_pass((uint64_t)ms * 1000);
     if (board.paced) return ms;
-    unwaited_ms += ms < TIME_SPEEDUP * LONGEST_WAIT_MS ? ms : TIME_SPEEDUP * LONGEST_WAIT_MS;
+    unwaited_ms += ms < LONGEST_IDLE_MS ? ms : LONGEST_IDLE_MS;
     uint32_t wait_ms = unwaited_ms / TIME_SPEEDUP;
     unwaited_ms %= TIME_SPEEDUP;
     return wait_ms;

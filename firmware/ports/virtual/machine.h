@@ -23,6 +23,8 @@ enum board_fault {
     FAULT_UNPLUG,
     FAULT_PSRAM_ERRATUM
 };
+/* What the suite may ask of a boot. hil/virtual/conditions.py describes these. */
+enum board_mode { MODE_FAST_UPTIME = 1, MODE_FAST_WORLD = 2, MODE_WEAK_FLASH = 4 };
 enum board_display { DISPLAY_ABSENT, DISPLAY_PRESENT, DISPLAY_STUCK };
 enum board_cut { CUT_NEVER, CUT_IN_WORK, CUT_IN_WRITE, CUT_IN_ERASE };
 enum wire_message {
@@ -37,7 +39,8 @@ enum wire_message {
     WIRE_SLEEP = 'S',
     WIRE_BAUD = 'B',
     WIRE_FREE_MEMORY = 'R',
-    WIRE_SIGNAL = 'G'
+    WIRE_SIGNAL = 'G',
+    WIRE_ASK_FLASH = 'N'
 };
 enum board_exit {
     EXIT_REBOOT = 64,
@@ -52,8 +55,9 @@ enum board_exit {
 typedef struct {
     uint32_t version, serial_fd, flash_fd;
     uint32_t store_offset, store_bytes, psram_bytes;
-    uint32_t boot_id, paced, clock_scale, fault, display;
-    uint32_t cut_in, cut_after, cut_seed;
+    uint32_t boot_id, paced, clock_scale;
+    uint16_t fault, modes;
+    uint32_t display, cut_in, cut_after, cut_seed;
     uint8_t build_id[32];
     uint8_t mac[8];
     char reset_reason[24];

@@ -27,10 +27,15 @@ def random_model(shape: Shape, seed: int) -> Model:
     for block in shape.blocks:
         tensors |= {block + name: tensor(name, size) for name, size in shape.block_tensors.items()}
     if shape.architecture == "gpt":
-        vocabulary = Vocabulary.of_characters(_CHARACTERS[-shape.vocab :])
+        vocabulary = Vocabulary.of_characters(_characters(shape.vocab))
     else:
         vocabulary = _random_vocabulary(shape.vocab, draws)
     return Model(f"random {shape.architecture} weights", shape, tensors, vocabulary)
+
+
+def _characters(count: int) -> str:
+    rare = map(chr, range(0x20000, 0x20000 + count - len(_CHARACTERS)))
+    return "".join(rare) + _CHARACTERS[-count:]
 
 
 def _random_vocabulary(size: int, draws: np.random.Generator) -> Vocabulary:

@@ -44,6 +44,7 @@ class Soil(StreamLearner):
         "drying": "falls",
     }
     fault_s = 3 * 86_400
+    recovery_s = 86_400
 
     def example(self, settings: SoilSettings) -> Any:
         """A pot that dries by 12% a day, and so passes 30% early on its fourth day."""

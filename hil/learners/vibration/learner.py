@@ -43,6 +43,7 @@ class VibrationLearner(StreamLearner):
         "hold_s": 30, "margin": 1.0,
     }  # fmt: skip
     fault_s = 120
+    recovery_s = 330
 
     def example(self, settings: Vibration) -> Any:
         """A machine that runs steadily, until a bearing fails."""

@@ -1,6 +1,5 @@
 """The learner's example signal, which every test of this suite plays."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import Any
 
 import pytest
 
-from hil.bench.virtual_target import VirtualTarget
 from hil.board import Board
 from hil.errors import UsageError
 from hil.files.samples import Samples
@@ -20,6 +18,7 @@ from hil.protocol.settings import Settings
 from hil.protocol.state import State
 from hil.radio import messages
 from hil.runner.run import Run
+from hil.suite.virtual import virtual_flash
 
 
 @dataclass(frozen=True)
@@ -63,10 +62,7 @@ def example(session_board: Board, hil_run: Run) -> Example:
     plan = Replay(session_board.client, settings.settings()).plan
     signal = example_signal(learner, settings, session_board.data, plan, hil_run.listener.log)
     project = choice.chosen.project
-    target = dataclasses.replace(
-        hil_run.assignment.request.boards, board=session_board.name
-    ).target()
-    flash = target.flash if isinstance(target, VirtualTarget) else None
+    flash = virtual_flash(hil_run, session_board)
     return Example(learner, settings, plan, signal, project.folder if project else None, flash)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from hil.board import Board
 from hil.procedures.replay import Played
 from hil.procedures.signals import split
+from hil.runner.outcomes import NotApplicable
 from hil.suite.stream.example import Example, ReferenceReplay
 
 
@@ -75,3 +76,20 @@ def compare_restarts_with_gaps(board: Board, example: Example, ends: list[int]) 
             "neither calls `start`. Declare all that must last as weights or state, and on HIL_GAP "
             "drop or compute again what is in scratch memory and static variables."
         )
+
+
+def test_a_gap_in_the_samples_is_heeded(
+    board: Board, example: Example, reference_replay: ReferenceReplay
+) -> None:
+    """If a score covers many frames, a gap among them must change something."""
+    frames, whole = len(example.signal.values), reference_replay.played
+    few_frames = frames < 2 * len(whole.scores)
+    if example.learner.ignores_gaps or few_frames or not example.plan.rate_hz:
+        raise NotApplicable
+    ends = np.sort(np.random.default_rng(0).integers(1, frames, 9))
+    pieces = [dataclasses.replace(piece, gap=True) for piece in split(example.signal, ends)]
+    assert first_difference(whole, example.start(board.client).play_all(pieces)), (
+        "nine gaps in the signal changed no score, so samples from either side of a gap are taken "
+        "as neighbours. On HIL_GAP, drop the unfinished window. If that does not matter to this "
+        "learner, set `ignores_gaps = True` in its StreamLearner."
+    )

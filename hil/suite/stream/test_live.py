@@ -19,18 +19,17 @@ from hil.learner.stream import Battery
 from hil.procedures import endless
 from hil.procedures.virtual_sensor import board_clock_s, give_signal, heard_by_network, run_until
 from hil.protocol.exchange import SilenceError
-from hil.radio.keys import VIRTUAL_KEYS
 from hil.radio.messages import is_alarm
 from hil.results.model import Gap
 from hil.runner.limits import Limits
 from hil.runner.outcomes import NotApplicable
 from hil.runner.run import Run
 from hil.suite.stream.example import Example, ReferenceReplay
+from hil.suite.stream.field import RADIO, blaming_firmware
 from hil.virtual.serve import ServedChip
 from hil.virtual.settings import Cut
 from hil.virtual.signal import remove_signal
 
-_RADIO = endless.Radio("US915", keys=VIRTUAL_KEYS)
 _CUTS = (Cut("write", 0), Cut("write", 1), Cut("erase", 0), Cut("write", 2))
 _CUTS_TIMEOUT_S, _SLEEP_TIMEOUT_S = 300, 60
 _FIRST_SCORE_TIMEOUT_S = 10
@@ -62,9 +61,9 @@ def deployed(session: Session, board: Board, example: Example) -> Iterator[int]:
             cleanup.callback(remove_signal, flash)
             bypass = example.learner.bypass_driver
             start_s = give_signal(flash, example.signal, example.plan, bypass_driver=bypass)
-        endless.store(
-            session, example.settings.settings(), _RADIO if flash else None, None, is_test=True
-        )
+        with blaming_firmware(session):
+            radio = RADIO if flash else None
+            endless.store(session, example.settings.settings(), radio, None, is_test=True)
         cleanup.callback(session.attach)  # which discards a test's job
         trouble = endless.await_start(session.client)[1]
         if trouble and trouble.cause == "sensor":

@@ -43,6 +43,11 @@ hil_result hil_answer_live(hil_t *h, hil_request *r) {
     hil_put_word(h, "phase", phase);
     hil_put_word(h, "error", hil_result_name(live->failure));
     hil_put_uint(h, "sensor", sensor_answers);
+    if (live->running) {
+        hil_put_uint(h, "frames", live->sampler.fed_frames);
+        hil_put_base64(h, "last_frame", live->sampler.last_frame, s->plan.channels * sizeof(float));
+        hil_put_real(h, "unit", s->plan.sensor->unit);
+    }
     hil_put_uint(h, "time_s", hil_local_s(s));
     hil_put_uint(h, "deployed_s", live->journal.deployed_s);
     hil_put_uint(h, "saved_s", hil_saved_s(s));

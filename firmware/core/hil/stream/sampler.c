@@ -123,6 +123,9 @@ static hil_result feed_held(hil_stream *s) {
         uint32_t left = sampler->frames - fed, frames = hil_min(left, HIL_BLOCK_FRAMES);
         for (uint32_t i = 0; i < frames * channels; i++)
             values[i] = (float)sampler->counts[fed * channels + i] * s->plan.sensor->unit;
+        __builtin_memcpy(sampler->last_frame, values + (frames - 1) * channels,
+                         channels * sizeof *values);
+        sampler->fed_frames += frames;
         uint32_t age_ms = has_rate(s) ? (uint32_t)((float)left * 1000 / s->plan.rate_hz) : 0;
         result = feed(s, (hil_block){values, frames, 0, sampler->heard_ms - age_ms});
         fed += frames;

@@ -72,6 +72,8 @@ typedef struct {
     bool untried;              /* no reading has been due in this boot */
     bool lost;                 /* samples were lost after those in the buffer */
     uint64_t due_ms, heard_ms; /* in local time */
+    uint32_t fed_frames;       /* since it began; wraps */
+    float last_frame[HIL_MAX_CHANNELS];
 } hil_sampler;
 
 typedef enum {

@@ -3,6 +3,7 @@ import pytest
 from hil.board import Board
 from hil.learners.llama.suite.models import Shelf
 from hil.runner.run import Run
+from hil.suite.virtual import on_virtual  # noqa: F401
 
 
 @pytest.fixture

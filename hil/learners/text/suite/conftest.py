@@ -6,8 +6,9 @@ from hil.board import Board
 from hil.checks.budgets import Effort
 from hil.learners.text.settings import Job
 from hil.suite.fixtures import SHORT_RUN, ShortRun, job_fixture, judge, run_schedule, seed
+from hil.suite.virtual import on_virtual
 
-__all__ = ["job_fixture", "judge", "seed"]
+__all__ = ["job_fixture", "judge", "on_virtual", "seed"]
 
 
 @pytest.fixture(scope="session")

@@ -21,6 +21,7 @@ class Tilt(StreamLearner):
         limit_deg: float = setting(3.0, "The tilt that counts as leaning.", min=0.5, max=45)
 
     fault_s = 90  # when the example's fault begins: an alarm must follow, and none come before
+    recovery_s = 10  # the alarm ends this soon after the fault does, and comes back with the next
     example_settings = {"learn_s": 60}  # noqa: RUF012
 
     def example(self, settings):

@@ -1,0 +1,107 @@
+"""Each size works at its limit, and an image that cannot be used is refused."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from hil.learners.llama.comparison import write
+from hil.learners.llama.image import IMAGE_AT, MAX_CONTEXT, as_rounded
+from hil.learners.llama.model import LIMITS, Shape
+from hil.learners.llama.suite.models import LLAMA, SMALL, Shelf
+from hil.learners.llama.vocabulary import START
+from hil.procedures.job_fixture import answer
+from hil.procedures.virtual_board import RECORD_BYTES
+from hil.suite.virtual import OnVirtual
+
+_GPT = Shape("gpt", 8, 8, 1, 1, 1, 45, 8)
+# The largest width and number of heads would need a model that takes too long to make.
+_LARGE = {
+    "vocabulary": (replace(_GPT, vocab=LIMITS["vocab"]), "float32"),
+    "vocabulary in int4": (replace(_GPT, vocab=9000), "int4"),
+    "FFN": (replace(SMALL, ffn=LIMITS["ffn"]), "float32"),
+    "number of layers": (replace(SMALL, layers=LIMITS["layers"]), "float32"),
+    "context": (replace(_GPT, context=MAX_CONTEXT), "float32"),
+    "width": (replace(SMALL, width=528, heads=66, kv_heads=33), "float32"),
+}
+_MAX_ERROR = {"float32": 1e-3, "int4": 0.1}
+
+_HEADER = (
+    "architecture", "precision", "width", "ffn", "layers", "heads", "kv_heads", "head_size",
+    "vocab", "context", "shared", "group_shift", "score_scale", "first_piece", "byte_tokens",
+    "text_bytes", "payload_bytes",
+)  # fmt: skip
+_IMPOSSIBLE = {
+    "architecture": [2], "precision": [3], "width": [1, 2049], "ffn": [0, 16385],
+    "layers": [0, 1, 65], "heads": [0, 257], "kv_heads": [0, 4, 7],
+    "head_size": [0, 12, 1024, 2056], "vocab": [3, 258, 65536], "context": [1, 4097],
+    "group_shift": [10], "first_piece": [9999], "text_bytes": [1, 2**31],
+    "payload_bytes": [2**31],
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("size", _LARGE)
+def test_a_large_size_matches_the_reference(on_virtual: OnVirtual, shelf: Shelf, size: str) -> None:
+    shape, precision = _LARGE[size]
+    model, layout, generator = shelf.on(on_virtual("the largest sizes")).put(shape, precision)
+    prompt = ("rust" * MAX_CONTEXT)[: max(4, shape.context - 8)] * (shape.context > 99)
+    error = write(generator, 2, shelf.seed, prompt).errors(as_rounded(model, layout)).max()
+    assert error <= _MAX_ERROR[precision], (
+        f"with a large {size}, the logits are off by {error:.2g} of their size"
+    )
+
+
+def test_a_text_ends_where_it_must(on_virtual: OnVirtual, shelf: Shelf) -> None:
+    model, layout, generator = shelf.on(on_virtual("the ends of a text")).put(SMALL, "float32")
+    generator.start("", 99, 1, endless=True)
+    new = generator.finish()
+    assert (new.state, len(new.tokens)) == ("context", SMALL.context), (
+        f"in a context of {SMALL.context}, it gave {len(new.tokens)} tokens and said {new.state}"
+    )
+    for seed in range(1000):
+        generator.start("", 99, 100, seed)
+        if START in (new := generator.finish()).tokens:
+            break
+    assert (new.state, new.tokens.index(START)) == ("end", len(new.tokens) - 1), (
+        "a text went on past its end token"
+    )
+    huge = {name: np.full_like(tensor, 1e25) for name, tensor in model.tensors.items()}
+    shelf.put_model(replace(model, tensors=huge), layout).start("", 9, 1)
+    state = generator.client.request("next").text("state")
+    assert state == "not-finite", f"logits that overflowed were sampled from, and it said {state}"
+
+
+def test_an_image_that_cannot_be_used_is_refused(on_virtual: OnVirtual, shelf: Shelf) -> None:
+    virtual = on_virtual("a damaged model")
+    client = virtual.client
+    shelf.on(virtual).put(LLAMA, "int8")
+    sound = virtual.read(IMAGE_AT, 2 * RECORD_BYTES)
+
+    def expect(state: str, what: str) -> None:
+        found = client.request("reload").text("image")
+        assert found == state, f"an image with {what} is taken as {found}, not as {state}"
+        assert answer(client, "generate") == "no-model", f"an image with {what} was used"
+        virtual.write(IMAGE_AT, sound)
+
+    for name, values in _IMPOSSIBLE.items():
+        for value in values:
+            virtual.rewrite_record(IMAGE_AT, 8 + 4 * _HEADER.index(name), value)
+            expect("damaged", f"{name}={value}")
+    virtual.rewrite_record(IMAGE_AT, 4, 2)
+    expect("newer", "a later version")
+    for at, state, part in (
+        (0, "absent", "magic"),
+        (9, "damaged", "header"),
+        (300, "damaged", "data"),
+    ):
+        virtual.flip_bit(IMAGE_AT + at)
+        expect(state, f"a damaged bit in its {part}")
+    virtual.restart(weak_flash=True)
+    for when, found in virtual.with_each_flash_failure(lambda: client.request("reload")):
+        expected = "sound" if when == "all worked" else "unmapped"
+        assert found.text("image") == expected, f"when {when}, the image is {found.text('image')}"
+
+    shelf.put(replace(SMALL, layers=LIMITS["layers"]), "float32")
+    virtual.rewrite_record(IMAGE_AT, 8 + 4 * _HEADER.index("context"), MAX_CONTEXT)
+    assert answer(client, "reload") == "no-memory", "a cache larger than PSRAM was not refused"
+    virtual.write(IMAGE_AT, bytes(4))

@@ -1,0 +1,102 @@
+"""The generic tests of the protocol, and the answers to requests that come at the wrong time."""
+
+import struct
+from dataclasses import replace
+
+import pytest
+
+from hil.board import Board
+from hil.learners.text.job_spec import TextJobSpec
+from hil.learners.text.settings import Job
+from hil.learners.text.suite import job_specs
+from hil.learners.text.suite.small import SMALL_JOB, small_corpus
+from hil.learners.text.trials import noise_corpus
+from hil.procedures.job_fixture import JobFixture, StoreOptions
+from hil.procedures.raw_requests import expect_answers
+from hil.results.job_mark import TEST_JOB_MARK
+from hil.suite.test_protocol import (  # noqa: F401
+    test_a_damaged_request_is_ignored,
+    test_a_request_that_comes_twice_runs_once,
+    test_each_setting_is_refused_past_its_limits,
+    test_every_command_refuses_a_key_that_it_does_not_know,
+    test_requests_that_pile_up_are_all_answered,
+    test_the_baud_rate_rises_and_falls_back,
+)
+from hil.suite.virtual import OnVirtual
+
+_BOUND = "AAAAAAAAAAAAAAAA"  # one limit, in base64
+
+
+@pytest.fixture
+def own_verbs() -> list[str]:
+    return ["corpus", "symbols", "sample", "probe", "counters", "selftest"]
+
+
+@pytest.fixture
+def unrepeatable(board: Board) -> str:
+    board.configure(SMALL_JOB, data=small_corpus())
+    return "train steps=1"
+
+
+def test_a_command_says_what_it_lacks(on_virtual: OnVirtual, job_fixture: JobFixture) -> None:
+    virtual, spec = on_virtual("refusing bad requests"), job_specs.least(seed=1)
+    client, stored = virtual.client, f"store mode=trial eval_every={TEST_JOB_MARK}"
+    virtual.restart()
+    expect_answers(client, "with no corpus", {
+        "no-corpus": ["configure", "plan width=2", "commit", "chunk offset=0 data=AA==",
+                      "symbols first=0"],
+        "no-model": ["train", "eval", "hash", "steps first=1", "history first=0", stored,
+                     "weights offset=0", "write offset=0 data=AAAAAA==", "sample prompt=AA==",
+                     "probe what=change", "counters first=0", "tensor index=0"],
+        "no-job": ["checkpoint", "load", "rewind", "job", "exported", f"limits data={_BOUND}"],
+        "no-memory": [f"dataset bytes={2**31 - 1} examples=1 heldout=1 sha256={'0' * 64}"],
+        "bad-argument": [f"corpus tokens=9 vocab=2 sha256={digits}"
+                         for digits in ("0" * 63, "0" * 65, "0" * 63 + "g", "A" * 64)],
+    })  # fmt: skip
+    job_fixture.configure(spec)
+    size = spec.array_bytes[0]
+    expect_answers(client, "with a new model", {
+        "no-probe": ["probe what=change", "counters first=0"],
+        "bad-argument": ["weights offset=2", f"weights offset={size + 4}", "store mode=endless",
+                         "write offset=0 data=AA==", f"write offset={size} data=AAAAAA==",
+                         "sample prompt=Ag==", "sample prompt=AA== temperature=hot",
+                         "configure seeded=0", "configure steps=2 step=3", "limits data=AA==",
+                         "configure width=5 heads=2", "configure recipe=fast compact=1",
+                         "configure recipe=fast width=1025", "configure recipe=fast batch=65"],
+        "ok": [f"weights offset={size}", "history first=9", "commit", "train steps=0"],
+    })  # fmt: skip
+    client.train(1)
+    client.wait()
+    expect_answers(client, "with a model that has trained", {"bad-argument": [stored]})
+    client.configure(spec.job, start="stressed")
+    expect_answers(client, "with a perturbed model", {"bad-argument": [stored]})
+    with job_fixture.stored(spec, StoreOptions("trial")):
+        expect_answers(client, "with a stored job", {
+            "ok": [f"limits data={_BOUND}"], "guarded": [f"limits data={_BOUND}"],
+            "no-job": ["rewind", "exported"],
+        })  # fmt: skip
+
+
+def test_a_real_setting_keeps_every_bit(on_virtual: OnVirtual, job_fixture: JobFixture) -> None:
+    client, spec = on_virtual("real numbers of any size").client, job_specs.least(seed=1)
+    for lr in (1e-9, 1 / 3, 0.1, 1, 9.9999999, 123.456789, 1000):
+        with job_fixture.stored(replace(spec, job=replace(spec.job, lr=lr)), StoreOptions("trial")):
+            text = client.job().keys["lr"]
+        assert struct.pack("f", float(text)) == struct.pack("f", lr), f"lr={lr} came back as {text}"
+
+
+def test_a_job_that_diverged_goes_back_a_checkpoint(
+    on_virtual: OnVirtual, job_fixture: JobFixture
+) -> None:
+    client = on_virtual("rewinding a job that diverged").client
+    job = Job(width=4, context=2, batch=1, steps=99, lr=300, seed=1)
+    with job_fixture.stored(TextJobSpec(job, noise_corpus(11, 407)), StoreOptions("detached", 1)):
+        hashes = []
+        while client.status().job == "unfinished":
+            hashes.append(client.hash())
+            client.train(1)
+            saved_step = client.wait().saved_step
+        assert saved_step >= 2, f"a job that should diverge slowly did so at step {saved_step}"
+        client.load()
+        client.rewind()
+        assert client.hash() == hashes[saved_step - 1], "`rewind` gave the wrong weights"

@@ -1,0 +1,74 @@
+"""Requests that the client would never send. Only use these on a line that loses nothing."""
+
+import itertools
+import zlib
+from collections.abc import Mapping, Sequence
+
+from hil.protocol.client import Client
+from hil.protocol.frames import Frame
+
+_TIMEOUT_S = 60
+_ids = itertools.count(1 << 31)  # far from those of the client
+
+
+def framed(body: str) -> bytes:
+    return b"%s*%08x" % (body.encode(), zlib.crc32(body.encode()))
+
+
+def replies_to(client: Client, lines: bytes, ids: Sequence[int]) -> list[Frame]:
+    """Sends the bytes once, and waits for the reply with each id."""
+    link = client.exchange.link
+    link.pipelined = replies = dict.fromkeys(ids)
+    link.write(b"\n" + lines + b"\n")
+    answered = client.exchange.wait(lambda: all(replies.values()), _TIMEOUT_S)
+    assert answered, f"the board did not answer {lines[:80]!r}"
+    return [reply for reply in replies.values() if reply]
+
+
+def ask(client: Client, command: str) -> Frame:
+    """Sends a command as it is written, and returns the reply, which may be an error."""
+    number = next(_ids)
+    return replies_to(client, framed(f"@>{number} {command}"), [number])[0]
+
+
+def is_ignored(client: Client, line: bytes, request_id: int) -> bool:
+    """Sends a line that spoils a quick request with this id, and a sound request after it."""
+    link = client.exchange.link
+    link.pipelined = replies = dict.fromkeys([request_id])
+    link.write(b"\n" + line + b"\n")
+    client.hello()
+    return replies[request_id] is None
+
+
+def refused_key(client: Client, command: str) -> str | None:
+    """Returns the key that the board refuses in a command, or None if it refuses none."""
+    reply = ask(client, command)
+    return reply.keys.get("key", "") if reply.keys.get("code") == "bad-argument" else None
+
+
+def expect_answers(client: Client, when: str, commands: Mapping[str, Sequence[str]]) -> None:
+    """Sends the commands in order. They are listed under "ok", or the error code that is due."""
+    for expected, each in commands.items():
+        for command in each:
+            code = ask(client, command).keys.get("code", "ok")
+            assert code == expected, f"{when}, `{command:.60}` is answered {code}, not {expected}"
+
+
+def check_repeat(client: Client, command: str) -> None:
+    """Checks that a repeated request is not run again. Running `command` twice must change its
+    reply."""
+    last_id = 2**32 - 1
+    request = framed(f"@>{last_id} {command}")
+    (first,) = replies_to(client, request, [last_id])
+    assert first.word == "ok", f"`{command}` is answered {first.keys.get('code')}"
+    while "until" in first.keys:  # It trains. A typed command does not displace the last request.
+        if replies_to(client, b"status", [0])[0].keys["state"] != "training":
+            break
+        client.await_done()
+    (again,) = replies_to(client, request, [last_id])
+    assert again == first, (
+        f"a request that came twice ran twice: `{command}` was answered {dict(first.keys)}, and "
+        f"then {dict(again.keys)}. A host repeats a request whenever the line loses its reply."
+    )
+    (other,) = replies_to(client, framed(f"@>{last_id} hello"), [last_id])
+    assert "build" in other.keys, "another request with the same id was taken for a repeat"

@@ -1,0 +1,133 @@
+"""What a test can do to a virtual board, and not to a real one: damage its flash, crash it, watch
+its display and change its surroundings."""
+
+import struct
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hil.bench.startup import BOOT_S
+from hil.board import Board
+from hil.errors import FirmwareError
+from hil.protocol.timeouts import Stopwatch
+from hil.virtual.conditions import Conditions
+from hil.virtual.serve import ServedChip
+
+_T = TypeVar("_T")
+
+# These are from docs/reference/checkpoints.md.
+RECORD_BYTES = 256
+MANIFESTS = (0, RECORD_BYTES)
+BLOCK_BYTES = 1 << 16
+
+_TIMEOUT_S = 60
+_POLL_S = 0.03
+
+
+class VirtualBoard:
+    def __init__(self, board: Board, chip: ServedChip, flash: Path, store_offset: int) -> None:
+        self.board, self.chip, self.flash = board, chip, flash
+        self.client, self.session = board.client, board.session
+        self.conditions = Conditions()
+        self._store_offset = store_offset
+        self._has_restarted = False
+
+    def impose(self, **changes: Any) -> None:
+        """Changes some fields of the `Conditions`."""
+        self.conditions = replace(self.conditions, **changes)
+        self.chip.impose(self.conditions)
+
+    def restart(self, reason: str = "software", **changes: Any) -> None:
+        """Restarts the firmware, whatever it is doing. The reason `poweron` is a power cut."""
+        if not self._has_restarted:
+            self.board.note_memory()
+        self._has_restarted = True
+        self.impose(**changes)
+        self.client.exchange.check()
+        self.session.connection.link.clear()
+        self.chip.reset(reason)
+        self.board.forget_model()
+        if not self.session.ping(BOOT_S):
+            raise FirmwareError("the board does not answer after a restart.", cause="hang")
+
+    def restore(self) -> None:
+        """Ends all conditions, and discards whatever job the test has stored."""
+        boot_was_special = self.conditions.modes or self.conditions.fault or self.conditions.display
+        self.impose(**vars(Conditions()))
+        if self.client.status().job != "none":
+            self.client.discard()
+        if boot_was_special:
+            self.restart()
+
+    def wait_for(self, happened: Callable[[], _T | None], problem: str) -> _T:
+        stopwatch = Stopwatch()
+        while not (result := happened()):
+            if stopwatch.read_s() > _TIMEOUT_S:
+                raise AssertionError(problem)
+            self.client.exchange.wait(lambda: False, _POLL_S)
+        return result
+
+    def look(self) -> list[str]:
+        """Returns a picture that the firmware began to draw after this call."""
+        before = self.chip.status().pictures
+
+        def is_drawn() -> bool:
+            self.client.status()  # or a board that sleeps would do so
+            return self.chip.status().pictures > before + 1
+
+        self.wait_for(is_drawn, "the display is not refreshed")
+        return self.chip.look()
+
+    # ---- The data partition ----
+
+    def read(self, offset: int, length: int) -> bytes:
+        with self.flash.open("rb") as file:
+            file.seek(self._store_offset + offset)
+            return file.read(length)
+
+    def write(self, offset: int, content: bytes) -> None:
+        with self.flash.open("r+b") as file:
+            file.seek(self._store_offset + offset)
+            file.write(content)
+
+    def flip_bit(self, offset: int) -> None:
+        self.write(offset, bytes([self.read(offset, 1)[0] ^ 1]))
+
+    def read_word(self, offset: int) -> int:
+        return int.from_bytes(self.read(offset, 4), "little")
+
+    def rewrite_record(self, record: int, at: int, word: int) -> None:
+        """Changes a word of a record, and corrects the record's checksum."""
+        self.write(record + at, struct.pack("<I", word))
+        crc = zlib.crc32(self.read(record, RECORD_BYTES - 4))
+        self.write(record + RECORD_BYTES - 4, struct.pack("<I", crc))
+
+    def slots(self) -> list[int]:
+        """Returns the offsets of the stored job's checkpoints, the newest first."""
+        first, second, more = (self.read_word(at) for at in (96, 100, 204))
+        slots = (first + index * (second - first) for index in range(2 + more))
+        used = (slot for slot in slots if self.read(slot, 4) == b"HILC")
+        return sorted(used, key=lambda slot: -self.read_word(slot + 8))
+
+    def with_each_flash_failure(
+        self, action: Callable[[], _T], *, calls: int = 1, silently: bool = False, dense: int = 1000
+    ) -> Iterator[tuple[str, _T]]:
+        """Repeats `action` while the flash fails from its first call, then from its second, and so
+        on, until the action ends before the failure. Past `dense` calls it skips more and more.
+        Yields where it failed, and the result. The board must have started with `weak_flash`."""
+        sound, struck = 0, True
+        while struck:
+            self.impose(
+                sound_flash_calls=sound, failing_flash_calls=calls, flash_fails_silently=silently
+            )
+            result = action()
+            struck = self.chip.status().flash_failures > 0
+            self.impose(failing_flash_calls=0)
+            how = "silently " * silently + ("once" if calls == 1 else "for good")
+            yield (
+                (f"the flash failed {how} at call {sound + 1}" if struck else "all worked"),
+                result,
+            )
+            sound += 1 + sound // dense

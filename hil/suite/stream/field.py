@@ -1,0 +1,154 @@
+"""An endless job on the virtual board, for the tests of what it meets in the field."""
+
+import contextlib
+import dataclasses
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pytest
+
+from hil.bench.session import Session
+from hil.errors import BenchError, FirmwareError
+from hil.files.samples import Samples
+from hil.procedures import endless
+from hil.procedures.endless import JobState, Live, Radio
+from hil.procedures.signals import split
+from hil.procedures.virtual_board import VirtualBoard
+from hil.procedures.virtual_sensor import give_signal, heard_by_network
+from hil.protocol.frames import Value
+from hil.radio import messages
+from hil.radio.keys import VIRTUAL_KEYS
+from hil.runner.outcomes import NotApplicable
+from hil.suite.stream.example import Example
+from hil.suite.virtual import OnVirtual
+from hil.virtual.serve import ServedChip
+from hil.virtual.signal import remove_signal
+
+RADIO = Radio("US915", keys=VIRTUAL_KEYS)
+NEW_JOB = JobState(arrays=(), step=0, history=(), age_s=0, time_s=0)
+
+# On the world's clock. This allows for the radio's longest back-off and its allowance of downlinks.
+_LONGEST_WAIT_S = 12 * 3600
+_POLL_S = 0.02
+
+
+@contextlib.contextmanager
+def blaming_firmware(session: Session) -> Iterator[None]:
+    """A virtual board's modem is always there, unless --fault has taken it away."""
+    try:
+        yield
+    except BenchError as error:
+        chip = session.claimed
+        if error.cause != "modem" or not isinstance(chip, ServedChip) or chip.status().fault:
+            raise
+        what = str(error).partition(". ")[0]
+        message = f"{what}. The virtual board's modem is sound, so look at the firmware's driver."
+        raise FirmwareError(message, cause="modem") from None
+
+
+class Field:
+    def __init__(self, virtual: VirtualBoard, example: Example) -> None:
+        self.virtual, self.example, self.client = virtual, example, virtual.client
+        self.start_s = 0  # when the job and its signal began, on the board's clock
+
+    @property
+    def healthy_signal(self) -> Samples:
+        """The example before its fault. A virtual sensor goes on repeating the end of a signal."""
+        signal, fault_s = self.example.signal, self.example.learner.fault_s
+        share = 1 if fault_s is None else fault_s / self.example.plan.seconds(signal)
+        return split(signal, [max(1, int(0.95 * share * len(signal.values)))])[0]
+
+    def deploy(
+        self,
+        radio: Radio | None = None,
+        signal: Samples | None = None,
+        state: JobState = NEW_JOB,
+        settings: Mapping[str, Value] | None = None,
+    ) -> None:
+        """Replaces any job. The signal is by default the healthy one."""
+        virtual, example = self.virtual, self.example
+        self.client.discard()
+        # Earlier tests have put the network's clock ahead, and a job may ask it for the time.
+        network_s = virtual.chip.status().utc_s + time.localtime().tm_gmtoff
+        self.start_s = max(state.time_s, network_s, int(time.time()) + 86_400)
+        give_signal(
+            virtual.flash, signal or self.healthy_signal, example.plan,
+            bypass_driver=example.learner.bypass_driver, start_s=self.start_s,
+        )  # fmt: skip
+        state = dataclasses.replace(state, time_s=self.start_s)
+        with blaming_firmware(virtual.session):
+            keys = settings or example.settings.settings()
+            endless.store(virtual.session, keys, radio, None, state, is_test=True)
+
+    def live(self) -> Live:
+        live = endless.read_live(self.client)
+        assert not live.failure, live.failure
+        return live
+
+    def run_until(self, done: Callable[[Live], object], problem: str, more_s: float = 0) -> Live:
+        """The board's time may leap while the host is busy, so `done` must stay true once it is."""
+        example, chip = self.example, self.virtual.chip
+        allowed_s = _LONGEST_WAIT_S + 100 * example.plan.period_s + more_s
+        end_s = chip.status().world_s + allowed_s + example.plan.seconds(example.signal)
+        while True:
+            now_s, live = chip.status().world_s, self.live()
+            if done(live):
+                return live
+            assert now_s < end_s, problem
+            self.client.exchange.wait(lambda: False, _POLL_S)
+
+    def expect_scores(self, when: str) -> None:
+        step = self.client.status().step
+        self.run_until(lambda _: self.client.status().step != step, f"{when}, it gives no scores")
+
+    def has_settings(self, expected: Mapping[str, Value]) -> bool:
+        def as_stored(settings: Mapping[str, Value]) -> dict[str, object]:
+            return {k: np.float32(v) if isinstance(v, float) else v for k, v in settings.items()}
+
+        return as_stored(endless.read_settings(self.client)) == as_stored(expected)
+
+    def heard(self) -> list[bytes]:
+        return [uplink.message for uplink in heard_by_network(self.virtual.flash)]
+
+    def heard_fields(self) -> list[dict[str, Any]]:
+        return self.example.decode(self.heard())
+
+    def troubles(self) -> list[str]:
+        """Returns those that the board has reported by radio, or has yet to report."""
+        unsent = messages.troubles(self.live().troubles)
+        return unsent + [name for each in self.heard_fields() for name in each.get("troubles", ())]
+
+    def repeated_signal(self, times: int) -> Samples:
+        """Returns the example many times, with enough of its healthy part between the faults."""
+        signal, healthy, plan = self.example.signal, self.healthy_signal, self.example.plan
+        fillers = math.ceil((self.example.learner.recovery_s or 0) / plan.seconds(healthy)) - 1
+        parts = [signal, *[healthy] * fillers] * times
+        starts_s = np.cumsum([0, *map(plan.seconds, parts)]).astype(int)
+        times_s = [
+            p.times_s + s for p, s in zip(parts, starts_s, strict=False) if p.times_s is not None
+        ]
+        values = np.concatenate([part.values for part in parts])
+        return Samples(values, signal.unit, np.concatenate(times_s) if times_s else None)
+
+
+InField = Callable[..., Field]
+
+
+@pytest.fixture
+def in_field(on_virtual: OnVirtual, example: Example) -> Iterator[InField]:
+    """Given what the test checks, and any `Conditions`, restarts the virtual board in those. A test
+    that is `of_library` cannot depend on the learner, so a project's run leaves it out."""
+
+    def open_field(name: str, *, of_library: bool = False, **conditions: Any) -> Field:
+        if of_library and example.project:
+            raise NotApplicable
+        virtual = on_virtual(name)
+        virtual.restart(**{"fast_world": True, **conditions})
+        return Field(virtual, example)
+
+    yield open_field
+    if example.flash:
+        remove_signal(example.flash)

@@ -1,0 +1,85 @@
+"""A live job outlives damaged flash, failing flash, crashes and upgrades."""
+
+from hil.checks.continuity import check_fields
+from hil.procedures import damage, earlier_jobs, endless
+from hil.procedures.job_fixture import answer, require
+from hil.procedures.virtual_board import BLOCK_BYTES, RECORD_BYTES
+from hil.radio import messages
+from hil.results.job_mark import TEST_JOB_MARK
+from hil.suite.stream.field import InField
+
+_FOR_GOOD = 10**6
+
+
+def test_it_goes_on_from_the_checkpoint_before_a_damaged_one(in_field: InField) -> None:
+    field = in_field("damaged checkpoints", of_library=True, fault="no-sensor")
+    virtual, client = field.virtual, field.client
+    field.deploy()
+    client.request("change", checkpoint_s=604_800)
+    client.request("preflight")  # which pauses the job
+    newest, older, *_ = virtual.slots()
+    virtual.flip_bit(newest + damage.ARRAYS_AT)
+    step = virtual.read_word(older + 24)
+    virtual.restart("panic", fault=None)
+    when = "with its newest checkpoint damaged"
+    require(check_fields(when, vars(client.status()), resumed_step=step, fallback=True))
+    assert field.live().checkpoint_s == 604_800, f"{when}, it lost a change of its settings"
+    assert "crashed" in field.troubles(), "it does not report that it crashed"
+    field.expect_scores(when)
+
+    client.request("preflight")
+    journal = range(damage.DATASET_AT, BLOCK_BYTES, RECORD_BYTES)
+    for record in (at for at in journal if virtual.read(at, 4) == b"HILE"):
+        virtual.rewrite_record(record, 4, 2)
+    virtual.restart()
+    assert endless.read_live(client).error == "corrupt", "it took a journal of a later version"
+    damage.check_foreign_manifests(virtual)
+
+
+def test_a_failed_flash_call_does_not_end_it(in_field: InField) -> None:
+    field = in_field("failing flash", of_library=True, weak_flash=True)
+    virtual, client = field.virtual, field.client
+    failing, settings = virtual.with_each_flash_failure, field.example.settings.settings()
+
+    def deploy() -> str:
+        return answer(client, "deploy", time_s=field.start_s, eval_windows=TEST_JOB_MARK)
+
+    field.deploy()
+    client.discard()
+    client.request("configure", **settings)
+    for when, code in failing(deploy, dense=6):
+        assert code in ("ok", "flash"), f"when {when} of `deploy`, the answer was {code}"
+        client.discard()
+        client.request("configure", **settings)
+
+    field.deploy()
+    interval_s = field.live().checkpoint_s
+
+    def change() -> str:
+        return answer(client, "change", checkpoint_s=interval_s + 1)
+
+    for when, code in failing(change, calls=_FOR_GOOD, dense=3):
+        assert code in ("ok", "flash"), f"when {when} of `change`, the answer was {code}"
+        troubles = messages.troubles(endless.read_live(client).troubles)
+        assert code == "ok" or "flash-failed" in troubles, f"when {when}, it reports {troubles}"
+        virtual.restart()
+        found_s = field.live().checkpoint_s
+        assert found_s in (interval_s + 1, interval_s + (code == "ok")), (
+            f"when {when} of `change`, which was answered {code}, the job got {found_s} s"
+        )
+        interval_s = found_s
+    saved_step = client.checkpoint().step
+    for when, _ in failing(virtual.restart, dense=2):
+        assert client.status().guarded, f"when {when} of a boot, the job was not guarded"
+    virtual.wait_for(lambda: not endless.read_live(client).failure, "it does not try again")
+    assert client.status().resumed_step >= saved_step, "a flash call that failed lost a checkpoint"
+
+
+def test_a_job_of_an_earlier_release_goes_on(in_field: InField) -> None:
+    field = in_field("resuming a job of an earlier release", of_library=True)
+    for when, job in earlier_jobs.boot_each(field.virtual):
+        live = field.live()
+        assert live.region == job.region and live.alarms >= job.alarms, (  # noqa: PT018
+            f"{when}, the journal's radio or its count of alarms was lost"
+        )
+        field.expect_scores(when)

@@ -1,0 +1,67 @@
+"""The generic tests of the protocol, and a stream's answers to requests that it cannot serve."""
+
+import base64
+import struct
+
+import pytest
+
+from hil.board import Board
+from hil.procedures.raw_requests import expect_answers
+from hil.protocol.tensors import array_bytes, list_tensors
+from hil.suite.stream.example import Example, ReferenceReplay
+from hil.suite.test_protocol import (  # noqa: F401
+    test_a_damaged_request_is_ignored,
+    test_a_request_that_comes_twice_runs_once,
+    test_each_setting_is_refused_past_its_limits,
+    test_every_command_refuses_a_key_that_it_does_not_know,
+    test_requests_that_pile_up_are_all_answered,
+    test_the_baud_rate_rises_and_falls_back,
+)
+from hil.suite.virtual import OnVirtual
+
+
+def _scores(*points: tuple[int, float]) -> str:
+    packed = b"".join(struct.pack("<If", *point) for point in points)
+    return f"scores data={base64.b64encode(packed).decode()}"
+
+
+@pytest.fixture
+def own_verbs() -> list[str]:
+    return [
+        "replay", "feed", "fed", "order", "orders", "phase", "radio", "preflight", "scores",
+        "deploy", "change", "changeable", "live", "saved",
+    ]  # fmt: skip
+
+
+@pytest.fixture
+def unrepeatable(board: Board, example: Example) -> str:
+    example.start(board.client)
+    return _scores((5, 1))
+
+
+def test_a_command_says_what_it_lacks(
+    on_virtual: OnVirtual, example: Example, reference_replay: ReferenceReplay
+) -> None:
+    virtual, deploy = on_virtual("refusing bad requests"), "deploy time_s=2000000000"
+    client = virtual.client
+    virtual.restart()
+    expect_answers(client, "with no model", {
+        "no-model": ["replay", "phase", "order what=restart", _scores((5, 1)), deploy, "hash",
+                     "steps first=1", "history first=0", "saved slot=65536 offset=0"],
+        "no-job": ["live", "checkpoint", "change", "job", "load", "radio region=none change=1"],
+        "unknown-command": ["train", "eval", "store"],
+        "bad-argument": ["radio region=none", "radio region=US915 sf=11", "radio region=MARS",
+                         "radio region=US915 keys=1 dev_eui=00"],
+    })  # fmt: skip
+    example.start(client)
+    expect_answers(client, "with a new model", {
+        "bad-argument": [_scores((0, 1)), _scores((5, 1), (5, 1)), _scores((10**9, 1)),
+                         _scores((5, float("inf"))), "scores data=AAAA", "feed data=AA==",
+                         "deploy time_s=999999999", "deploy time_s=3900000001",
+                         f"{deploy} radio=1", f"{deploy} checkpoint_s=59", "weights offset=2"],
+    })  # fmt: skip
+    tensors, planned = list_tensors(client), client.plan(example.settings)
+    sizes = [len(array) for array in reference_replay.state]
+    listed = [array_bytes(tensors, array) for array in range(len(sizes))]
+    assert not tensors or listed[0] == sizes[0], f"its tensors name {listed}, of {sizes} bytes"
+    assert planned.checkpoint_bytes > sum(sizes), "`plan` leaves too little room for a checkpoint"
