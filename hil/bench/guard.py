@@ -71,7 +71,9 @@ def refuse_if_too_large(client: Client, identity: Identity, needs: Needs) -> Non
     heaps = memory.psram_free + memory.internal_free + memory.state_bytes - memory.static_bytes
     if status.readable and (status.loaded or status.working):
         heaps += client.job().dataset_bytes  # `state_bytes` leaves it out
-    psram = plan.psram_bytes + data_bytes + _HEAP_OVERHEAD_BYTES
+    # Without PSRAM, examples that leave the model no room are read from the flash.
+    data_in_ram = data_bytes if identity.psram_bytes or not identity.example_bytes else 0
+    psram = plan.psram_bytes + data_in_ram + _HEAP_OVERHEAD_BYTES
     flash = flash_needed_bytes(data_bytes, plan.checkpoint_bytes)
     for place, cause, needed, there in (
         ("PSRAM", "no-memory", psram if identity.psram_bytes else 0, identity.psram_bytes),

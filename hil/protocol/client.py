@@ -169,7 +169,7 @@ class Client:
         if not blob:
             self.release()
             return
-        if self._ask(verb, {**keys, "sha256": data.sha256}).flag("have"):
+        if self._ask(verb, {**keys, "sha256": data.sha256}, flash_bytes=len(blob)).flag("have"):
             return
         for done in self.write_pieces("chunk", blob):
             if progress:

@@ -91,9 +91,9 @@ typedef struct {
     bool (*flash_read)(uint32_t offset, void *bytes, uint32_t length);
     bool (*flash_write)(uint32_t offset, const void *bytes, uint32_t length);
     bool (*flash_erase)(uint32_t offset, uint32_t length);
-    /* Optional. Maps a range as read-only memory for both workers, until the next call or a write
-     * to the range. The address is aligned like the offset, up to 4,096. Returns NULL on
-     * failure. */
+    /* Optional. Maps a range as read-only memory for both workers, until the next call. Bytes
+     * that are written after it may read stale. The address is aligned like the offset, up to
+     * 4,096. Returns NULL on failure. */
     const void *(*flash_map)(uint32_t offset, uint32_t length);
 
     /* Optional. Sends one I2C transaction of at most 160 bytes to an SH1106. Returns false on a

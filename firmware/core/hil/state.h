@@ -123,9 +123,10 @@ typedef struct {
 
 typedef struct {
     hil_dataset_label label;
-    uint8_t *bytes;
+    uint8_t *bytes; /* In flash, this is read-only, and NULL until the upload is complete. */
     uint32_t received_bytes;
     uint32_t heap_bytes; /* the measured size of its allocation */
+    bool in_flash;       /* whether it lies where a stored job keeps its dataset */
     bool ready;          /* whether the upload is complete and verified */
 } hil_dataset;
 

@@ -2,6 +2,7 @@
 #include "hil/commands/commands.h"
 #include "hil/run/dataset.h"
 #include "hil/run/trainer.h"
+#include "hil/store/stored_dataset.h"
 
 #define CHUNK_BYTES 512u
 
@@ -10,9 +11,11 @@ hil_result hil_answer_upload(hil_t *h, hil_request *r, hil_dataset_label label) 
     if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
     if (!hil_needs_dataset(h)) return HIL_BAD_DATASET;
     hil_trainer_release(h);
-    bool have = hil_dataset_is_loaded(h, &label);
-    hil_result result = have ? HIL_OK : hil_dataset_begin(h, &label);
-    if (result == HIL_OK) hil_put_uint(h, "have", have);
+    hil_result result = HIL_OK;
+    if (!hil_dataset_is_loaded(h, &label))
+        result = hil_dataset_belongs_in_flash(h, &label) ? hil_stored_dataset_receive(h, &label)
+                                                         : hil_dataset_begin(h, &label);
+    if (result == HIL_OK) hil_put_uint(h, "have", h->dataset.ready);
     return result;
 }
 
@@ -29,16 +32,15 @@ static hil_result chunk(hil_t *h, hil_request *r) {
     uint32_t offset = hil_arg_needed_uint(r, "offset", 0, UINT32_MAX);
     uint32_t length = hil_arg_base64(r, "data", bytes, sizeof bytes);
     if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
-    if (!d->bytes) return HIL_NO_DATASET;
+    if (d->label.length == 0) return HIL_NO_DATASET;
     /* A host that missed the reply to a pipelined chunk sends it again. */
-    bool repeated = offset < d->received_bytes && length <= d->received_bytes - offset &&
-                    __builtin_memcmp(d->bytes + offset, bytes, length) == 0;
+    bool repeated = hil_dataset_holds(h, offset, bytes, length);
     if (!hil_arg_check(r, "offset", repeated || offset == d->received_bytes) ||
         !hil_arg_check(r, "data", length <= d->label.length - offset))
         return HIL_BAD_ARGUMENT;
-    if (!repeated) hil_dataset_append(h, bytes, length);
-    hil_put_uint(h, "received", d->received_bytes);
-    return HIL_OK;
+    hil_result result = repeated ? HIL_OK : hil_dataset_append(h, bytes, length);
+    if (result == HIL_OK) hil_put_uint(h, "received", d->received_bytes);
+    return result;
 }
 
 static hil_result commit(hil_t *h, hil_request *r) {

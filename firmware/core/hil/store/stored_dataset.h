@@ -4,6 +4,13 @@
 
 #include "hil/state.h"
 
+/* Prepares to upload a dataset straight into flash, unless it lies there already and so is ready.
+ * That discards a stored job that has another dataset, or is refused if the job is guarded. */
+hil_result hil_stored_dataset_receive(hil_t *h, const hil_dataset_label *label);
+
+/* Erases the flash below `end` for a new job, except for the model's dataset if it lies there. */
+bool hil_stored_dataset_erase_around(hil_t *h, uint32_t end);
+
 /* Writes the model's dataset, and the spare copy of its header, to erased flash. */
 bool hil_stored_dataset_write(hil_t *h);
 

@@ -5,6 +5,7 @@
 #include "hil/teach/example_store.h"
 
 #include "hil/digest/crc32.h"
+#include "hil/run/dataset.h"
 #include "hil/run/memory.h"
 #include "hil/scalar.h"
 #include "hil/store/nor.h"
@@ -292,7 +293,7 @@ bool hil_examples_map(hil_t *h) {
     const hil_teaching_area *a = &h->teaching.area;
     hil_example_store *s = &h->teaching.examples;
     if (!s->mapped && h->platform.flash_map)
-        s->mapped = h->platform.flash_map(a->pages_at, a->page_count * a->page_bytes);
+        s->mapped = hil_dataset_map_beside(h, a->pages_at, a->page_count * a->page_bytes);
     return s->mapped != NULL;
 }
 
