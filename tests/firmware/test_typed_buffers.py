@@ -1,6 +1,5 @@
 """Typed buffers, signed settings and a layer of one's own, in a project on a virtual board."""
 
-import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,11 +30,10 @@ class Job(Settings):
 
 
 @pytest.fixture(scope="module")
-def session(root, tmp_path_factory):
+def session(tmp_path_factory):
     folder = tmp_path_factory.mktemp("typed")
-    manual = (root / "docs/writing-a-layer.md").read_text()
-    (folder / "layer.h").write_text("".join(re.findall(r"(?s)```c\n(.*?)```", manual)))
-    shutil.copy(Path(__file__).with_name("typed_learner.c"), folder)
+    for name in ("typed_learner.c", "scale_layer.h"):
+        shutil.copy(Path(__file__).with_name(name), folder)
     user = UserFirmware(folder, FirmwareTable(sources=(".",)))
     with connect(BoardChoice(bench="virtual").target(), print) as session:
         session.provision(choose_build("virtual", print, given=None, firmware=None, app=user))

@@ -1,6 +1,6 @@
-/* A user's learner with buffers of several types, signed settings, and the layer of
- * docs/writing-a-layer.md, which the test saves as layer.h. It trains the gains towards `target`. */
-#include "layer.h"
+/* A user's learner with buffers of several types, signed settings, and a layer of its own. It trains
+ * that layer's gains towards `target`. */
+#include "scale_layer.h"
 
 typedef struct {
     int32_t offset;
