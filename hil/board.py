@@ -6,16 +6,26 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from numpy.typing import NDArray
+
 from hil.bench.session import Session
 from hil.errors import FirmwareError, UsageError
 from hil.learner import BaseLearner, Learner
 from hil.protocol.client import Client
-from hil.protocol.dataset import Dataset
+from hil.protocol.dataset import Dataset, Examples
+from hil.protocol.deployment import (
+    current_weights,
+    rehearsal_data,
+    require_teachable,
+    store_finished,
+)
 from hil.protocol.error_codes import RefusedError, training_failure
 from hil.protocol.frames import Value
 from hil.protocol.replies import Identity, Memory, Model, StepRecord
 from hil.protocol.settings import Settings
 from hil.protocol.state import write_init
+from hil.protocol.teaching import Lesson, Teacher, Teaching
+from hil.results.job_mark import TEST_JOB_MARK
 
 _STEPS_PER_PAGE = 64  # the most that one `steps` reply holds
 
@@ -43,6 +53,8 @@ class Board:
         self.session = session
         self._log = log
         self._configured = False
+        self._configured_job = job
+        self._deployed = False  # whether `deploy` has left a job in flash
         self._before_reboot: Memory | None = None
 
     @property
@@ -62,7 +74,8 @@ class Board:
     ) -> Model:
         """Seed a new model. `more` holds further keys of the `configure` command."""
         self.release(data)
-        model = self.client.configure(job or self.job, **more)
+        self._configured_job = job or self.job
+        model = self.client.configure(self._configured_job, **more)
         self._configured = True
         return model
 
@@ -75,7 +88,9 @@ class Board:
 
     def release(self, data: Dataset | None = None) -> None:
         """Free the model, leaving the board with the run's data, or with `data`."""
-        self._configured = False
+        if self._deployed:
+            self.client.discard()
+        self._configured = self._deployed = False
         try:
             self.client.upload(data or self.data)
         except RefusedError as error:
@@ -156,6 +171,51 @@ class Board:
         self._need_model()
         return self.client.metrics()
 
+    def predict(self, inputs: Any) -> NDArray[Any]:
+        """Returns the model's outputs for an array of inputs, or for the held-out examples of an
+        Examples."""
+        teacher = self._teacher()
+        if isinstance(inputs, Examples):
+            inputs = teacher.signature.rows(inputs.heldout)["x"]
+        outputs = teacher.predict_all(teacher.signature.input_rows(inputs))
+        shaped: NDArray[Any] = self.learner.outputs_from_board(outputs, self.data)
+        return shaped
+
+    def deploy(self, rehearse: int | None = None) -> Teacher:
+        """Stores the model as `hil deploy --rehearse N` would, until another model is started."""
+        require_teachable(self.identity)
+        teacher, job, weights = Teacher(self.client), self.job, self.learner.init(self.data)
+        if self._configured:
+            job, weights = self._configured_job, current_weights(self.client)
+        kept = rehearsal_data(self.data, teacher.signature, self.identity, rehearse)
+        store_finished(self.client, job, kept, weights, mode="trial", eval_every=TEST_JOB_MARK)
+        self._configured = self._deployed = True
+        self._configured_job = job
+        return teacher
+
+    def teach(self, examples: Any, steps: int | None = None, **lesson: Any) -> Teaching:
+        """Adds examples and gives a lesson, after deploying the model if need be. Give a pair
+        (x, y), rows as `load` returns them, or an Examples. `lesson` holds fields of Lesson."""
+        teacher = self._teacher()
+        rows = teacher.signature.rows(
+            examples.train if isinstance(examples, Examples) else examples
+        )
+        if not self._deployed:
+            self.deploy()
+        for row in rows:
+            teacher.add(row.tobytes())
+        if steps != 0:
+            teacher.start_lesson(Lesson(steps, **lesson))
+        ended = teacher.wait()
+        if steps != 0 and ended.state == "failed" and (failure := ended.failure()):
+            raise failure
+        return ended
+
+    def _teacher(self) -> Teacher:
+        require_teachable(self.identity)
+        self._need_model()
+        return Teacher(self.client)
+
     def weights_sha256(self) -> str:
         self._need_model()
         return self.client.hash().sha256
@@ -177,7 +237,7 @@ class Board:
     def reboot(self) -> None:
         """Restart the firmware. Any other reboot fails the test."""
         self.note_memory()
-        self._configured = False
+        self._configured &= self._deployed  # A deployed model is loaded at boot.
         self.session.reboot()
 
     @contextlib.contextmanager

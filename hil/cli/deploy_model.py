@@ -14,7 +14,7 @@ from hil.project.choices import BoardChoice, BuildChoice, JobChoice
 @click.option(
     "--rehearse", type=click.IntRange(0), metavar="N",
     help="How many examples of the project's data to keep on the board, so that lessons do not "
-    "forget them (with --init, up to 1 MiB of them).",
+    "forget them (with --init, up to 2 MiB of them).",
 )  # fmt: skip
 @click.option("--keep-job", is_flag=True, help="Only update the firmware, and keep the model.")
 @options.build_options

@@ -7,6 +7,7 @@ from hil.cli.job_options import job_options_of
 from hil.cli.output import json_option, log, print_json, say
 from hil.errors import UsageError
 from hil.project.choices import BoardChoice, JobChoice
+from hil.protocol.dataset import Examples
 
 _SHOWN_EXAMPLES, _SHOWN_VALUES = 20, 10
 
@@ -22,11 +23,8 @@ def command(boards: BoardChoice, settings: JobChoice, as_json: bool) -> None:
     from hil.bench.session import connect
     from hil.cli.live import bar
     from hil.procedures.teaching import open_model
-    from hil.protocol.dataset import Examples
 
-    learner, data = settings.trainer(), settings.load_data(log)
-    if not isinstance(data, Examples):
-        raise UsageError("there are no examples to predict. Give --data a file that `load` reads.")
+    learner, data = settings.trainer(), load_examples(settings)
     target = boards.target(seek_run=True)
     with connect(target, log, wait_s=boards.wait) as session, bar() as move:
         teacher = open_model(session, learner, settings.given, settings.job(), log)
@@ -48,6 +46,14 @@ def command(boards: BoardChoice, settings: JobChoice, as_json: bool) -> None:
     else:
         score = f"accuracy {accuracy:.1f}%"
     say(f"{target.name} ({target.kind} board): {score} on {len(rows):,} examples")
+
+
+def load_examples(settings: JobChoice) -> Examples:
+    """A model's memory plan is not shown, since the model is on the board already."""
+    data = settings.load_data() if settings.chosen.has_model else settings.load_data(log)
+    if not isinstance(data, Examples):
+        raise UsageError("`load` gave no examples. Give --data a file that it reads.")
+    return data
 
 
 def _shown(values: "list[float]") -> str:

@@ -9,6 +9,7 @@ import rich_click as click
 from hil.cli import options
 from hil.cli.job_options import job_options_of
 from hil.cli.output import json_option, log, print_json, say
+from hil.cli.predict import load_examples
 from hil.errors import UsageError, failure_facts
 from hil.project.choices import BoardChoice, BuildChoice, JobChoice
 
@@ -31,7 +32,7 @@ _teach_options = options.group(
     TeachChoice,
     click.option(
         "--steps", type=click.IntRange(0, 10**9), metavar="N",
-        help="The lesson's length (100). With 0, the examples are only stored.",
+        help="The lesson's length (six for each new example, from 100 to 1,000). 0 only stores.",
     ),
     click.option(
         "--heldout", is_flag=True,
@@ -70,16 +71,15 @@ def command(
     from hil.bench.session import connect
     from hil.cli.live import bar
     from hil.procedures import teaching
-    from hil.protocol.dataset import Examples
     from hil.protocol.teaching import Lesson
 
     learner, job, forget = settings.trainer(), settings.job(), _what_to_forget(asked.forget)
     lr = settings.given.get("lr")
     if lr == 0:
         raise UsageError("a learning rate of 0 teaches nothing. To only store, give --steps 0.")
-    data = settings.load_data(log) if "data" in settings.given else None
-    if not isinstance(data, Examples | None) or (asked.heldout and not data):
-        raise UsageError("there are no examples to add. Give --data a file that `load` reads.")
+    data = load_examples(settings) if "data" in settings.given else None
+    if asked.heldout and not data:
+        raise UsageError("--heldout stores the held-out examples of --data. Give that too.")
     steps, target = asked.steps, boards.target(seek_run=True)
     with connect(target, log, wait_s=boards.wait) as session, bar() as move:
         if data and not teaching.holds_a_job(session):

@@ -13,7 +13,7 @@ from hil.protocol.state import read_array, write_init
 from hil.results.progress import Progress
 
 HELDOUT_EXAMPLES = 128  # the most that a lesson is judged on
-_MAX_REHEARSAL_BYTES = 1 << 20
+_MAX_REHEARSAL_BYTES = 2 << 20
 _REHEARSAL_BYTES_WITHOUT_PSRAM = 48 << 10
 _SHARE_OF_STORE = 6  # so that most of the partition is left for what is taught
 

@@ -70,3 +70,34 @@ def test_a_bad_example_is_named(x, y, complaint):
     signature = Signature(16, 3, "int32", 9, outputs=4, label="class", labels=1, classes=4)
     with pytest.raises(UsageError, match=complaint):
         signature.rows((np.array(x), np.array(y)))
+
+
+OWN_TEST = """
+import numpy as np
+
+def test_it_learns_a_corner_that_its_data_lacks(board):
+    corner = np.random.default_rng(0).uniform(1.5, 2, (20, 2))
+    board.train()
+    assert (board.predict(corner) < 0).all()
+    assert board.teach((corner, np.ones(20)), steps=1000, lr=0.1, max_drop=10).examples == 20
+    board.reboot()
+    assert (board.predict(corner) > 0).all()
+"""
+
+
+def test_the_suite_finds_a_prediction_that_is_wrong_or_that_a_reset_changes(hil, project):
+    main = project.folder / "main/main.c"
+    buggy = "static float s; if (!s) s = 0.1f + weights.b2[0] / 100; outputs[0] = s + forward"
+    main.write_text(main.read_text().replace("outputs[0] = forward", buggy))
+    (project.folder / "test_corner.py").write_text(OWN_TEST)
+    file = project.folder / "hil.toml"
+    file.write_text(f'tests = ["test_corner.py"]\n{file.read_text()}')
+    chosen = "predictions or lesson or full_store or in_teaching or corner"
+    assert hil("run", "--", "-k", chosen, cwd=project.folder).returncode == 1
+    (board,) = json.loads((project.folder / "results/results.json").read_text())["boards"]
+    failed = {
+        case["name"]: case["message"] for case in board["cases"] if case["outcome"] != "passed"
+    }
+    assert (len(board["cases"]), len(failed)) == (5, 2), board["cases"]
+    assert "`predict` is wrong" in failed["test_predictions_match_the_reference"]
+    assert "other outputs" in failed["test_a_lesson_is_learned_and_outlives_a_reset"]

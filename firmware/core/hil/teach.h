@@ -48,11 +48,11 @@ uint32_t hil_count_examples(const hil_t *hil, uint32_t class_number);
 
 /* A field that is 0 takes its default. */
 typedef struct {
-    uint32_t steps;    /* 100 */
-    float lr;          /* replaces the job's setting `lr` for this lesson */
+    uint32_t steps; /* six for each example that the weights have not learned, from 100 to 1,000 */
+    float lr;       /* replaces the job's setting `lr` for this lesson */
     uint32_t patience; /* stops early after this many evaluations in a row with no gain */
     /* The lesson is rejected if its score on the job's held-out examples is this many points below
-     * the deployed model's. The default is 3. */
+     * the deployed model's. The default is 3 points and one example. */
     float max_drop;
 } hil_lesson;
 

@@ -14,10 +14,10 @@
 #include "hil/teach/scoring.h"
 #include "hil/teach/taught_weights.h"
 
-#define DEFAULT_STEPS 100u
+#define STEPS_PER_EXAMPLE 6u
+#define LEAST_DEFAULT_STEPS 100u
+#define MOST_DEFAULT_STEPS 1000u
 #define DEFAULT_MAX_DROP 3.0f
-/* In a small held-out set, a change of this many answers is noise, whatever their share. */
-#define FORGIVEN_EXAMPLES 2.0f
 #define EVALUATIONS 10u
 #define LOSS_SPAN_STEPS 10u
 
@@ -42,6 +42,11 @@ static bool set_lr(const hil_t *h, hil_settings *settings, float lr) {
     return false;
 }
 
+static uint32_t default_steps(const hil_t *h) {
+    uint32_t unlearned = hil_examples_count_after(h, h->teaching.saved.learned_number);
+    return hil_min(hil_max(STEPS_PER_EXAMPLE * unlearned, LEAST_DEFAULT_STEPS), MOST_DEFAULT_STEPS);
+}
+
 static uint8_t *best_weights(const hil_t *h) {
     return (uint8_t *)(h->model.lesson.outputs + h->learner.signature.outputs);
 }
@@ -49,7 +54,7 @@ static uint8_t *best_weights(const hil_t *h) {
 hil_result hil_lesson_begin(hil_t *h, hil_lesson lesson) {
     const hil_teaching *t = &h->teaching;
     hil_settings settings = h->model.settings;
-    settings.steps = lesson.steps ? lesson.steps : DEFAULT_STEPS;
+    settings.steps = lesson.steps ? lesson.steps : default_steps(h);
     settings.seed += t->last_sequence + 1; /* so that each lesson draws other batches */
     if ((lesson.lr != 0 && !set_lr(h, &settings, lesson.lr)) || !hil_settings_valid(h, &settings) ||
         !(lesson.max_drop >= 0))
@@ -106,8 +111,8 @@ static bool forgets_too_much(const hil_t *h, float job_score) {
     const hil_lesson_run *run = &h->model.lesson;
     uint32_t count = hil_heldout_set_size(h, HIL_JOB_HELDOUT);
     if (count == 0) return false;
-    float allowed = run->max_drop, noise = 100 * FORGIVEN_EXAMPLES / (float)count;
-    if (allowed == 0) allowed = noise > DEFAULT_MAX_DROP ? noise : DEFAULT_MAX_DROP;
+    /* The default forgives one more example, since a small held-out set is noisy. */
+    float allowed = run->max_drop > 0 ? run->max_drop : DEFAULT_MAX_DROP + 100 / (float)count;
     return run->record.deployed_score - job_score > allowed + 0.001f; /* for rounding */
 }
 
