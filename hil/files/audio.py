@@ -10,7 +10,7 @@ import soundfile
 from hil.errors import UsageError
 from hil.files.samples import Format, Samples, SignalFile
 
-_PIECE_FRAMES = 32_256
+_PIECE_FRAMES = 86_016  # 256 requests of 16-bit mono, which a board takes in one round trip
 _SAMPLE_BYTES = {"PCM_U8": 1, "PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 # libsndfile reads a file that is cut short without an error, but logs it. The lengths that are
 # excepted are what recorders write when they cannot know the real one.
