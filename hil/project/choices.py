@@ -21,6 +21,9 @@ from hil.protocol.settings import SettingSpec, specs_of
 from hil.results.progress import Log
 
 
+_STREAM_INIT = SettingSpec("init", "init", Path, None, "Also test going on from this export.")
+
+
 class _Choice:
     def arguments(self) -> list[str]:
         """Returns the command-line options that repeat this choice."""
@@ -133,7 +136,10 @@ class JobChoice(_Choice):
 
 
 def option_specs(learner: BaseLearner) -> tuple[SettingSpec, ...]:
-    return (*specs_of(learner.Inputs), *specs_of(learner.Settings))
+    specs = (*specs_of(learner.Inputs), *specs_of(learner.Settings))
+    if isinstance(learner, StreamLearner) and all(spec.name != "init" for spec in specs):
+        return (*specs, _STREAM_INIT)
+    return specs
 
 
 def scan_learner(args: Sequence[str]) -> tuple[Path | None, str | None]:
