@@ -156,6 +156,7 @@ class CWriter:
                 "columns": parameter.layout.shape[1],
                 "frozen": parameter.frozen,
                 "updated_by_layer": parameter in self._plan.updated_by_layer,
+                "quantized": parameter.quantized,
             }
             members = {
                 Use.WEIGHTS: "values_in",

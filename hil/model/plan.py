@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from hil.model.costs import StepCosts
-from hil.model.int8.storage import plane_size, weight_bytes
 from hil.model.schedule import Schedule
 from hil.model.tensors import Buffer, Parameter
+from hil.protocol.quantized_matrix import padded, stored_bytes
 
 INTERNAL_BYTES = 240 << 10  # what a model may take of the chip's internal RAM
 PSRAM_BYTES = 8 << 20  # an N16R8 module's
@@ -192,7 +192,8 @@ def _parameter_needs(
     for parameter in parameters:
         sizes = (4 * parameter.size,) * 2
         if parameter.quantized:
-            sizes = weight_bytes(parameter), 2 * plane_size(parameter)
+            rows, columns = parameter.shape[0], parameter.size // parameter.shape[0]
+            sizes = stored_bytes(rows, columns, frozen=parameter.frozen), 2 * rows * padded(columns)
         weights, array = (_aligned(size) + _BUFFER_OVERHEAD_BYTES for size in sizes)
         yield (parameter, Use.WEIGHTS), weights
         if not parameter.frozen:

@@ -14,6 +14,7 @@ from hil.errors import UsageError
 from hil.model.c_source import CWriter, probed_layers, with_description
 from hil.model.capture import Capture, Problem, parameters_of
 from hil.model.graph import DropoutSite, Graph
+from hil.model.int8.selection import quantize
 from hil.model.layers.dropout import kept_elements
 from hil.model.layers.embedding import Embedding
 from hil.model.layers.strided import dense
@@ -103,8 +104,11 @@ def compile_model(module: nn.Module, example_shape: Sequence[int], options: Opti
     reached = reached_by_gradient(layers, trained)
     for parameter in by_name.values():
         parameter.frozen |= parameter not in reached
+    inferring = needed_layers(graphs[1], inferred)
+    if options.precision == "int8":
+        quantize(layers, inferring)
     train = schedule(layers, graphs[0].input, trained, training=True)
-    infer = schedule(needed_layers(graphs[1], inferred), graphs[1].input, inferred, training=False)
+    infer = schedule(inferring, graphs[1].input, inferred, training=False)
 
     layers = [*train.layers, *infer.layers]
     parameters = list(dict.fromkeys(each for layer in layers for each in layer.parameters))

@@ -21,6 +21,7 @@ from hil.errors import FirmwareError, UsageError
 from hil.files.tensor_file import MAX_FILE_BYTES
 from hil.protocol.client import Client
 from hil.protocol.error_codes import RefusedError
+from hil.protocol.quantized_matrix import QuantizedMatrix, padded_columns
 
 _VERSION = 1
 _LINE_CHARACTERS = 480
@@ -34,14 +35,41 @@ class Entry:
     names: tuple[str, ...]  # There are several if the tensor is tied.
     shape: tuple[int, ...]
     order: NDArray[np.int64]  # For each element on the board, this is its flat index in PyTorch.
+    # Quantized weights are "int16", or "int8" if they are frozen.
+    storage: str = "float32"
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.storage != "float32"
+
+    def quantized(self, values: NDArray[Any]) -> QuantizedMatrix:
+        return QuantizedMatrix.of(self._matrix(values), frozen=self.storage == "int8")
+
+    def unpacked(self, stored: NDArray[Any]) -> QuantizedMatrix:
+        return QuantizedMatrix.from_bytes(stored, self.shape[0], self.order.size // self.shape[0])
 
     def to_board(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self.is_quantized:
+            return self.quantized(values).to_bytes()
+        return self.moments_to_board(values)
+
+    def moments_to_board(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self.is_quantized:
+            return padded_columns(self._matrix(values))
         return values.ravel()[self.order].astype("<f4")
 
     def from_board(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Takes the board's weights, their gradient or one of their moments."""
+        if self.is_quantized and values.dtype == np.uint8:
+            values = self.unpacked(values).values
+        elif self.is_quantized:
+            values = values.reshape(self.shape[0], -1)[:, : self.order.size // self.shape[0]]
         restored = np.empty(self.order.size, values.dtype)
         restored[self.order] = values.ravel()
         return restored.reshape(self.shape)
+
+    def _matrix(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values.ravel()[self.order].reshape(self.shape[0], -1)
 
 
 @dataclass(frozen=True)
@@ -58,7 +86,7 @@ class StateDictLayout:
 
     def state_dict(self, weights: Mapping[str, NDArray[Any]], step: int) -> dict[str, NDArray[Any]]:
         held = {
-            name: entry.from_board(weights[wire_name])
+            name: entry.from_board(weights[wire_name]).astype("<f4")
             for wire_name, entry in self.entries.items()
             for name in entry.names
         }
@@ -70,7 +98,9 @@ class StateDictLayout:
 
     def description(self) -> list[str]:
         """Returns lines of base64. An order is stored as differences, which compress well."""
-        listed = [[name, entry.names, entry.shape] for name, entry in self.entries.items()]
+        listed = [
+            [name, each.names, each.shape, each.storage] for name, each in self.entries.items()
+        ]
         header = {
             "version": _VERSION, "fingerprint": self.fingerprint, "entries": listed,
             "counters": self.counters,
@@ -96,8 +126,8 @@ class StateDictLayout:
             if header["version"] != _VERSION:
                 raise UsageError("a later release generated this firmware. Upgrade esp-train-hil.")
             entries = {
-                name: Entry(tuple(names), tuple(shape), tensors[f"order/{name}"].cumsum())
-                for name, names, shape in header["entries"]
+                name: Entry(tuple(names), tuple(shape), tensors[f"order/{name}"].cumsum(), storage)
+                for name, names, shape, storage in header["entries"]
             }
         except (binascii.Error, zlib.error, safetensors.SafetensorError, KeyError) as error:
             message = "the firmware's description of its model is damaged. Generate its C again."

@@ -1,5 +1,6 @@
 """A board that runs a generated model, seen in PyTorch's names and shapes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,12 @@ from numpy.typing import NDArray
 
 from hil.board import Board
 from hil.errors import FirmwareError
+from hil.model.int8.log import LOG_TENSOR, log_capacity
 from hil.model.program import Program
 from hil.oracle.comparison import Array
 from hil.oracle.expectations import Key, Model
 from hil.oracle.reference import Tensors
 from hil.protocol.client import CHUNK_BYTES, Client
-from hil.protocol.settings import Settings
 from hil.protocol.state_dict import Entry
 from hil.protocol.tensors import (
     GRADIENTS,
@@ -23,16 +24,20 @@ from hil.protocol.tensors import (
     read_tensor,
     write_tensor,
 )
+from hil.pytorch.int8 import Roundings, StoredModel
 from hil.pytorch.reference import MOMENTS, moment_name, probe_means, probe_name
+from hil.pytorch.settings import TrainingSettings
 
 _Tensors = dict[str, tuple[Tensor, Entry]]
 
 
 class BoardModule:
-    def __init__(self, board: Board, job: Settings, program: Program) -> None:
+    def __init__(self, board: Board, job: TrainingSettings, program: Program) -> None:
         """Starts the job, from the module's own weights."""
         self._board, self._job, self._program = board, job, program
-        board.start(job)
+        size = log_capacity(program, job.batch, training=True)
+        self._logging = {"rounding_log_bytes": size} if size else {}
+        board.start(job, **self._logging)
         listed, entries = list_tensors(board.client), board.data.layout.entries
 
         def named(array: int) -> _Tensors:
@@ -40,6 +45,7 @@ class BoardModule:
             return {entry.names[0]: (tensor, entry) for tensor, entry in found}
 
         self._weights, self._gradients = named(WEIGHTS), named(GRADIENTS)
+        self._log = next((each for each in listed if each.name == LOG_TENSOR), None)
         moments = MOMENTS[program.options.optimizer][: program.options.moments]
         kept = [
             (moment_name(name, moment), entry)
@@ -59,20 +65,47 @@ class BoardModule:
     def step_bytes(self) -> int:
         """About how much crosses the serial line to compare one step in mid-run."""
         parts = (self._weights, self._state) * 2 + (self._gradients,)
-        return sum(max(t.size_bytes, CHUNK_BYTES) for part in parts for t, _ in part.values())
+        sizes = [max(t.size_bytes, CHUNK_BYTES) for part in parts for t, _ in part.values()]
+        return sum(sizes) + sum(self._logging.values())
 
     @property
-    def initial(self) -> Model:
+    def initial(self) -> StoredModel:
         """The model that the job starts from. `board.start` has checked the hash of its weights."""
         raw = self._board.data.init.raw
-        weights = {
-            name: _widened(entry, t.decode(raw[t.offset : t.offset + t.size_bytes]))
-            for name, (t, entry) in self._weights.items()
+        stored = {
+            name: t.decode(raw[t.offset : t.offset + t.size_bytes])
+            for name, (t, _) in self._weights.items()
         }
-        return Model(weights, {name: np.zeros(e.shape) for name, (_, e) in self._state.items()})
+        return self._model(
+            stored, {name: np.zeros(e.shape) for name, (_, e) in self._state.items()}
+        )
 
-    def read(self) -> Model:
-        return Model(self._read(self._weights), self._read(self._state))
+    def read(self) -> StoredModel:
+        stored = {
+            name: read_tensor(self._board.client, t) for name, (t, _) in self._weights.items()
+        }
+        return self._model(stored, self._read(self._state))
+
+    def storable(self, model: Model) -> StoredModel:
+        """Rounds the weights to what the board can hold."""
+        stored = {name: e.to_board(model.weights[name]) for name, (_, e) in self._weights.items()}
+        return self._model(stored, model.state)
+
+    def _model(self, stored: dict[str, NDArray[Any]], state: Tensors) -> StoredModel:
+        entries = {name: entry for name, (_, entry) in self._weights.items()}
+        return StoredModel(
+            {name: _widened(entry, stored[name]) for name, entry in entries.items()},
+            state,
+            {name: e.unpacked(stored[name]) for name, e in entries.items() if e.is_quantized},
+        )
+
+    def roundings(self, model: StoredModel, evaluated: int | None = None) -> Roundings:
+        """Returns how the board rounded in its last step, or in evaluating so many examples."""
+        if self._log is None:
+            return Roundings(model.quantized)
+        size = log_capacity(self._program, evaluated, training=False) if evaluated else None
+        used = replace(self._log, shape=(min(size, *self._log.shape),)) if size else self._log
+        return Roundings(model.quantized, read_tensor(self._board.client, used))
 
     def gradients(self) -> Tensors:
         return self._read(self._gradients)
@@ -81,12 +114,15 @@ class BoardModule:
         client = self._board.client
         return {name: _widened(e, read_tensor(client, t)) for name, (t, e) in tensors.items()}
 
-    def restore(self, step: int, model: Model) -> None:
+    def restore(self, step: int, model: StoredModel) -> None:
         """Puts the board at a step of the job's schedule, with these weights and this state."""
-        self._board.configure(self._job, data=None, step=step)
-        for tensors, values in ((self._weights, model.weights), (self._state, model.state)):
-            for name, (tensor, entry) in tensors.items():
-                write_tensor(self._board.client, tensor, entry.to_board(values[name]))
+        self._board.configure(self._job, data=None, step=step, **self._logging)
+        for name, (tensor, entry) in self._weights.items():
+            kept = model.quantized.get(name)
+            values = kept.to_bytes() if kept else entry.to_board(model.weights[name])
+            write_tensor(self._board.client, tensor, values)
+        for name, (tensor, entry) in self._state.items():
+            write_tensor(self._board.client, tensor, entry.moments_to_board(model.state[name]))
 
     def probes(self) -> dict[Key, Array]:
         """Returns the probe of each layer's output in the last step."""
@@ -102,18 +138,22 @@ def _widened(entry: Entry, values: NDArray[Any]) -> Array:
     return entry.from_board(values).astype(np.float64)
 
 
-def heldout_outputs(client: Client, program: Program, count: int) -> NDArray[np.float32]:
-    """Returns the board's outputs for the held-out examples of an evaluation on `count` of them."""
+def heldout_outputs(
+    client: Client, program: Program, count: int, only: int | None = None
+) -> NDArray[np.float32]:
+    """Returns the board's outputs for the held-out examples of an evaluation on `count` of them, or
+    `only` for the one with that index."""
     size_bytes = 4 * int(np.prod(program.output_shape))
+    indices = range(count) if only is None else [only]
     requests = [
         {"index": index, "count": count, "offset": offset}
-        for index in range(count)
+        for index in indices
         for offset in range(0, size_bytes, CHUNK_BYTES)
     ]
     raw = b"".join(reply.data() for reply in client.request_each("outputs", requests))
-    if len(raw) != count * size_bytes:
+    if len(raw) != len(indices) * size_bytes:
         raise FirmwareError(
-            f"the board sent {len(raw):,} bytes of outputs, not {count * size_bytes:,}.",
+            f"the board sent {len(raw):,} bytes of outputs, not {len(indices) * size_bytes:,}.",
             cause="protocol",
         )
     return program.output_from_board(np.frombuffer(raw, "<f4"))

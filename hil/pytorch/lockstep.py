@@ -8,13 +8,17 @@ import time
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hil.board import Board
 from hil.checks.budgets import Effort
 from hil.errors import FirmwareError
+from hil.model.int8.log import quantized_steps
+from hil.model.int8.reference import INPUT
 from hil.oracle.comparison import (
     HELDOUT_LOSS,
     LOSS,
+    Array,
     Expected,
     Findings,
     Origin,
@@ -24,8 +28,10 @@ from hil.oracle.comparison import (
 )
 from hil.oracle.expectations import DivergedError, Key, Model
 from hil.procedures.lockstep.board_model import drawn_batch, heldout_sample, noisy_weights
+from hil.protocol.error_codes import RefusedError
 from hil.pytorch.board_module import BoardModule, heldout_outputs
-from hil.pytorch.reference import ModuleReference, probe_name
+from hil.pytorch.int8 import ROUNDING, as_stored, rounded_operand, sized_rounding
+from hil.pytorch.reference import MOMENTS, ModuleReference, moment_name, probe_name
 from hil.results.model import Gap, TensorError
 
 _MAX_STEPS_COMPARED = 12
@@ -34,13 +40,15 @@ _EVALUATED_EXAMPLES, _OUTPUT_EXAMPLES = 40, 4
 _PROBE_SHARE = 0.02  # of the tolerance, since a mean hides most of an element's error
 _LOSS_ROUNDING = 1e-6
 _OUTPUTS = "the output in eval mode"
+_EVAL_INPUTS = "a layer's input in eval mode"
+_LARGEST_SUM = float(np.finfo(np.float32).max)
 _MAX_NAMED = 6
 
 
 def check_module(board: Board, reference: ModuleReference, effort: Effort) -> Findings:
     """Compares the first steps of the reference's schedule, steps that are spread over the rest,
     and one from perturbed weights, since fresh weights hide some bugs."""
-    check, steps = _Check(board, reference), reference.settings.steps
+    check, steps = _start(board, reference), reference.settings.steps
     count = min(_MAX_STEPS_COMPARED, effort.lockstep_bytes // check.board_module.step_bytes)
     spread = np.linspace(1, steps - 1, count - 1).round() if count > 2 else ()
     chosen = sorted({0, *(min(int(step), steps - 1) for step in spread)})
@@ -67,6 +75,18 @@ def check_module(board: Board, reference: ModuleReference, effort: Effort) -> Fi
     name = f"{steps - compared:,} of {steps:,} steps in the lock-step check"
     gaps = (Gap(kind="code", name=name, reason=reason),) * (compared < steps)
     return check.findings() + Findings(gaps=gaps, summary="" if check.failed else summary)
+
+
+def _start(board: Board, reference: ModuleReference) -> "_Check":
+    """A board that has no memory to log an int8 batch's roundings is checked on a smaller one."""
+    try:
+        return _Check(board, reference)
+    except RefusedError as error:
+        job = reference.settings
+        if error.cause != "no-memory" or job.precision != "int8" or job.batch <= 2:
+            raise
+    reference.settings = job.changed(batch=(job.batch + 1) // 2)
+    return _start(board, reference)
 
 
 class _Check:
@@ -119,8 +139,17 @@ class _Check:
         reported: dict[Key, Any] = {("activation", LOSS): losses or math.nan, **after.by_key()}
         reported |= {("gradient", name): values for name, values in gradients.items()}
         finite = {name: values for name, values in gradients.items() if np.isfinite(values).all()}
+        self._reference.roundings = self.board_module.roundings(before)
+        moments = MOMENTS[job.optimizer][: self._reference.program.options.moments]
+        quantized = {
+            each: [moment_name(each.name, moment) for moment in moments]
+            for each in self._reference.program.parameters
+            if each.quantized and not each.frozen
+        }
         for perturb in (False, True):
             expected = self._reference.of_step(before, batch, self.step, finite, perturb=perturb)
+            expected = as_stored(expected, quantized, before, after, self.step)
+            reported |= {key: 0 for key in expected if key[0] == ROUNDING}
             errors = self._compare(reported, expected, self._tolerance)
             if not any(map(is_wrong, errors)):
                 break
@@ -133,8 +162,8 @@ class _Check:
     def compare_from_perturbed(self, model: Model, step: int) -> None:
         weights = noisy_weights(model.weights, self._job.seed)
         weights |= {name: np.abs(x) for name, x in weights.items() if name.endswith("running_var")}
-        self.board_module.restore(step, Model(weights, model.state))
-        self.step, self.model = step, Model(weights, model.state)
+        self.step, self.model = step, self.board_module.storable(Model(weights, model.state))
+        self.board_module.restore(step, self.model)
         self._label = "perturbed weights, "
         try:
             self.compare_step()
@@ -146,22 +175,36 @@ class _Check:
     def compare_evaluation(self) -> None:
         client, heldout = self._board.client, self._board.data.heldout
         few = heldout_sample(heldout, min(_OUTPUT_EXAMPLES, len(heldout)))
-        many = heldout_sample(heldout, min(_EVALUATED_EXAMPLES, len(heldout)))
-        outputs, _ = self._reference.infer(self.model.weights, few)
-        _, loss = self._reference.infer(self.model.weights, many)
-        if not abs(loss) < float(np.finfo(np.float32).max) / len(many):
+        most = self._job.batch if self.model.quantized else _EVALUATED_EXAMPLES  # that a log holds
+        many = heldout_sample(heldout, min(most, _EVALUATED_EXAMPLES, len(heldout)))
+        found, wanted, misfits = [], [], []
+        for index in range(len(few)):
+            found.append(heldout_outputs(client, self._reference.program, len(few), only=index))
+            wanted.append(self._infer(few[index : index + 1])[0])
+            misfits += self._reference.misfits.values()
+        outputs = np.concatenate(wanted)
+        self._reference.roundings = None
+        if not abs(self._reference.infer(self.model.weights, many)[1]) < _LARGEST_SUM / len(many):
             return
-        scale = float(np.mean(outputs**2)) if self._job.loss == "mse" else 1
-        expected = {
-            ("activation", _OUTPUTS): Expected(outputs, float(np.abs(outputs).max())),
-            ("activation", HELDOUT_LOSS): Expected(loss, abs(loss), _LOSS_ROUNDING * scale),
-        }
-        reported: dict[Key, Any] = {
-            ("activation", _OUTPUTS): heldout_outputs(client, self._reference.program, len(few))
-        }
-        if np.isfinite(reported["activation", _OUTPUTS]).all():
+        expected = {("activation", _OUTPUTS): Expected(outputs, float(np.abs(outputs).max()))}
+        reported: dict[Key, Any] = {("activation", _OUTPUTS): np.concatenate(found)}
+        if np.isfinite(found).all():
             reported["activation", HELDOUT_LOSS] = client.evaluate(len(many)).loss
+            _, loss = self._infer(many)
+            misfits += self._reference.misfits.values()
+            rounding = _LOSS_ROUNDING * (
+                float(np.mean(outputs**2)) if self._job.loss == "mse" else 1
+            )
+            expected["activation", HELDOUT_LOSS] = Expected(loss, abs(loss), rounding)
+        if misfits:
+            expected[ROUNDING, _EVAL_INPUTS] = sized_rounding(Expected(np.max(misfits), 1))
+            reported[ROUNDING, _EVAL_INPUTS] = 0
         self._errors += self._compare(reported, expected, self._tolerance)
+
+    def _infer(self, examples: NDArray[Any]) -> tuple[Array, float]:
+        """Asks the reference about the examples that the board has just been given."""
+        self._reference.roundings = self.board_module.roundings(self.model, len(examples))
+        return self._reference.infer(self.model.weights, examples)
 
     def _compare(
         self, reported: dict[Key, Any], expected: dict[Key, Expected], tolerance: float
@@ -188,14 +231,20 @@ class _Layers:
         self._first_use: dict[str, int] = {}
         for number, each in enumerate(reference.program.parameters):
             self._first_use.setdefault(each.name.rpartition(".")[0], number)
+        self._weight_owners = {
+            layer.name: layer.fields["weight"].name.rpartition(".")[0]
+            for layer in quantized_steps(reference.program.training.forward)
+        }
 
     def origin_of(self, error: TensorError) -> Origin:
         owner = error.tensor.rpartition(".")[0]
-        if error.tensor in (_OUTPUTS, HELDOUT_LOSS):
-            code = "the forward pass in eval mode" if error.tensor == _OUTPUTS else "evaluate()"
+        if error.tensor in (_OUTPUTS, _EVAL_INPUTS, HELDOUT_LOSS):
+            code = "evaluate()" if error.tensor == HELDOUT_LOSS else "the forward pass in eval mode"
             return Origin((4, error.tensor == HELDOUT_LOSS), code)
         if error.tensor == LOSS:
             return Origin((1,), "the loss, or in the forward pass after the last layer")
+        if error.quantity == ROUNDING:
+            return self._origin_of_rounding(*rounded_operand(error.tensor))
         if error.quantity == "activation":
             name = error.tensor.removeprefix(probe_name(""))
             return Origin((0, self._order[name], 0), f"the forward pass of {self._named(name)}")
@@ -204,10 +253,18 @@ class _Layers:
             return Origin((0, self._order.get(owner, 0), 1), code)
         if error.quantity == "gradient":
             code = f"the backward pass of {self._named(owner)}{self._or_what_follows(owner)}"
-            return Origin((2, -self._first_use[owner]), code)
+            return Origin((2, -self._first_use[owner], 0), code)
         if error.quantity == "momentum":
             return Origin((3, 0), "the optimizer's update of its state")
         return Origin((3, 1), "the optimizer's update of the weights, or its schedule")
+
+    def _origin_of_rounding(self, layer: str, operand: str) -> Origin:
+        owner = self._weight_owners[layer]
+        if operand == INPUT:
+            place = self._order.get(layer, self._order.get(owner, len(self._order)))
+            return Origin((0, place, -1), f'the forward pass of layer "{layer}", or just before it')
+        code = f"the backward pass of {self._named(owner)}{self._or_what_follows(owner)}"
+        return Origin((2, -self._first_use[owner], -1), code)
 
     def _or_what_follows(self, owner: str) -> str:
         """A layer's gradient comes through those that follow it, as far as the next that learns."""

@@ -79,9 +79,15 @@ def _order_of(parameter: Parameter) -> NDArray[np.int64]:
     return parameter.to_board(np.arange(parameter.size)).ravel()
 
 
+def _storage_of(parameter: Parameter) -> str:
+    if not parameter.quantized:
+        return "float32"
+    return "int8" if parameter.frozen else "int16"
+
+
 def state_dict_layout(module: nn.Module, program: Program, x: NDArray[Any]) -> StateDictLayout:
     entries = {
-        each.wire_name: Entry(tuple(each.names), each.shape, _order_of(each))
+        each.wire_name: Entry(tuple(each.names), each.shape, _order_of(each), _storage_of(each))
         for each in program.parameters
     }
     held = {name for each in entries.values() for name in each.names}

@@ -13,10 +13,13 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from hil.model.int8.reference import BoardRounding
 from hil.model.program import Program
 from hil.oracle.comparison import LOSS, Array
 from hil.oracle.expectations import Batch, DivergedError, Key, Model, Noise, StepExpectations
 from hil.oracle.reference import Tensors
+from hil.protocol.quantized_matrix import QuantizedMatrix
+from hil.pytorch.int8 import Roundings, rounding_key
 from hil.pytorch.module import as_tensor
 from hil.pytorch.settings import TrainingSettings
 
@@ -53,12 +56,19 @@ class ModuleReference(StepExpectations):
         self.calls: list[str] = []  # the modules in the last step, in the order in which they ended
         everything = module.state_dict(keep_vars=True)
         self._tensors = {each.name: everything[each.name] for each in program.parameters}
+        # The check sets this before it asks about an int8 model, and the passes set the misfits.
+        self.roundings: Roundings | None = None
+        self.misfits: dict[Key, Array] = {}
         self._modes = {each: each.training for each in module.modules()}
 
     def infer(self, weights: Tensors, examples: NDArray[Any]) -> tuple[Array, float]:
         """Returns the outputs in eval mode, and their mean loss."""
         self._load(weights, training=False)
-        with self._running([], None), torch.no_grad():
+        with (
+            self._running([], None),
+            self._rounding(len(examples), training=False),
+            torch.no_grad(),
+        ):
             outputs = self.module(as_tensor(examples["x"], torch.float64))
         return outputs.numpy(), self._loss(outputs, examples).item()
 
@@ -68,7 +78,11 @@ class ModuleReference(StepExpectations):
         assert batch is not None
         self._load(weights, training=True)
         masks = self.program.dropout_masks(self.settings.seed, step, len(batch))
-        with self._probing() as values, self._running(masks, noise):
+        with (
+            self._probing() as values,
+            self._running(masks, noise),
+            self._rounding(len(batch), training=True),
+        ):
             outputs = self.module(as_tensor(batch["x"], torch.float64))
             loss = self._loss(outputs, batch, noise)
             if loss.requires_grad:
@@ -81,7 +95,7 @@ class ModuleReference(StepExpectations):
                 values["gradient", name] = tensor.grad.numpy()
             elif not isinstance(tensor, nn.Parameter):  # a BatchNorm's running statistic
                 values["change", name] = tensor.numpy().copy()
-        return values
+        return values | self.misfits
 
     def _update(self, before: Model, gradients: Tensors, step: int) -> Model:
         s = self.settings
@@ -144,6 +158,22 @@ class ModuleReference(StepExpectations):
         finally:
             torch.set_default_dtype(usual)
             torch.backends.mha.set_fastpath_enabled(was_fast)
+
+    @contextlib.contextmanager
+    def _rounding(self, examples: int, *, training: bool) -> Iterator[None]:
+        """Has the int8 layers round as the board did or, if that is not known, to nearest."""
+        if not (quantized := [each for each in self.program.parameters if each.quantized]):
+            yield
+            return
+        known = self.roundings or Roundings({
+            p.name: QuantizedMatrix.of(p.to_board(self._tensors[p.name].detach()), frozen=p.frozen)
+            for p in quantized
+        })  # fmt: skip
+        with BoardRounding(
+            self.program, self._tensors, known.weights, known.log, examples, training=training
+        ) as mode:
+            yield
+        self.misfits = {rounding_key(*key): np.array([x]) for key, x in mode.misfits.items()}
 
     @contextlib.contextmanager
     def _probing(self) -> Iterator[dict[Key, Array]]:

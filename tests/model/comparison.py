@@ -91,7 +91,7 @@ def _run_pytorch(module, program, inputs, targets, batch, dtype):
     return {name: each.detach().double().numpy() for name, each in results.items()}
 
 
-def _differences(board, exact, single):
+def differences(board, exact, single):
     """The board may err by a few times as much as PyTorch itself does in float32."""
     gradients = [name for name in exact if name.startswith("gradient")]
     largest_gradient = max((abs(exact[name]).max() for name in gradients), default=0)
@@ -120,7 +120,7 @@ def check_model(module, shape, *, seed=0, spare_bytes=None, sanitize="", **optio
         _run_pytorch(module, program, inputs, targets, batch, dtype)
         for dtype in (torch.float64, torch.float32)
     )
-    assert not (found := list(_differences(board, exact, single))), "\n".join([*found, str(module)])
+    assert not (found := list(differences(board, exact, single))), "\n".join([*found, str(module)])
     for name, values in _run_board(program, executable, inputs, targets, workers=1)[1].items():
         assert np.array_equal(values, board[name]), f"{name} differs with one worker"
     return program

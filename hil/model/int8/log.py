@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from hil.errors import FirmwareError
 from hil.model.int8.selection import Geometry, log_bytes
-from hil.model.int8.storage import padded
 from hil.model.layers.linear import WeightedLayer
 from hil.model.program import Program
 from hil.model.schedule import Step
@@ -46,31 +45,30 @@ def _passes(examples: int, per_pass: int) -> list[int]:
     return [min(per_pass, examples - first) for first in range(0, examples, per_pass)]
 
 
-def log_capacity(program: Program) -> int:
-    """Returns the bytes that hold the log of a step, or of evaluating as many examples."""
-    plan, batch = program.plan, program.options.batch
+def log_capacity(program: Program, examples: int, *, training: bool) -> int:
+    """Returns the bytes that hold the log of evaluating so many examples or, with `training`, both
+    that and the log of a step."""
+    plan = program.plan
+    schedules = [(program.inference, plan.inference), (program.training, plan.training)]
     return max(
         sum(
-            log_bytes(layer, examples, plan.scratch_bytes)
-            for examples in _passes(batch, activations.examples)
+            log_bytes(layer, count, plan.scratch_bytes, learns=schedule is program.training)
+            for count in _passes(examples, activations.examples)
             for layer in quantized_steps(schedule.forward)
         )
-        for schedule, activations in (
-            (program.training, plan.training),
-            (program.inference, plan.inference),
-        )
+        for schedule, activations in schedules[: 1 + training]
     )
 
 
 class _Reader:
     def __init__(self, log: ArrayLike) -> None:
-        self._rest = np.asarray(log).astype(np.uint8).tobytes()
+        self._rest = np.asarray(log, np.uint8).tobytes()
 
     def _entry(self, layer: WeightedLayer, wanted: tuple[range, range, range]) -> Entry:
         sizes = np.frombuffer(self._rest[:_HEADER_BYTES].ljust(_HEADER_BYTES, b"\0"), "<u4")
         groups, rows, columns = sizes.tolist()
         bits = groups * rows * math.ceil(columns / 8)
-        end = _HEADER_BYTES + 4 * groups + padded(bits, 4)
+        end = _HEADER_BYTES + 4 * groups + 4 * math.ceil(bits / 4)
         if end > len(self._rest) or not all(map(range.__contains__, wanted, sizes.tolist())):
             raise FirmwareError(
                 f"the board did not run the int8 matmuls of {layer.name} as the model has them: "

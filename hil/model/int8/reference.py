@@ -9,30 +9,28 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
-from torch.overrides import TorchFunctionMode, redispatch_function
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import _disable_current_modes
 
 from hil.model.int8.log import Entry, LayerLog, quantized_steps, read_log
-from hil.model.int8.storage import (
-    LEAST_PEAK,
-    QuantizedWeights,
-    from_padded,
-    scale_of_peak,
-    to_bfloat16,
-)
+from hil.model.int8.storage import to_bfloat16
 from hil.model.layers.linear import WeightedLayer
 from hil.model.program import Program
 from hil.model.tensors import TRACED_EXAMPLES, Parameter
+from hil.protocol.quantized_matrix import LEAST_PEAK, QuantizedMatrix, scale_of_peak
 
 INPUT, OUTPUT_GRADIENT = "input", "output gradient"
 # A gradient that is small because its terms cancel keeps their rounding error. So it counts as at
 # least this share of the largest that any quantized layer gets.
 _SHARE_OF_OTHERS = 0.01
+_LINEAR = functional.linear
 
 
 @dataclass(frozen=True)
@@ -49,14 +47,14 @@ class BoardRounding(TorchFunctionMode):
     """Under this mode, the module's quantized layers compute as the board's do. A backward pass
     may follow outside it.
 
-    `tensors` are the module's parameters by name, and `stored` the board's bytes by wire name.
+    `tensors` are the module's parameters, and `stored` those that the board has quantized, by name.
     Without a `log`, values are rounded to nearest, and there can be no backward pass."""
 
     def __init__(
         self,
         program: Program,
         tensors: Mapping[str, Tensor],
-        stored: Mapping[str, ArrayLike],
+        stored: Mapping[str, QuantizedMatrix],
         log: ArrayLike | None,
         examples: int,
         *,
@@ -70,11 +68,12 @@ class BoardRounding(TorchFunctionMode):
         self._weights: dict[Parameter, _Weight] = {}
         for layer in quantized_steps((program.training if training else program.inference).forward):
             parameter = layer.fields["weight"]
-            tensor = next(tensors[name] for name in parameter.names if name in tensors)
+            tensor = tensors[parameter.name]
             self._layers[tensor.data_ptr()].append(layer)
             if parameter not in self._weights:
-                found = QuantizedWeights.from_bytes(parameter, stored[parameter.wire_name])
-                self._weights[parameter] = _Weight(found, tensor.detach())
+                self._weights[parameter] = _Weight(
+                    parameter, stored[parameter.name], tensor.detach()
+                )
             log_of_layer = self._logs.get(layer, LayerLog())
             self._weights[parameter].blocks += len(log_of_layer.blocks)
 
@@ -82,14 +81,16 @@ class BoardRounding(TorchFunctionMode):
         self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        if function is functional.multi_head_attention_forward:  # which calls linear() itself
-            with self:
-                return redispatch_function(function, types, tuple(args), kwargs)
-        if function in (functional.linear, functional.conv1d, functional.conv2d):
+        if function is functional.multi_head_attention_forward:  # A mode does not reach into it.
+            with mock.patch.object(
+                functional, "linear", lambda *given: self.__torch_function__(_LINEAR, types, given)
+            ):
+                return function(*args, **kwargs)
+        if function in (_LINEAR, functional.conv1d, functional.conv2d):
             names = ("input", "weight", "bias", "stride", "padding", "dilation", "groups")
             given = dict(zip(names, args, strict=False)) | kwargs
             if layers := self._layers.get(given["weight"].data_ptr()):
-                run = self._linear if function is functional.linear else self._convolution
+                run = self._linear if function is _LINEAR else self._convolution
                 return run(layers.pop(0), given)
         return function(*args, **kwargs)
 
@@ -159,15 +160,14 @@ class BoardRounding(TorchFunctionMode):
 class _Weight:
     """A parameter's int8 values as (outputs, inputs, height, width), and its gradient's terms."""
 
-    def __init__(self, stored: QuantizedWeights, tensor: Tensor) -> None:
-        parameter = stored.parameter
+    def __init__(self, parameter: Parameter, stored: QuantizedMatrix, tensor: Tensor) -> None:
         self.shape = tensor.shape
         shape = (*tensor.shape[:2], *[1] * (4 - tensor.ndim), *tensor.shape[2:])
-        self.integers = torch.tensor(from_padded(parameter, stored.high)).to(tensor).reshape(shape)
+        self.integers = torch.tensor(parameter.from_board(stored.high)).to(tensor).reshape(shape)
         # A perturbation of the module's weights moves the scales, as float rounding would.
         peaks = [
             each.flatten(1).abs().amax(1).clamp(min=LEAST_PEAK).double()
-            for each in (tensor, torch.tensor(stored.tensor))
+            for each in (tensor, torch.tensor(stored.values))
         ]
         scales = torch.tensor(stored.scales[:, 0]) * peaks[0] / peaks[1]
         self.scales = scales.to(tensor).reshape(-1, 1, 1)
@@ -258,21 +258,26 @@ def _rounded(groups: Tensor, entry: Entry | None) -> tuple[Tensor, Tensor, float
     own = groups.abs().amax(1, keepdim=True).clamp(min=LEAST_PEAK)
     if entry is None:
         return (groups * (127 / own)).round(), own / 127, 0.0
-    peaks = torch.tensor(entry.peaks[:, None]).to(groups)
+    logged = torch.tensor(entry.peaks[:, None]).to(groups)
+    peaks = logged.where(logged.isfinite(), own)  # A board's NaN is not taken for divergence.
     odd, exact = torch.tensor(entry.odd).to(groups), groups * (127 / peaks)
     integers = 2 * ((exact.clamp(-127, 127) - odd) / 2).round() + odd
     beyond = ((integers - exact).abs() - 0.5).amax(1, keepdim=True) * peaks / 127
-    distance = torch.maximum(beyond, (peaks - own).abs()).max()
-    return integers, torch.tensor(scale_of_peak(entry.peaks[:, None])).to(groups), float(distance)
+    distance = torch.maximum(beyond, (logged - own).abs()).max()
+    return integers, torch.tensor(scale_of_peak(peaks.numpy())).to(groups), float(distance)
 
 
 class _Differentiable(torch.autograd.Function):
+    """The sums are exact, so they are kept from a caller that adds rounding noise to sums."""
+
     @staticmethod
     def forward(context: Any, images: Tensor, _weight: Tensor, product: _Product) -> Tensor:
         context.product = product
-        return product.forward(images)
+        with _disable_current_modes():
+            return product.forward(images)
 
     @staticmethod
     def backward(context: Any, *d_out: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         product = context.product
-        return product.input_gradient(*d_out), product.weight_gradient(*d_out), None
+        with _disable_current_modes():
+            return product.input_gradient(*d_out), product.weight_gradient(*d_out), None

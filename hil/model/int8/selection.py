@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hil.model.graph import Layer
-from hil.model.int8.storage import LANES, padded
 from hil.model.layers.linear import WeightedLayer
 from hil.model.tensors import Parameter
+from hil.protocol.quantized_matrix import LANES, padded
 
 USUAL_SCRATCH_BYTES, MOST_SCRATCH_BYTES = 28 << 10, 72 << 10
 # These follow nn/model/quantized_layers.c and quantized_gradient.c.
@@ -113,7 +113,7 @@ def quantize(training: Sequence[Layer], inference: Sequence[Layer]) -> None:
             layer.fields["weight"].quantized, layer.quantized_scratch_bytes = True, size
 
 
-def log_bytes(layer: WeightedLayer, examples: int, scratch_bytes: int) -> int:
+def log_bytes(layer: WeightedLayer, examples: int, scratch_bytes: int, *, learns: bool) -> int:
     """Returns a bound on what one pass of a quantized layer adds to the rounding log."""
     geometry = Geometry.of(layer)
     images, entry_bytes = examples * geometry.images, 16
@@ -125,7 +125,7 @@ def log_bytes(layer: WeightedLayer, examples: int, scratch_bytes: int) -> int:
     total = of_source("in", geometry.in_channels)
     if layer.input.needs_gradient:
         total += of_source("out", geometry.out_channels)
-    if not layer.fields["weight"].frozen:
+    if learns and not layer.fields["weight"].frozen:
         block = LANES if geometry.gradient_bytes(LANES) <= scratch_bytes else 1
         blocks = images * geometry.pixels("out") // block + parts
         total += blocks * (entry_bytes + 6 * geometry.out_channels)

@@ -13,6 +13,7 @@ typedef struct {
     float lr, momentum, weight_decay, label_smoothing;
     uint32_t loss, optimizer, schedule, precision;
     uint32_t fingerprint; /* A stored job holds this, so no other model takes its checkpoints. */
+    uint32_t rounding_log_bytes; /* Only the lock-step check asks for one (quantization.h). */
 } model_settings;
 
 /* Each list is in the order of its enum. */
@@ -32,6 +33,8 @@ static const hil_setting setting_table[] = {
     HIL_WORD_SETTING(model_settings, schedule, schedules),
     HIL_WORD_SETTING(model_settings, precision, precisions),
     HIL_UINT_SETTING(model_settings, fingerprint, 0, UINT32_MAX, 0),
+    {"rounding_log_bytes", HIL_UINT, offsetof(model_settings, rounding_log_bytes),
+     .max.uint = 1u << 30, .unstored = true},
     HIL_SETTINGS_END,
 };
 
@@ -41,7 +44,7 @@ enum { INPUT_ACCOUNT, LOSS_ACCOUNT, OPTIMIZER_ACCOUNT, OWN_ACCOUNTS };
 /* These buffers lie in the model's arena. */
 typedef struct {
     nn_activation_memory activations;
-    nn_buffer scratch;
+    nn_buffer scratch, rounding_log;
     const void **examples; /* those of the current pass, or after the gathering their targets */
     nn_output_sums *probes;
     bool probed; /* whether a step has filled the probes */
@@ -116,6 +119,10 @@ static void layout(const hil_job *job, hil_layout *l) {
     b.accounts = take(arena, HIL_IN_EITHER, accounts * (uint32_t)sizeof *b.accounts);
     b.account_names = take(arena, HIL_IN_EITHER, accounts * (uint32_t)sizeof *b.account_names);
     b.name_texts = take(arena, HIL_IN_EITHER, layer_count * ACCOUNT_NAME_BYTES);
+    b.rounding_log.bytes = ((const model_settings *)job->settings)->rounding_log_bytes;
+    if (b.rounding_log.bytes)
+        hil_buffer(l, HIL_GRADIENTS, "_roundings", &b.rounding_log.at, HIL_BYTES,
+                   HIL_SHAPE(b.rounding_log.bytes));
     if (!hil_arena_is_allocated(arena)) return; /* Measuring may interrupt a step. */
 
     memory = b;
@@ -154,6 +161,7 @@ static void gather_inputs(nn_worker *w, const void *input) {
 static float *run_forward(const nn_schedule *schedule, uint32_t first, uint32_t count) {
     pass.first_example = first;
     pass.examples = count;
+    if (first == 0) pass.rounding_log = memory.rounding_log;
     nn_pass_enter(&pass, layer_count + INPUT_ACCOUNT);
     nn_pool_run_once(&pass.pool, gather_inputs, address_of(schedule->input));
     schedule->forward(&pass, memory.activations);
