@@ -10,6 +10,7 @@ from pathlib import Path
 from hil.build.app import DEFAULT_APP, App
 from hil.build.choose import choose_build
 from hil.build.program import app_program
+from hil.project.choices import JobChoice
 from hil.project.file import find_project
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -18,11 +19,13 @@ _LEFT_BEHIND = ("esp32s3", "build", ".pio", "results", "__pycache__")
 
 @dataclass(frozen=True)
 class Program:
-    """What one file mutates: a learner of the firmware, or a user's project."""
+    """What one file mutates: a learner of the firmware, a user's project, or the library under the
+    project of a PyTorch model."""
 
     name: str = DEFAULT_APP
     project: str | None = None  # from the repository's root
     options: tuple[str, ...] = ()  # of `hil run`
+    model: str | None = None  # from the repository's root
 
     @property
     def source(self) -> Path:
@@ -33,17 +36,23 @@ class Program:
         if self.project:
             found = (path.relative_to(folder) for path in folder.rglob("*.[ch]"))
             return sorted(path for path in found if set(path.parts).isdisjoint(_LEFT_BEHIND))
+        if self.model:
+            return sorted(path.relative_to(folder) for path in folder.glob("core/nn/**/*.[ch]"))
         return _app_files(folder, self.name)
 
     def arguments(self, folder: Path) -> tuple[str | Path, ...]:
         if self.project:
             return ("--project", folder, *self.options)
+        if self.model:
+            return ("--firmware", folder, "--project", ROOT / self.model, *self.options)
         learner = () if self.name == DEFAULT_APP else ("--learner", self.name)
         return ("--firmware", folder, *learner, *self.options)
 
     def build(self, folder: Path) -> None:
         project = find_project(folder) if self.project else None
         app, firmware = (project.firmware, None) if project else (self.name, folder)
+        if self.model:
+            app = JobChoice(project=ROOT / self.model).app
         choose_build("virtual", lambda _: None, given=None, firmware=firmware, app=app)
 
 
@@ -91,7 +100,8 @@ def load_mutants() -> list[Mutant]:
 def _read(file: Path) -> list[Mutant]:
     kinds = tomllib.loads(file.read_text())
     name = kinds.pop("learner", DEFAULT_APP if file.stem == "bugs" else file.stem)
-    program = Program(name, kinds.pop("project", None), tuple(kinds.pop("options", ())))
+    options = tuple(kinds.pop("options", ()))
+    program = Program(name, kinds.pop("project", None), options, kinds.pop("model", None))
     return [
         Mutant(kind, name, program=program, **keys)
         for kind, bugs in kinds.items()

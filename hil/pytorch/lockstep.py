@@ -240,7 +240,7 @@ class _Layers:
         owner = error.tensor.rpartition(".")[0]
         if error.tensor in (_OUTPUTS, _EVAL_INPUTS, HELDOUT_LOSS):
             code = "evaluate()" if error.tensor == HELDOUT_LOSS else "the forward pass in eval mode"
-            return Origin((4, error.tensor == HELDOUT_LOSS), code)
+            return Origin((4, (_EVAL_INPUTS, _OUTPUTS, HELDOUT_LOSS).index(error.tensor)), code)
         if error.tensor == LOSS:
             return Origin((1,), "the loss, or in the forward pass after the last layer")
         if error.quantity == ROUNDING:
