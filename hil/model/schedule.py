@@ -54,6 +54,7 @@ def needed_layers(graph: Graph, output: Buffer) -> list[Layer]:
             if before and fuses and before.stops_gradient == relu.stops_gradient:
                 before.fields["relu"], before.output = True, relu.output
                 relu.is_fused, relu.inputs = True, [relu.output]
+                relu.is_fused_backward = before.needs_whole_batch
                 relu.output.name = f"out_{before.name}"
     return layers
 

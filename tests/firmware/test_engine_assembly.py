@@ -10,7 +10,7 @@ pytestmark = pytest.mark.xtensa
 
 LATENCY = 4  # instructions that must stand between a madd.s and one that uses its result
 
-FILES = ("xtensa_loops.S", "xtensa_blocks.S", "int8_loops.S", "int8_rows.S", "int8_floats.S")
+FILES = ("xtensa_loops.S", "xtensa_blocks.S", "xtensa_curves.S", "int8_loops.S", "int8_rows.S", "int8_floats.S")
 
 
 def as_one_instruction(names):
@@ -118,7 +118,8 @@ def test_gnu_as_accepts_the_directives_and_macros(source, tmp_path, file):
     """Debian's GNU as is for the lx106, so the opcodes that it lacks are stood in for."""
     lacking = (
         "entry retw loopnez madd.s mul.s add.s sub.s abs.s float.s olt.s movt.s movf.s lsi lsip "
-        "lsxp ssi ssip wfr rfr sext min max maxu msub.s lsx ssxp mull"
+        "lsxp ssi ssip wfr rfr sext min max maxu msub.s lsx ssxp mull "
+        "ole.s neg.s mov.s"
     )
     text = as_one_instruction(lacking.split()) + source(file)
     command = ["xtensa-lx106-elf-as", "--fatal-warnings", "-o", tmp_path / "loops.o"]

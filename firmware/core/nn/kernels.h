@@ -67,6 +67,26 @@ typedef struct {
 #define NN_RECIPROCAL_GUESS 0x7EB504F3u
 #define NN_RECIPROCAL_POLYNOMIAL {2.70400663f, -5.82305186f, 4.17972853f}
 
+/* Each of these curves is within 3e-7 of the exact one, and passes a NaN on. */
+typedef enum {
+    NN_CURVE_EXP, /* for x up to 88 */
+    NN_CURVE_SIGMOID,
+    NN_CURVE_TANH,
+    NN_CURVE_NORMAL, /* the standard normal distribution's integral up to x */
+    NN_CURVE_GELU_SLOPE,
+    NN_CURVES,
+} nn_curve;
+
+typedef struct {
+    float limits[NN_LANES], exp_reduction[NN_LANES], rounder[2 * NN_LANES];
+    float exp_series[6 * NN_LANES];  /* (exp(x) - 1) / x */
+    float reciprocal[5 * NN_LANES];  /* 1 / (1 + x) */
+    float log_tail[9 * NN_LANES];    /* the logarithm of the normal distribution's tail beyond x */
+    float gelu_slope[11 * NN_LANES]; /* GELU's slope at -x, over exp(-x^2 / 2) */
+} nn_curve_table;
+
+extern const nn_curve_table nn_curve_constants;
+
 typedef struct {
     void (*multiply)(const nn_pair_matmul *matmul);
 
@@ -107,6 +127,12 @@ typedef struct {
 
     void (*sum_window)(const nn_window_sum *sum);
     void (*adam)(const nn_adam *adam, uint32_t n);
+
+    /* out[i] = curve(in[i]) * factors[i]. The factors may be NULL, and any of the three unaligned.
+     * In both of these, `out` may be an operand. */
+    void (*curve)(nn_curve curve, float *out, const float *in, const float *factors, uint32_t n);
+    /* out[i] = gates[i] <= 0 ? 0 : in[i], which is a ReLU or its gradient. */
+    void (*rectify)(float *out, const float *in, const float *gates, uint32_t n);
 } nn_kernel_set;
 
 extern const nn_kernel_set nn_plain_kernels;
@@ -122,5 +148,8 @@ void nn_multiply_edge(const nn_pair_matmul *matmul, uint32_t first);
 void nn_combine_edge(nn_real *out, const nn_term *terms, uint32_t count, uint32_t first, uint32_t n,
                      bool add);
 void nn_adam_edge(const nn_adam *adam, uint32_t first, uint32_t n);
+
+void nn_plain_curve(nn_curve curve, float *out, const float *in, const float *factors, uint32_t n);
+void nn_plain_rectify(float *out, const float *in, const float *gates, uint32_t n);
 
 #endif

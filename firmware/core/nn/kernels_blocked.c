@@ -196,6 +196,8 @@ const nn_kernel_set nn_fast_kernels = {
     .transpose_block = transpose_block,
     .sum_window = sum_window,
     .adam = adam,
+    .curve = nn_plain_curve,
+    .rectify = nn_plain_rectify,
 };
 
 #endif

@@ -161,4 +161,6 @@ const nn_kernel_set nn_plain_kernels = {
     .transpose_block = transpose_block,
     .sum_window = sum_window,
     .adam = adam,
+    .curve = nn_plain_curve,
+    .rectify = nn_plain_rectify,
 };

@@ -214,6 +214,31 @@ static void adam(const nn_adam *a, uint32_t n) {
     if (n % NN_LANES) nn_adam_edge(a, blocks * NN_LANES, n);
 }
 
+_Static_assert(offsetof(nn_curve_table, exp_reduction) == 16 &&
+                   offsetof(nn_curve_table, reciprocal) == 160 &&
+                   offsetof(nn_curve_table, log_tail) == 240 &&
+                   offsetof(nn_curve_table, gelu_slope) == 384,
+               "the assembly reads nn_curve_table");
+typedef void curve_loop(float *out, const float *in, const float *factors, uint32_t blocks,
+                        const nn_curve_table *constants);
+curve_loop nn_xtensa_exp, nn_xtensa_sigmoid, nn_xtensa_tanh, nn_xtensa_normal, nn_xtensa_gelu_slope;
+void nn_xtensa_gate(float *out, const float *in, const float *gates, uint32_t blocks);
+
+static void curve(nn_curve which, float *out, const float *in, const float *factors, uint32_t n) {
+    static curve_loop *const loops[NN_CURVES] = {nn_xtensa_exp, nn_xtensa_sigmoid, nn_xtensa_tanh,
+                                                 nn_xtensa_normal, nn_xtensa_gelu_slope};
+    uint32_t blocks = n / NN_LANES, done = blocks * NN_LANES;
+    if (blocks > 0) loops[which](out, in, factors, blocks, &nn_curve_constants);
+    if (done < n)
+        nn_plain_curve(which, out + done, in + done, factors ? factors + done : NULL, n - done);
+}
+
+static void rectify(float *out, const float *in, const float *gates, uint32_t n) {
+    uint32_t blocks = n / NN_LANES, done = blocks * NN_LANES;
+    nn_xtensa_gate(out, in, gates, blocks);
+    if (done < n) nn_plain_rectify(out + done, in + done, gates + done, n - done);
+}
+
 const nn_kernel_set nn_fast_kernels = {
     .multiply = multiply,
     .combine = combine,
@@ -231,6 +256,8 @@ const nn_kernel_set nn_fast_kernels = {
     .transpose_block = transpose_block,
     .sum_window = nn_xtensa_sum_window,
     .adam = adam,
+    .curve = curve,
+    .rectify = rectify,
 };
 
 #endif

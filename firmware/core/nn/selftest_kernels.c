@@ -117,6 +117,18 @@ static void try_adam(const nn_kernel_set *set, const bench *b, outputs *o, uint3
         for (uint32_t a = 0; a < 4; a++) o->out[a * STRIDE + i] = arrays[a][i];
 }
 
+/* The curves are not exact either, but are rounded alike. The inputs reach past their limits. */
+static void try_curves(const nn_kernel_set *set, const bench *b, outputs *o, uint32_t k,
+                       uint32_t n) {
+    _Alignas(16) float in[STRIDE / 4 + 1], out[STRIDE / 4 + 1], gated[STRIDE / 4 + 1];
+    nn_curve curve = (nn_curve)(k % NN_CURVES);
+    n = n % 8 + 5;
+    for (uint32_t i = 0; i < n; i++) in[i] = (float)b->in[k + i] * (i == 2 ? 44 : 3);
+    set->curve(curve, out, in, k % 2 ? in : NULL, n);
+    set->rectify(gated, out, in, n);
+    for (uint32_t i = 0; i < n; i++) o->out[i] = out[i], o->out[STRIDE + i] = gated[i];
+}
+
 static const struct {
     const char *name;
     trial run;
@@ -134,6 +146,7 @@ static const struct {
     {"transpose_block", try_transpose_block},
     {"sum_window", try_sum_window},
     {"adam", try_adam},
+    {"curves", try_curves},
 };
 
 /* These shapes cover every count of terms up to two groups of eight, a vocabulary of 31, and a

@@ -33,3 +33,11 @@
     \op     \d2, \factor, f10
     \op     \d3, \factor, f11
 .endm
+
+/* Computes d0..d3 = d0..d3 `op` s0..s3, or with madd.s and msub.s, d0..d3 += s0..s3 * t0..t3. */
+.macro lanes op, d0, d1, d2, d3, s0, s1, s2, s3, t0, t1, t2, t3
+    \op     \d0, \s0, \t0
+    \op     \d1, \s1, \t1
+    \op     \d2, \s2, \t2
+    \op     \d3, \s3, \t3
+.endm

@@ -16,6 +16,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 class Activation(Layer):
     c_type = "nn_activation"
     is_fused = False  # If set, the layer before it does its forward pass, in the same buffer.
+    is_fused_backward = False  # A BatchNorm that learns does its backward pass too.
 
     def forward(self) -> list[Call]:
         arguments = (self, self.output, self.input)
@@ -23,6 +24,8 @@ class Activation(Layer):
         return [] if self.is_fused else [call]
 
     def backward(self, d_out: Buffer, gradients: Gradients) -> list[Call]:
+        if self.is_fused_backward:
+            return []
         kind = self.fields["kind"]
         kept = self.output if kind in _GRADIENT_FROM_OUTPUT else self.input
         d_in = d_out if self.is_fused else gradients.to_replace(self.input)

@@ -38,7 +38,7 @@ class BatchNorm(Layer):
 
     @property
     def scratch_bytes(self) -> int:
-        return max(super().scratch_bytes, _vector_bytes(self, 8))
+        return max(super().scratch_bytes, _vector_bytes(self, 8) + 2048)
 
     @property
     def needs_whole_batch(self) -> bool:

@@ -2,81 +2,35 @@
 
 #include "elementwise.h"
 
-#define SIMPLE_CYCLES 7u
-#define EXPONENTIAL_CYCLES 120u
+#define SIMPLE_CYCLES 6u
+#define CURVE_CYCLES 40u
+#define PIECE 64u /* A function with several stages keeps this many values on the stack. */
 
 #define GELU_TANH_LINEAR 1.5957691216f /* 2 sqrt(2 / pi) */
 #define GELU_TANH_CUBIC (0.044715f * GELU_TANH_LINEAR)
-#define NORMAL_DENSITY_AT_0 0.3989422804f
 
-NN_SPECIALIZED float magnitude(float x) { return nn_float_of(nn_bits_of(x) << 1 >> 1); }
-NN_SPECIALIZED bool has_minus_sign(float x) { return (int32_t)nn_bits_of(x) < 0; }
-
-/* Returns 1 / x for 1 <= x < 1e37, since the chip has no instruction that divides. */
-NN_SPECIALIZED float reciprocal(float x) {
-    float y = nn_float_of(0x7EF311C7u - nn_bits_of(x)); /* This guess is within 6%. */
-    for (int i = 0; i < 3; i++) y = nn_madd(nn_madd(-x, y, 1), y, y);
-    return y;
-}
+/* ---- These functions have no kernel. ---- */
 
 float nn_sigmoid(float x) {
-    float e = nn_real_exp(-magnitude(x)), upper = reciprocal(1 + e);
-    return has_minus_sign(x) ? e * upper : upper;
+    nn_plain_curve(NN_CURVE_SIGMOID, &x, &x, NULL, 1);
+    return x;
 }
 
-static float hyperbolic_tangent(float x) {
-    if (magnitude(x) < 0.3f) { /* Here 1 - e would lose digits, and the Taylor series is short. */
-        float square = x * x, series = nn_madd(square, 62.0f / 2835, -17.0f / 315);
-        series = nn_madd(nn_madd(series, square, 2.0f / 15), square, -1.0f / 3);
-        return nn_madd(series * square, x, x);
-    }
-    float e = nn_real_exp(-2 * magnitude(x)), y = (1 - e) * reciprocal(1 + e);
-    return has_minus_sign(x) ? -y : y;
+float nn_softplus(float x) {
+    /* The last term restores what rounding takes from 1 + e. */
+    float e = nn_real_exp(-nn_magnitude(x)), sum = 1 + e;
+    return (x > 0 ? x : 0) + (nn_real_log(sum) + (e - (sum - 1)) / sum);
 }
 
 static float exponential(float x) { return x > 0 ? 1 / nn_real_exp(-x) : nn_real_exp(x); }
 
 static float logarithm(float x) {
-    if (x < 0) return __builtin_nanf("");
-    return x < 1 ? -nn_real_log(1 / magnitude(x)) : nn_real_log(x);
+    if (x <= 0) return x == 0 ? -__builtin_inff() : __builtin_nanf("");
+    return x < 1 ? -nn_real_log(1 / x) : nn_real_log(x);
 }
 
 static float square_root(float x) {
     return x > 0 ? x * nn_real_rsqrt(x) : x == 0 ? 0 : __builtin_nanf("");
-}
-
-float nn_softplus(float x) {
-    /* The last term restores what rounding takes from 1 + e. */
-    float e = nn_real_exp(-magnitude(x)), sum = 1 + e;
-    return (x > 0 ? x : 0) + nn_madd(e - (sum - 1), reciprocal(sum), nn_real_log(sum));
-}
-
-/* Returns the standard normal distribution's integral up to x, given `bell` = exp(-x^2 / 2). This
- * is formula 26.2.17 of Abramowitz and Stegun, whose error is below 7.5e-8. */
-NN_SPECIALIZED float normal_integral(float x, float bell) {
-    if (bell == 0) return !has_minus_sign(x);
-    float t = reciprocal(nn_madd(0.2316419f, magnitude(x), 1));
-    float series = nn_madd(t, 1.330274429f, -1.821255978f);
-    series = nn_madd(nn_madd(nn_madd(series, t, 1.781477937f), t, -0.356563782f), t, 0.319381530f);
-    float tail = NORMAL_DENSITY_AT_0 * bell * (series * t);
-    return has_minus_sign(x) ? tail : 1 - tail;
-}
-
-static float gelu(float x) { return x * normal_integral(x, nn_real_exp(-0.5f * x * x)); }
-
-static float gelu_slope(float x) {
-    float bell = nn_real_exp(-0.5f * x * x);
-    return nn_madd(x * NORMAL_DENSITY_AT_0, bell, normal_integral(x, bell));
-}
-
-NN_SPECIALIZED float gelu_tanh_argument(float x) {
-    return x * nn_madd(x * x, GELU_TANH_CUBIC, GELU_TANH_LINEAR);
-}
-
-/* Returns the slope of x sigmoid(u), where u is a function of x. */
-static float gated_slope(float x, float u, float u_slope) {
-    float gate = nn_sigmoid(u);
-    return nn_madd(x * u_slope, gate * (1 - gate), gate);
 }
 
 /* The comparisons here and below pass a NaN on, as PyTorch's do. */
@@ -84,26 +38,14 @@ NN_SPECIALIZED float value_of(nn_activation_kind kind, float a, float b, float x
     switch (kind) {
     case NN_AFFINE:
         return nn_madd(a, x, b);
-    case NN_RELU:
-        return x < 0 ? 0 : x;
     case NN_CLAMP:
         return x < a ? a : x > b ? b : x;
-    case NN_TANH:
-        return hyperbolic_tangent(x);
-    case NN_SIGMOID:
-        return nn_sigmoid(x);
     case NN_EXP:
         return exponential(x);
     case NN_LEAKY_RELU:
         return x < 0 ? a * x : x;
-    case NN_GELU:
-        return gelu(x);
-    case NN_GELU_TANH:
-        return x * nn_sigmoid(gelu_tanh_argument(x));
-    case NN_SILU:
-        return x * nn_sigmoid(x);
     case NN_ABS:
-        return magnitude(x);
+        return nn_magnitude(x);
     case NN_SQRT:
         return square_root(x);
     case NN_ELU:
@@ -118,16 +60,15 @@ NN_SPECIALIZED float value_of(nn_activation_kind kind, float a, float b, float x
         return x == a;
     case NN_FROM_ID:
         return (float)(int32_t)nn_bits_of(x);
+    default:
+        return x;
     }
-    return x;
 }
 
 NN_SPECIALIZED float gradient_of(nn_activation_kind kind, float a, float b, float d, float kept) {
     switch (kind) {
     case NN_AFFINE:
         return a * d;
-    case NN_RELU:
-        return kept <= 0 ? 0 : d;
     case NN_CLAMP:
         return kept <= a || kept >= b ? 0 : d;
     case NN_TANH:
@@ -138,13 +79,6 @@ NN_SPECIALIZED float gradient_of(nn_activation_kind kind, float a, float b, floa
         return d * kept;
     case NN_LEAKY_RELU:
         return kept > 0 ? d : a * d;
-    case NN_GELU:
-        return d * gelu_slope(kept);
-    case NN_GELU_TANH:
-        return d * gated_slope(kept, gelu_tanh_argument(kept),
-                               nn_madd(kept * kept, 3 * GELU_TANH_CUBIC, GELU_TANH_LINEAR));
-    case NN_SILU:
-        return d * gated_slope(kept, kept, 1);
     case NN_ABS:
         return kept > 0 ? d : kept < 0 ? -d : 0;
     case NN_SQRT:
@@ -179,28 +113,59 @@ static __attribute__((noinline)) void apply_any(const nn_activation *layer, uint
                       : value_of(layer->kind, layer->a, layer->b, x[i]);
 }
 
+/* ---- SiLU and GELU's approximation are x sigmoid(u), where u = x (linear + cubic x^2). ---- */
+
+static void apply_gate(nn_worker *w, float linear, float cubic, uint32_t count, float *out,
+                       const float *x, const float *d_out) {
+    float gates[PIECE];
+    for (uint32_t first = 0; first < count; first += PIECE, out += PIECE, x += PIECE) {
+        uint32_t n = nn_min(PIECE, count - first);
+        for (uint32_t i = 0; cubic != 0 && i < n; i++)
+            gates[i] = x[i] * nn_madd(x[i] * x[i], cubic, linear);
+        w->kernels->curve(NN_CURVE_SIGMOID, d_out ? gates : out, cubic != 0 ? gates : x,
+                          d_out ? NULL : x, n);
+        for (uint32_t i = 0; d_out && i < n; i++) {
+            float gate = gates[i], u_slope = nn_madd(x[i] * x[i], 3 * cubic, linear);
+            out[i] = d_out[first + i] * nn_madd(x[i] * u_slope, gate * (1 - gate), gate);
+        }
+    }
+}
+
 /* This computes the function of x or, given `kept`, the gradient from x = d_out. */
 static void activate(nn_worker *w, const void *operands, nn_span elements, float *out,
                      const float *x, const float *kept) {
-    (void)w;
     const nn_activation *layer = operands;
-    if (layer->kind == NN_RELU)
-        apply(NN_RELU, layer, elements.count, out, x, kept);
-    else if (layer->kind == NN_CLAMP)
-        apply(NN_CLAMP, layer, elements.count, out, x, kept);
-    else if (layer->kind == NN_LEAKY_RELU)
-        apply(NN_LEAKY_RELU, layer, elements.count, out, x, kept);
-    else if (layer->kind == NN_AFFINE)
-        apply(NN_AFFINE, layer, elements.count, out, x, NULL);
+    nn_activation_kind kind = layer->kind;
+    const float *in = kept ? kept : x, *d_out = kept ? x : NULL;
+    uint32_t n = elements.count;
+    if (kind == NN_RELU)
+        w->kernels->rectify(out, x, in, n);
+    else if (kind == NN_GELU)
+        w->kernels->curve(kept ? NN_CURVE_GELU_SLOPE : NN_CURVE_NORMAL, out, in, x, n);
+    else if (kind == NN_SILU)
+        apply_gate(w, 1, 0, n, out, in, d_out);
+    else if (kind == NN_GELU_TANH)
+        apply_gate(w, GELU_TANH_LINEAR, GELU_TANH_CUBIC, n, out, in, d_out);
+    else if ((kind == NN_TANH || kind == NN_SIGMOID) && !kept)
+        w->kernels->curve(kind == NN_TANH ? NN_CURVE_TANH : NN_CURVE_SIGMOID, out, x, NULL, n);
+    else if (kind == NN_TANH)
+        apply(NN_TANH, layer, n, out, x, kept);
+    else if (kind == NN_SIGMOID)
+        apply(NN_SIGMOID, layer, n, out, x, kept);
+    else if (kind == NN_CLAMP)
+        apply(NN_CLAMP, layer, n, out, x, kept);
+    else if (kind == NN_LEAKY_RELU)
+        apply(NN_LEAKY_RELU, layer, n, out, x, kept);
+    else if (kind == NN_AFFINE)
+        apply(NN_AFFINE, layer, n, out, x, NULL);
     else
-        apply_any(layer, elements.count, out, x, kept);
+        apply_any(layer, n, out, x, kept);
 }
 
 static void run(nn_pass *pass, nn_activation layer, float *out, const float *x, const float *kept) {
     bool simple = layer.kind <= NN_CLAMP || layer.kind == NN_LEAKY_RELU;
-    nn_elementwise_run(pass, &(nn_elementwise){activate, &layer, layer.size,
-                                               simple ? SIMPLE_CYCLES : EXPONENTIAL_CYCLES, out, x,
-                                               kept});
+    uint32_t cycles = simple ? SIMPLE_CYCLES : CURVE_CYCLES;
+    nn_elementwise_run(pass, &(nn_elementwise){activate, &layer, layer.size, cycles, out, x, kept});
 }
 
 void nn_activation_forward(nn_pass *pass, const nn_activation *layer, float *out, const float *in) {

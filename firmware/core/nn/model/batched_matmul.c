@@ -21,14 +21,17 @@ typedef struct {
     } scratch[NN_WORKERS];
 } matmul;
 
-static void pack_panel(const matmul *p, float *panel, const float *right, uint32_t columns) {
-    uint32_t stride = nn_padded(columns), step = p->right.column;
-    for (uint32_t i = 0; i < p->k; i++, panel += stride, right += p->right.row) {
-        const float *from = right;
-        NN_UNROLL(4)
-        for (uint32_t j = 0; j < columns; j++, from += step) panel[j] = *from;
-        for (uint32_t j = columns; j < stride; j++) panel[j] = 0;
-    }
+static void pack_panel(nn_worker *w, const matmul *p, float *panel, const float *right,
+                       uint32_t columns) {
+    uint32_t stride = nn_padded(columns);
+    if (p->right.column == 1)
+        w->kernels->copy_block(&(nn_block){panel, right, stride, p->right.row, p->k, columns});
+    else
+        w->kernels->transpose_block(
+            &(nn_block){panel, right, stride, p->right.column, columns, p->k});
+    if (columns < stride)
+        w->kernels->copy_block(
+            &(nn_block){panel + columns, NULL, stride, 0, p->k, stride - columns});
 }
 
 static void multiply_panel(nn_worker *w, const matmul *p, float *out, const float *left,
@@ -44,8 +47,8 @@ static void multiply_panel(nn_worker *w, const matmul *p, float *out, const floa
         pair.out = direct ? out : two_rows;
         pair.out_stride = direct ? p->n : padded;
         w->kernels->multiply(&pair);
-        for (uint32_t row = 0; !direct && row < rows; row++)
-            nn_plain_kernels.copy(out + row * p->n, two_rows + row * padded, columns);
+        if (!direct)
+            w->kernels->copy_block(&(nn_block){out, two_rows, p->n, padded, rows, columns});
     }
 }
 
@@ -61,7 +64,7 @@ static void multiply_matrices(nn_worker *w, const void *operands, nn_span matric
             if (p->aligned_right) {
                 multiply_panel(w, p, out + j, left, right + j, p->n, columns);
             } else {
-                pack_panel(p, panel, right + j * p->right.column, columns);
+                pack_panel(w, p, panel, right + j * p->right.column, columns);
                 multiply_panel(w, p, out + j, left, panel, nn_padded(columns), columns);
             }
         }

@@ -21,7 +21,7 @@ static uint32_t first_largest(const float *x, uint32_t n) {
     return best;
 }
 
-static nn_score cross_entropy(const scoring *s, float *row, const float *logits,
+static nn_score cross_entropy(nn_worker *w, const scoring *s, float *row, const float *logits,
                               const uint32_t *labels) {
     uint32_t classes = s->loss->classes;
     float smoothing = s->loss->label_smoothing, spread = smoothing / (float)classes;
@@ -30,14 +30,14 @@ static nn_score cross_entropy(const scoring *s, float *row, const float *logits,
         uint32_t label = *labels++;
         if (label >= classes) return (nn_score){__builtin_nanf(""), 0};
         score.correct += first_largest(logits, classes) == label;
-        nn_log_softmax_row(row, logits, classes);
+        nn_log_softmax_row(w, row, logits, classes);
         float sum = 0;
         for (uint32_t i = 0; smoothing > 0 && i < classes; i++) sum += row[i];
         score.loss -= nn_madd(1 - smoothing, row[label], spread * sum);
         if (s->scale == 0) continue;
-        float own = (nn_real_exp(row[label]) - (1 - smoothing) - spread) * s->scale;
-        for (uint32_t i = 0; i < classes; i++) row[i] = (nn_real_exp(row[i]) - spread) * s->scale;
-        row[label] = own;
+        w->kernels->curve(NN_CURVE_EXP, row, row, NULL, classes);
+        row[label] -= 1 - smoothing;
+        for (uint32_t i = 0; i < classes; i++) row[i] = (row[i] - spread) * s->scale;
     }
     return score;
 }
@@ -66,14 +66,13 @@ static nn_score squared_error(const scoring *s, float *gradient, const float *ou
 }
 
 static void score_examples(nn_worker *w, const void *operands) {
-    (void)w;
     const scoring *s = operands;
     for (uint32_t e = 0; e < s->examples; e++) {
         float *gradient = s->gradient + e * s->loss->size;
         const float *outputs = s->outputs + e * s->loss->size;
         const void *target = s->targets[e];
         nn_loss_kind kind = s->loss->kind;
-        nn_score one = kind == NN_CROSS_ENTROPY ? cross_entropy(s, gradient, outputs, target)
+        nn_score one = kind == NN_CROSS_ENTROPY ? cross_entropy(w, s, gradient, outputs, target)
                        : kind == NN_MSE ? squared_error(s, gradient, outputs, target)
                                         : binary_cross_entropy(s, gradient, outputs, target);
         s->score->loss += one.loss;

@@ -3,8 +3,8 @@
 
 #include "elementwise.h"
 
-/* BatchNorm goes down a few features at a time, through this many rows, which stay in the cache. */
-#define BLOCK_ROWS 32u
+/* BatchNorm joins short rows into lines of about this many floats, and works on as many at once. */
+#define LINE 128u
 /* Its sums are taken around the mean of this many rows, so that they lose no digits. */
 #define SAMPLED_ROWS 16u
 
@@ -50,11 +50,12 @@ typedef struct {
 
 static row_statistics measure_row(const layer_norm *n, const float *x) {
     uint32_t features = n->layer.features, whole = features / NN_LANES * NN_LANES;
-    float sums[NN_LANES] = {0}, squares[NN_LANES] = {0};
+    /* Summing around the first element gives a constant row its exact mean. */
+    float first = x[0], sums[NN_LANES] = {0}, squares[NN_LANES] = {0};
     for (const float *at = x; at < x + whole; at += NN_LANES)
-        NN_EACH_LANE(i, NN_LANES) sums[i] += at[i];
-    for (uint32_t f = whole; f < features; f++) sums[0] += x[f];
-    float mean = (sums[0] + sums[1] + (sums[2] + sums[3])) * n->per_feature;
+        NN_EACH_LANE(i, NN_LANES) sums[i] += at[i] - first;
+    for (uint32_t f = whole; f < features; f++) sums[0] += x[f] - first;
+    float mean = nn_madd(sums[0] + sums[1] + (sums[2] + sums[3]), n->per_feature, first);
     for (const float *at = x; at < x + whole; at += NN_LANES)
         NN_EACH_LANE(i, NN_LANES) squares[i] = nn_madd(at[i] - mean, at[i] - mean, squares[i]);
     for (uint32_t f = whole; f < features; f++)
@@ -168,150 +169,145 @@ void nn_layer_norm_backward(nn_pass *pass, const nn_layer_norm *layer, float *d_
     run_layer_norm(pass, layer, d_in, d_out, in);
 }
 
-/* ---- BatchNorm. Each of its sweeps over the rows does one of these to every feature. ---- */
+/* ---- BatchNorm. Its output is y = slope x + offset, and u = gain x + shift is a second function
+ * of the input. If a ReLU follows, d is d_out where y > 0, and otherwise it is all of d_out. Each
+ * sweep over the rows does one of these to every feature. ---- */
 
 typedef enum {
-    MEASURE,       /* sums x - centre, and its square */
-    CORRELATE,     /* sums d_out, and d_out (x - centre) */
-    TRANSFORM,     /* result = slope x + offset */
-    RECTIFY,       /* the same, and then a ReLU */
-    DIFFERENTIATE, /* result = slope x + offset + gain d_out */
+    MEASURE,       /* sums u, and its square */
+    TRANSFORM,     /* result = y */
+    CORRELATE,     /* sums d, and d u */
+    DIFFERENTIATE, /* result = slope d + u */
 } sweep_task;
 
 typedef struct {
     nn_batch_norm layer;
     uint32_t rows;
-    const float *in;
     float *new_statistics;
     const float *statistics; /* each feature's mean, and then the inverse of its deviation */
-    sweep_task task;
-    nn_buffer room;
-    float *centre, *slope, *offset, *gain; /* (features) each */
+
+    /* A line is a few whole rows, so that lines are long and aligned. Each of these vectors, and
+     * each of the sums, is as long as a line. */
+    uint32_t line;
+    float *slope, *offset, *gain, *shift;
     partial_sums sums;
+    float *pieces[NN_WORKERS]; /* (2, LINE) each */
+    nn_buffer room;
+
+    sweep_task task;
+    bool rectifies;
+    float *result;
+    const float *d_out, *in;
 } batch_norm;
 
-/* These are some rows of a sweep's arrays, from one feature on. */
-typedef struct {
-    uint32_t feature, rows;
-    const float *x, *d_out;
-    float *result;
-} block;
-
-NN_SPECIALIZED void sum_columns(sweep_task task, uint32_t lanes, const batch_norm *n,
-                                unsigned worker, block b) {
-    float *first = n->sums.first[worker] + b.feature, *second = n->sums.second[worker] + b.feature;
-    float centre[NN_LANES], sums[NN_LANES], products[NN_LANES];
-    NN_EACH_LANE(i, lanes) {
-        centre[i] = n->centre[b.feature + i], sums[i] = first[i], products[i] = second[i];
-    }
-    for (uint32_t step = n->layer.features; b.rows > 0; b.rows--, b.x += step, b.d_out += step)
-        NN_EACH_LANE(i, lanes) {
-            float centred = b.x[i] - centre[i], term = task == MEASURE ? centred : b.d_out[i];
-            sums[i] += term;
-            products[i] = nn_madd(term, centred, products[i]);
+/* Sweeps one line, or the first `length` floats of one. */
+static void sweep_line(nn_worker *w, const batch_norm *n, uint32_t length, float *result,
+                       const float *d_out, const float *in) {
+    const nn_kernel_set *k = n->line % NN_LANES ? &nn_plain_kernels : w->kernels;
+    for (uint32_t at = 0; at < length; at += LINE) {
+        uint32_t count = nn_min(LINE, length - at);
+        if (n->task == TRANSFORM) {
+            k->madd_rows(result + at, in + at, n->slope + at, n->offset + at, count);
+            if (n->rectifies) k->rectify(result + at, result + at, result + at, count);
+            continue;
         }
-    NN_EACH_LANE(i, lanes) first[i] = sums[i], second[i] = products[i];
-}
-
-NN_SPECIALIZED void map_columns(sweep_task task, uint32_t lanes, const batch_norm *n, block b) {
-    float slope[NN_LANES], offset[NN_LANES], gain[NN_LANES];
-    NN_EACH_LANE(i, lanes) {
-        slope[i] = n->slope[b.feature + i], offset[i] = n->offset[b.feature + i];
-        gain[i] = task == DIFFERENTIATE ? n->gain[b.feature + i] : 0;
-    }
-    for (uint32_t step = n->layer.features; b.rows > 0;
-         b.rows--, b.x += step, b.d_out += step, b.result += step)
-        NN_EACH_LANE(i, lanes) {
-            float y = nn_madd(slope[i], b.x[i], offset[i]);
-            if (task == DIFFERENTIATE) y = nn_madd(gain[i], b.d_out[i], y);
-            b.result[i] = task == RECTIFY && y < 0 ? 0 : y;
+        float *u = n->pieces[w->id], *gated = u + LINE;
+        const float *d = n->task == MEASURE ? u : d_out + at;
+        k->madd_rows(u, in + at, n->gain + at, n->shift + at, count);
+        if (n->rectifies) {
+            k->madd_rows(gated, in + at, n->slope + at, n->offset + at, count);
+            k->rectify(gated, d, gated, count);
+            d = gated;
         }
+        if (n->task == DIFFERENTIATE) {
+            k->madd_rows(result + at, d, n->slope + at, u, count);
+        } else {
+            float *products = n->sums.second[w->id] + at;
+            k->accumulate(n->sums.first[w->id] + at, d, count, 1);
+            k->madd_rows(products, d, u, products, count);
+        }
+    }
 }
 
-NN_SPECIALIZED void sweep_lanes(uint32_t lanes, const batch_norm *n, unsigned worker, block b) {
-    if (n->task == MEASURE) sum_columns(MEASURE, lanes, n, worker, b);
-    if (n->task == CORRELATE) sum_columns(CORRELATE, lanes, n, worker, b);
-    if (n->task == TRANSFORM) map_columns(TRANSFORM, lanes, n, b);
-    if (n->task == RECTIFY) map_columns(RECTIFY, lanes, n, b);
-    if (n->task == DIFFERENTIATE) map_columns(DIFFERENTIATE, lanes, n, b);
-}
-
-static void sweep_rows(nn_worker *w, const void *operands, nn_span rows, const nn_view *views) {
+static void sweep_lines(nn_worker *w, const void *operands, nn_span lines, const nn_view *views) {
     const batch_norm *n = operands;
-    bool has_d_out = n->task == CORRELATE || n->task == DIFFERENTIATE;
-    bool has_result = n->task != MEASURE && n->task != CORRELATE;
-    for (uint32_t r = rows.first; r < nn_end_of(rows); r += BLOCK_ROWS) {
-        block b = {0, nn_min(BLOCK_ROWS, nn_end_of(rows) - r), nn_item(&views[IN], r),
-                   nn_item(&views[has_d_out ? D_OUT : IN], r),
-                   nn_item(&views[has_result ? RESULT : IN], r)};
-        while (b.feature < n->layer.features) {
-            uint32_t lanes = n->layer.features - b.feature >= NN_LANES ? NN_LANES : 1;
-            if (lanes == NN_LANES)
-                sweep_lanes(NN_LANES, n, w->id, b);
-            else
-                sweep_lanes(1, n, w->id, b);
-            b.feature += lanes, b.x += lanes, b.d_out += lanes, b.result += lanes;
-        }
-    }
+    for (uint32_t i = lines.first; i < nn_end_of(lines); i++)
+        sweep_line(w, n, n->line, nn_item(&views[RESULT], i), nn_item(&views[D_OUT], i),
+                   nn_item(&views[IN], i));
 }
 
-static void sweep(nn_pass *pass, batch_norm *n, sweep_task task, float *result, const float *d_out,
-                  const float *in) {
-    uint32_t features = n->layer.features;
+static void sweep_last_rows(nn_worker *w, const void *operands) {
+    const batch_norm *n = operands;
+    uint32_t total = n->rows * n->layer.features, first = total - total % n->line;
+    sweep_line(w, n, total - first, n->result ? n->result + first : NULL,
+               n->d_out ? n->d_out + first : NULL, n->in + first);
+}
+
+/* `prepare` first sets the vectors for one row. */
+static void sweep(nn_pass *pass, batch_norm *n, sweep_task task, nn_parallel_section prepare) {
+    uint32_t total = n->rows * n->layer.features;
+    float *result = task == TRANSFORM || task == DIFFERENTIATE ? n->result : NULL;
     n->task = task;
+    nn_pool_run_once(&pass->pool, prepare, n);
     nn_loop_run(&pass->pool, &(nn_loop){
-                                 .work = sweep_rows,
+                                 .work = sweep_lines,
                                  .operands = n,
-                                 .items = n->rows,
-                                 .item_cycles = 10 * features,
+                                 .items = total / n->line,
+                                 .item_cycles = n->line * ((n->d_out ? 8 : 3) + 3 * n->rectifies),
                                  .in_halves = !result,
                                  .staging = n->room,
-                                 .arrays = {[IN] = NN_ARRAY(in, features, NN_READ),
-                                            [D_OUT] = NN_ARRAY(d_out, features, NN_READ),
-                                            [RESULT] = NN_ARRAY(result, features, NN_WRITE)},
+                                 .arrays = {[IN] = NN_ARRAY(n->in, n->line, NN_READ),
+                                            [D_OUT] = NN_ARRAY(n->d_out, n->line, NN_READ),
+                                            [RESULT] = NN_ARRAY(result, n->line, NN_WRITE)},
                              });
+    if (total % n->line) nn_pool_run_once(&pass->pool, sweep_last_rows, n);
 }
 
 static batch_norm begin_batch_norm(nn_pass *pass, const nn_batch_norm *layer,
-                                   const float *statistics) {
+                                   const float *statistics, const float *in) {
+    uint32_t rows = pass->examples * layer->rows, joined = nn_min(LINE / layer->features, rows);
+    while (joined > 1 && joined * layer->features % NN_LANES) joined--;
     batch_norm n = {.layer = *layer,
-                    .rows = pass->examples * layer->rows,
+                    .rows = rows,
                     .statistics = statistics,
-                    .room = pass->scratch};
-    n.centre = nn_take_floats(&n.room, layer->features);
-    n.slope = nn_take_floats(&n.room, layer->features);
-    n.offset = nn_take_floats(&n.room, layer->features);
-    n.gain = nn_take_floats(&n.room, layer->features);
-    n.sums = take_sums(&n.room, layer->features);
+                    .line = nn_max(joined, 1) * layer->features,
+                    .room = pass->scratch,
+                    .in = in};
+    n.slope = nn_take_floats(&n.room, n.line);
+    n.offset = nn_take_floats(&n.room, n.line);
+    n.gain = nn_take_floats(&n.room, n.line);
+    n.shift = nn_take_floats(&n.room, n.line);
+    n.sums = take_sums(&n.room, n.line);
+    for (unsigned id = 0; id < NN_WORKERS; id++) n.pieces[id] = nn_take_floats(&n.room, 2 * LINE);
     return n;
 }
 
-static float mean_of(const batch_norm *n, uint32_t f) {
-    return n->layer.learns ? n->statistics[f] : n->layer.running_mean->values[f];
+static void repeat_along_line(const batch_norm *n, float *a, float *b) {
+    for (uint32_t features = n->layer.features, i = features; i < n->line; i++)
+        a[i] = a[i - features], b[i] = b[i - features];
 }
 
-static float inverse_deviation_of(const batch_norm *n, uint32_t f) {
-    if (n->layer.learns) return n->statistics[n->layer.features + f];
-    return nn_real_rsqrt(n->layer.running_var->values[f] + n->layer.epsilon);
+static float total_of(const batch_norm *n, float *const sums[NN_WORKERS], uint32_t feature) {
+    float total = 0;
+    for (uint32_t i = feature; i < n->line; i += n->layer.features)
+        total += sums[0][i] + sums[1][i];
+    return total;
 }
 
-static float weight_of(const batch_norm *n, uint32_t f) {
-    return n->layer.weight ? n->layer.weight->values[f] : 1;
-}
-
-static void sample_centres(nn_worker *w, const void *operands) {
+static void prepare_measuring(nn_worker *w, const void *operands) {
     (void)w;
     const batch_norm *n = operands;
     uint32_t features = n->layer.features, samples = nn_min(n->rows, SAMPLED_ROWS);
-    float share = 1 / (float)samples;
-    __builtin_memset(n->centre, 0, features * sizeof(float));
+    uint32_t gap = n->rows / samples;
+    float share = -1 / (float)samples;
+    for (uint32_t f = 0; f < features; f++) n->gain[f] = 1, n->shift[f] = 0;
     for (uint32_t i = 0; i < samples; i++) {
-        /* The offset i keeps the samples from all being the same corner of different images. */
-        uint32_t gap = n->rows / samples, row = i * gap + i * gap / samples;
-        for (uint32_t f = 0; f < features; f++)
-            n->centre[f] = nn_madd(n->in[row * features + f], share, n->centre[f]);
+        /* The second term keeps the samples from being the same corner of different images. */
+        const float *row = n->in + (i * gap + i * gap / samples) * features;
+        for (uint32_t f = 0; f < features; f++) n->shift[f] = nn_madd(row[f], share, n->shift[f]);
     }
-    clear_sums(&n->sums, features);
+    repeat_along_line(n, n->gain, n->shift);
+    clear_sums(&n->sums, n->line);
 }
 
 static void move_towards(const nn_parameter *running, uint32_t f, float value, float momentum) {
@@ -319,15 +315,12 @@ static void move_towards(const nn_parameter *running, uint32_t f, float value, f
         running->values[f] = nn_madd(momentum, value - running->values[f], running->values[f]);
 }
 
-static void finish_statistics(nn_worker *w, const void *operands) {
-    (void)w;
-    const batch_norm *n = operands;
+static void finish_statistics(const batch_norm *n) {
     const nn_batch_norm *layer = &n->layer;
     float per_row = 1 / (float)n->rows, unbias = (float)n->rows / (float)nn_max(n->rows - 1, 1);
     for (uint32_t f = 0; f < layer->features; f++) {
-        float shift = (n->sums.first[0][f] + n->sums.first[1][f]) * per_row;
-        float square = (n->sums.second[0][f] + n->sums.second[1][f]) * per_row;
-        float mean = n->centre[f] + shift, variance = nn_madd(-shift, shift, square);
+        float centred = total_of(n, n->sums.first, f) * per_row, mean = centred - n->shift[f];
+        float variance = nn_madd(-centred, centred, total_of(n, n->sums.second, f) * per_row);
         if (variance < 0) variance = 0;
         n->new_statistics[f] = mean;
         n->new_statistics[layer->features + f] = nn_real_rsqrt(variance + layer->epsilon);
@@ -336,69 +329,83 @@ static void finish_statistics(nn_worker *w, const void *operands) {
     }
 }
 
-static void prepare_transform(nn_worker *w, const void *operands) {
+/* This makes y the output, and u the normalized input. */
+static void prepare_normalizing(nn_worker *w, const void *operands) {
     (void)w;
     const batch_norm *n = operands;
-    const float *bias = values_of(n->layer.bias);
-    for (uint32_t f = 0; f < n->layer.features; f++) {
-        n->slope[f] = inverse_deviation_of(n, f) * weight_of(n, f);
-        n->offset[f] = nn_madd(-mean_of(n, f), n->slope[f], bias ? bias[f] : 0);
+    const nn_batch_norm *layer = &n->layer;
+    const float *weight = values_of(layer->weight), *bias = values_of(layer->bias);
+    if (n->new_statistics) finish_statistics(n);
+    for (uint32_t f = 0; f < layer->features; f++) {
+        float mean = layer->learns ? n->statistics[f] : layer->running_mean->values[f];
+        n->gain[f] = layer->learns ? n->statistics[layer->features + f]
+                                   : nn_real_rsqrt(layer->running_var->values[f] + layer->epsilon);
+        n->shift[f] = -mean * n->gain[f];
+        n->slope[f] = weight ? n->gain[f] * weight[f] : n->gain[f];
+        n->offset[f] = nn_madd(-mean, n->slope[f], bias ? bias[f] : 0);
     }
+    repeat_along_line(n, n->slope, n->offset);
+    repeat_along_line(n, n->gain, n->shift);
+    clear_sums(&n->sums, n->line);
 }
 
-void nn_batch_norm_recompute(nn_pass *pass, const nn_batch_norm *layer, float *out,
-                             const float *statistics, const float *in) {
-    batch_norm n = begin_batch_norm(pass, layer, statistics);
-    nn_pool_run_once(&pass->pool, prepare_transform, &n);
-    sweep(pass, &n, layer->relu ? RECTIFY : TRANSFORM, out, NULL, in);
+static void transform(nn_pass *pass, batch_norm *n, float *out) {
+    n->result = out;
+    n->rectifies = n->layer.relu;
+    sweep(pass, n, TRANSFORM, prepare_normalizing);
 }
 
 void nn_batch_norm_forward(nn_pass *pass, const nn_batch_norm *layer, float *out, float *statistics,
                            const float *in) {
-    if (layer->learns) {
-        batch_norm n = begin_batch_norm(pass, layer, statistics);
-        n.in = in;
-        n.new_statistics = statistics;
-        nn_pool_run_once(&pass->pool, sample_centres, &n);
-        sweep(pass, &n, MEASURE, NULL, NULL, in);
-        nn_pool_run_once(&pass->pool, finish_statistics, &n);
-    }
-    nn_batch_norm_recompute(pass, layer, out, statistics, in);
+    batch_norm n = begin_batch_norm(pass, layer, statistics, in);
+    n.new_statistics = statistics;
+    if (layer->learns) sweep(pass, &n, MEASURE, prepare_measuring);
+    transform(pass, &n, out);
 }
 
-static void prepare_correlation(nn_worker *w, const void *operands) {
-    (void)w;
-    const batch_norm *n = operands;
-    for (uint32_t f = 0; f < n->layer.features; f++) n->centre[f] = mean_of(n, f);
-    clear_sums(&n->sums, n->layer.features);
+void nn_batch_norm_recompute(nn_pass *pass, const nn_batch_norm *layer, float *out,
+                             const float *statistics, const float *in) {
+    batch_norm n = begin_batch_norm(pass, layer, statistics, in);
+    transform(pass, &n, out);
 }
 
-/* Adds to the parameters' gradients, and prepares the sweep that gives the input's. */
-static void finish_correlation(nn_worker *w, const void *operands) {
+/* Adds to the parameters' gradients, and makes u what the statistics add to the input's. */
+static void finish_correlating(nn_worker *w, const void *operands) {
     (void)w;
     const batch_norm *n = operands;
     const nn_batch_norm *layer = &n->layer;
     float per_row = 1 / (float)n->rows;
     for (uint32_t f = 0; f < layer->features; f++) {
-        float scale = inverse_deviation_of(n, f), gain = scale * weight_of(n, f);
-        float d_bias = n->sums.first[0][f] + n->sums.first[1][f];
-        float d_weight = (n->sums.second[0][f] + n->sums.second[1][f]) * scale;
+        float d_bias = total_of(n, n->sums.first, f), d_weight = total_of(n, n->sums.second, f);
         if (is_trained(layer->bias)) layer->bias->gradient[f] += d_bias;
         if (is_trained(layer->weight)) layer->weight->gradient[f] += d_weight;
-        float slope = -gain * d_weight * scale * per_row;
-        n->gain[f] = gain;
-        n->slope[f] = layer->learns ? slope : gain;
-        n->offset[f] = layer->learns ? nn_madd(-slope, n->centre[f], -gain * d_bias * per_row) : 0;
+        float factor = -n->slope[f] * per_row;
+        n->shift[f] = layer->learns ? factor * nn_madd(d_weight, n->shift[f], d_bias) : 0;
+        n->gain[f] = layer->learns ? factor * d_weight * n->gain[f] : 0;
     }
+    repeat_along_line(n, n->gain, n->shift);
+}
+
+static void prepare_scaling(nn_worker *w, const void *operands) {
+    const batch_norm *n = operands;
+    prepare_normalizing(w, n);
+    for (uint32_t i = 0; i < n->line; i++) n->offset[i] = 0;
 }
 
 void nn_batch_norm_backward(nn_pass *pass, const nn_batch_norm *layer, float *d_in,
                             const float *d_out, const float *statistics, const float *in) {
-    batch_norm n = begin_batch_norm(pass, layer, statistics);
-    nn_pool_run_once(&pass->pool, prepare_correlation, &n);
-    if (layer->learns || is_trained(layer->weight) || is_trained(layer->bias))
-        sweep(pass, &n, CORRELATE, NULL, d_out, in ? in : d_out);
-    nn_pool_run_once(&pass->pool, finish_correlation, &n);
-    if (d_in && layer->learns) sweep(pass, &n, DIFFERENTIATE, d_in, d_out, in);
-    if (d_in && !layer->learns) sweep(pass, &n, TRANSFORM, d_in, NULL, d_out);
+    batch_norm n = begin_batch_norm(pass, layer, statistics, in ? in : d_out);
+    n.result = d_in;
+    if (!layer->learns && !is_trained(layer->weight) && !is_trained(layer->bias)) {
+        n.in = d_out; /* A wholly frozen layer only scales the gradient. */
+        if (d_in) sweep(pass, &n, TRANSFORM, prepare_scaling);
+        return;
+    }
+    n.d_out = d_out;
+    n.rectifies = layer->relu && layer->learns;
+    sweep(pass, &n, CORRELATE, prepare_normalizing);
+    if (d_in)
+        sweep(pass, &n, DIFFERENTIATE, finish_correlating);
+    else
+        nn_pool_run_once(&pass->pool, finish_correlating, &n);
 }

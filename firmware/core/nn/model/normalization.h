@@ -25,7 +25,7 @@ typedef struct {
     nn_parameter *weight, *bias;
     nn_parameter *running_mean, *running_var; /* A layer that learns may have neither. */
     bool learns;
-    bool relu; /* If set, the forward pass ends with a ReLU. The backward pass does not. */
+    bool relu; /* If set, it ends with a ReLU, whose backward pass it runs only if it learns. */
 } nn_batch_norm;
 
 /* `statistics` (2, features) carries the batch's statistics to the other two functions, and is NULL

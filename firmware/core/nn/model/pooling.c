@@ -36,11 +36,12 @@ static bool windows_tile(const nn_window *axis) {
            axis->dilation == 1 && axis->out * axis->kernel >= axis->in;
 }
 
-/* A window has `rows` times `columns` positions. The offsets between them count floats. */
+/* This is a run of `count` windows side by side, each of `rows` times `columns` positions. The
+ * steps count floats. */
 typedef struct {
     uint32_t rows, columns, row_step, column_step;
-    uint32_t divisor;
-    float scale; /* 1 / divisor */
+    uint32_t count, in_step, out_step;
+    float scale; /* 1 over what a mean divides by */
 } window;
 
 /* Visits a window, with `at` as each position's offset from the first. */
@@ -69,108 +70,147 @@ NN_SPECIALIZED void spread(uint32_t lanes, bool add, window v, float *d_in, cons
 }
 
 /* As in PyTorch, a NaN counts as the maximum. */
-NN_SPECIALIZED void find_maxima(uint32_t lanes, window v, float *maxima, uint32_t *places,
-                                const float *in) {
-    NN_EACH_LANE(i, lanes) maxima[i] = -__builtin_inff(), places[i] = 0;
-    EACH_POSITION(at, v) {
-        const float *x = in + at;
-        NN_EACH_LANE(i, lanes) {
-            if (!(x[i] <= maxima[i]) && maxima[i] == maxima[i]) maxima[i] = x[i], places[i] = at;
+NN_SPECIALIZED bool exceeds(float x, float best) { return !(x <= best) && best == best; }
+
+/* Returns the offset of a window's first maximum. `taps` is its number of positions, if that is 2
+ * or 2 by 2, and otherwise 0. */
+NN_SPECIALIZED uint32_t find_maximum(uint32_t taps, window v, const float *in, float *best) {
+    uint32_t place = 0;
+    *best = *in;
+    if (taps) {
+        const uint32_t offsets[] = {v.column_step, v.row_step, v.row_step + v.column_step};
+        NN_EACH_LANE(i, taps - 1) {
+            if (exceeds(in[offsets[i]], *best)) *best = in[offsets[i]], place = offsets[i];
         }
+    } else {
+        EACH_POSITION(at, v) if (exceeds(in[at], *best)) *best = in[at], place = at;
     }
+    return place;
 }
 
 typedef enum { MEAN, MAXIMUM, SPREAD, SPREAD_ADDING, TO_MAXIMUM } window_task;
 
-NN_SPECIALIZED void pool_lanes(window_task task, uint32_t lanes, window v, float *result,
-                               const float *operand, const float *kept) {
-    float maxima[NN_LANES];
-    uint32_t places[NN_LANES];
-    if (task == MEAN) {
-        take_mean(lanes, v, result, operand);
-    } else if (task == MAXIMUM) {
-        find_maxima(lanes, v, maxima, places, operand);
-        NN_EACH_LANE(i, lanes) result[i] = maxima[i];
-    } else if (task == TO_MAXIMUM) {
-        find_maxima(lanes, v, maxima, places, kept);
-        if (v.rows && v.columns) NN_EACH_LANE(i, lanes) result[places[i] + i] += operand[i];
-    } else {
-        spread(lanes, task == SPREAD_ADDING, v, result, operand);
-    }
+/* ---- Each of these runs one channel or a few through a run of windows. ---- */
+
+NN_SPECIALIZED void pool_maxima(uint32_t taps, window v, float *result, const float *operand,
+                                const float *kept) {
+    float best;
+    if (kept)
+        for (; v.count--; result += v.in_step, kept += v.in_step, operand += v.out_step)
+            result[find_maximum(taps, v, kept, &best)] += *operand;
+    else
+        for (; v.count--; result += v.out_step, operand += v.in_step)
+            find_maximum(taps, v, operand, &best), *result = best;
 }
 
-NN_SPECIALIZED void pool_channels(window_task task, uint32_t channels, window v, float *result,
-                                  const float *operand, const float *kept) {
-    uint32_t c = 0;
-    for (; c + NN_LANES <= channels; c += NN_LANES)
-        pool_lanes(task, NN_LANES, v, result + c, operand + c, kept + c);
-    for (; c < channels; c++) pool_lanes(task, 1, v, result + c, operand + c, kept + c);
+static __attribute__((noinline)) void pool_channel_maxima(const window *v, float *result,
+                                                          const float *operand, const float *kept) {
+    if (v->columns == 2 && v->rows == 2)
+        pool_maxima(4, *v, result, operand, kept);
+    else if (v->columns == 2 && v->rows == 1)
+        pool_maxima(2, *v, result, operand, kept);
+    else if (v->rows && v->columns)
+        pool_maxima(0, *v, result, operand, kept);
+    else if (!kept) /* Dilation can make a window miss the whole input. */
+        for (uint32_t i = 0; i < v->count; i++) result[i * v->out_step] = -__builtin_inff();
+}
+
+NN_SPECIALIZED void pool_means(window_task task, uint32_t lanes, window v, float *result,
+                               const float *operand) {
+    if (task == MEAN)
+        for (; v.count--; result += v.out_step, operand += v.in_step)
+            take_mean(lanes, v, result, operand);
+    else if (task == SPREAD)
+        for (; v.count--; result += v.in_step, operand += v.out_step)
+            spread(lanes, false, v, result, operand);
+    else
+        for (; v.count--; result += v.in_step, operand += v.out_step)
+            spread(lanes, true, v, result, operand);
+}
+
+static __attribute__((noinline)) void pool_windows(window_task task, const window *v,
+                                                   nn_span channels, float *result,
+                                                   const float *operand, const float *kept) {
+    uint32_t c = channels.first, end = nn_end_of(channels);
+    if (task == MAXIMUM || task == TO_MAXIMUM)
+        for (; c < end; c++)
+            pool_channel_maxima(v, result + c, operand + c, kept ? kept + c : NULL);
+    for (; c + NN_LANES <= end; c += NN_LANES)
+        pool_means(task, NN_LANES, *v, result + c, operand + c);
+    for (; c < end; c++) pool_means(task, 1, *v, result + c, operand + c);
 }
 
 typedef struct {
     nn_pooling layer;
     window_task task;
-    uint32_t in_size;
 } pooling;
 
-static __attribute__((noinline)) void pool_window(const pooling *p, const window *v, float *result,
-                                                  const float *operand, const float *kept) {
-    uint32_t channels = p->layer.channels;
-    if (p->task == MEAN) pool_channels(MEAN, channels, *v, result, operand, kept);
-    if (p->task == MAXIMUM) pool_channels(MAXIMUM, channels, *v, result, operand, kept);
-    if (p->task == SPREAD) pool_channels(SPREAD, channels, *v, result, operand, kept);
-    if (p->task == SPREAD_ADDING) pool_channels(SPREAD_ADDING, channels, *v, result, operand, kept);
-    if (p->task == TO_MAXIMUM) pool_channels(TO_MAXIMUM, channels, *v, result, operand, kept);
+/* Returns how many windows from this one on have its shape, and lie a stride apart. */
+static uint32_t run_length(const nn_window *axis, uint32_t position, reach r) {
+    if (axis->kernel == 0 || r.count < axis->kernel) return 1;
+    uint32_t last = r.first + (r.count - 1) * r.step;
+    return nn_min(axis->out - position, (axis->in - 1 - last) / axis->stride + 1);
 }
 
-static void pool_example(const pooling *p, float *result, const float *operand, const float *kept) {
+static void pool_example(nn_worker *w, const pooling *p, nn_span part, float *result,
+                         const float *operand, const float *kept) {
     const nn_pooling *layer = &p->layer;
-    uint32_t channels = layer->channels, line = layer->width.in * channels, out = 0;
-    window v = {.divisor = 1, .scale = 1};
+    uint32_t channels = layer->channels, line = layer->width.in * channels, out = 0, divisor = 1;
+    if (p->task == SPREAD_ADDING || p->task == TO_MAXIMUM)
+        w->kernels->copy_block(&(nn_block){result + part.first, NULL, channels, 0,
+                                           layer->height.in * layer->width.in, part.count});
+    window v = {.in_step = layer->width.stride * channels, .out_step = channels, .scale = 1};
     for (uint32_t y = 0; y < layer->height.out; y++) {
         reach down = reach_of(&layer->height, y);
         v.rows = down.count, v.row_step = down.step * line;
-        for (uint32_t x = 0; x < layer->width.out; x++, out += channels) {
+        for (uint32_t x = 0; x < layer->width.out; x += v.count, out += v.count * channels) {
             reach across = reach_of(&layer->width, x);
             v.columns = across.count, v.column_step = across.step * channels;
-            uint32_t divisor = layer->kind == NN_POOL_MEAN ? down.count * across.count
-                               : layer->kind == NN_POOL_PADDED_MEAN
-                                   ? down.padded_count * across.padded_count
-                                   : 1;
-            if (divisor != v.divisor) v.divisor = divisor, v.scale = 1 / (float)divisor;
+            v.count = run_length(&layer->width, x, across);
+            uint32_t size = layer->kind == NN_POOL_MEAN ? down.count * across.count
+                            : layer->kind == NN_POOL_PADDED_MEAN
+                                ? down.padded_count * across.padded_count
+                                : 1;
+            if (size != divisor) divisor = size, v.scale = 1 / (float)size;
             uint32_t in = down.first * line + across.first * channels;
             if (p->task == MEAN || p->task == MAXIMUM)
-                pool_window(p, &v, result + out, operand + in, operand);
+                pool_windows(p->task, &v, part, result + out, operand + in, NULL);
             else
-                pool_window(p, &v, result + in, operand + out, kept ? kept + in : operand);
+                pool_windows(p->task, &v, part, result + in, operand + out,
+                             kept ? kept + in : NULL);
         }
     }
 }
 
 static void pool_examples(nn_worker *w, const void *operands, nn_span examples,
                           const nn_view *views) {
-    (void)w;
     const pooling *p = operands;
-    for (uint32_t e = examples.first; e < nn_end_of(examples); e++) {
-        float *result = nn_item(&views[RESULT], e);
-        if (p->task == SPREAD_ADDING || p->task == TO_MAXIMUM)
-            __builtin_memset(result, 0, p->in_size * sizeof *result);
-        pool_example(p, result, nn_item(&views[OPERAND], e),
+    for (uint32_t e = examples.first; e < nn_end_of(examples); e++)
+        pool_example(w, p, (nn_span){0, p->layer.channels}, nn_item(&views[RESULT], e),
+                     nn_item(&views[OPERAND], e),
                      p->task == TO_MAXIMUM ? nn_item(&views[KEPT], e) : NULL);
-    }
 }
 
+static void pool_channels(nn_worker *w, const void *operands, nn_span channels,
+                          const nn_view *views) {
+    pool_example(w, operands, channels, nn_item(&views[RESULT], 0), nn_item(&views[OPERAND], 0),
+                 nn_item(&views[KEPT], 0));
+}
+
+/* The workers divide the examples or, if there is only one, its channels. */
 static void run(nn_pass *pass, const nn_pooling *layer, window_task task, float *result,
                 const float *operand, const float *kept) {
     uint32_t in = layer->height.in * layer->width.in * layer->channels;
     uint32_t out = layer->height.out * layer->width.out * layer->channels;
-    bool forward = task == MEAN || task == MAXIMUM;
+    bool forward = task == MEAN || task == MAXIMUM, single = pass->examples == 1;
+    if (single) in = out = 0; /* All items then share the arrays. */
     nn_loop_run(&pass->pool,
                 &(nn_loop){
-                    .work = pool_examples,
-                    .operands = &(pooling){*layer, task, in},
-                    .items = pass->examples,
+                    .work = single ? pool_channels : pool_examples,
+                    .operands = &(pooling){*layer, task},
+                    .items = single ? layer->channels : pass->examples,
                     .item_cycles = in * ELEMENT_CYCLES,
+                    .multiple = single ? NN_LANES : 1,
                     .staging = pass->scratch,
                     .arrays = {[RESULT] = NN_ARRAY(result, forward ? out : in, NN_WRITE),
                                [OPERAND] = NN_ARRAY(operand, forward ? in : out, NN_READ),

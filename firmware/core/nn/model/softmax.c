@@ -1,43 +1,61 @@
 #include "softmax.h"
 
-#define EXPONENTIAL_CYCLES 90u
+#include "elementwise.h"
+
+#define PIECE 64u /* the exponentials that are kept on the stack */
+#define EXPONENTIAL_CYCLES 50u
 #define SIMPLE_CYCLES 20u
 
 enum { RESULT, OPERAND, KEPT };
 
-static float largest_of(const float *x, uint32_t n) {
-    float top = x[0];
-    for (uint32_t i = 1; i < n; i++)
-        if (x[i] > top) top = x[i];
-    return top;
+/* Subtracts the row's largest element, unless that is -infinity and `safe` is set. The largest may
+ * miss a NaN, which still reaches the row's sum through its own exponential. */
+static void lower_row(float *out, const float *in, uint32_t n, bool safe) {
+    float top = in[0];
+    NN_UNROLL(4)
+    for (const float *x = in + 1; x < in + n; x++)
+        if (*x > top) top = *x;
+    if (safe && top == -__builtin_inff()) top = 0;
+    NN_UNROLL(4)
+    for (const float *end = in + n; in < end;) *out++ = *in++ - top;
 }
 
-/* The largest input may miss a NaN, which still reaches the sum through its own exponential. */
-void nn_log_softmax_row(float *out, const float *in, uint32_t n) {
-    float top = largest_of(in, n), sum = 0;
-    for (uint32_t i = 0; i < n; i++) sum += nn_real_exp(in[i] - top);
+static float sum_of(const float *x, uint32_t n) {
+    float sums[NN_LANES] = {0};
+    for (; n >= NN_LANES; n -= NN_LANES, x += NN_LANES) NN_EACH_LANE(i, NN_LANES) sums[i] += x[i];
+    for (; n > 0; n--) sums[0] += *x++;
+    return sums[0] + sums[1] + (sums[2] + sums[3]);
+}
+
+void nn_log_softmax_row(nn_worker *w, float *out, const float *in, uint32_t n) {
+    float exponentials[PIECE], sum = 0;
+    lower_row(out, in, n, false);
+    for (uint32_t first = 0; first < n; first += PIECE) {
+        uint32_t count = nn_min(PIECE, n - first);
+        w->kernels->curve(NN_CURVE_EXP, exponentials, out + first, NULL, count);
+        sum += sum_of(exponentials, count);
+    }
     float log_sum = nn_real_log(sum);
-    for (uint32_t i = 0; i < n; i++) out[i] = in[i] - top - log_sum;
+    for (uint32_t i = 0; i < n; i++) out[i] -= log_sum;
 }
 
-static void softmax_row(float *out, const float *in, uint32_t n, bool safe) {
-    float top = largest_of(in, n), sum = 0;
-    if (safe && top == -__builtin_inff()) top = 0, sum = 1; /* Every exponential is then 0. */
-    for (uint32_t i = 0; i < n; i++) sum += out[i] = nn_real_exp(in[i] - top);
-    float scale = 1 / sum;
-    for (uint32_t i = 0; i < n; i++) out[i] *= scale;
+static void softmax_row(nn_worker *w, float *out, const float *in, uint32_t n, bool safe) {
+    lower_row(out, in, n, safe);
+    w->kernels->curve(NN_CURVE_EXP, out, out, NULL, n);
+    float sum = sum_of(out, n), scale = sum == 0 ? 0 : 1 / sum;
+    NN_UNROLL(4)
+    for (const float *end = out + n; out < end;) *out++ *= scale;
 }
 
 static void forward_rows(nn_worker *w, const void *operands, nn_span rows, const nn_view *views) {
-    (void)w;
     const nn_softmax *layer = operands;
     for (uint32_t r = rows.first; r < nn_end_of(rows); r++) {
         float *out = nn_item(&views[RESULT], r);
         const float *in = nn_item(&views[OPERAND], r);
         if (layer->logarithm)
-            nn_log_softmax_row(out, in, layer->size);
+            nn_log_softmax_row(w, out, in, layer->size);
         else
-            softmax_row(out, in, layer->size, layer->safe);
+            softmax_row(w, out, in, layer->size, layer->safe);
     }
 }
 

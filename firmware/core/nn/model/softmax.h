@@ -16,6 +16,6 @@ void nn_softmax_backward(nn_pass *pass, const nn_softmax *layer, float *d_in, co
                          const float *out);
 
 /* This is the forward pass of one row, with the logarithm. `out` may be `in`. */
-void nn_log_softmax_row(float *out, const float *in, uint32_t n);
+void nn_log_softmax_row(nn_worker *w, float *out, const float *in, uint32_t n);
 
 #endif

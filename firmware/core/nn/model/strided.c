@@ -29,7 +29,7 @@ typedef struct {
     operation op;
     bool add;
     uint32_t rank;
-    axis axes[NN_MAX_AXES + 2];
+    axis axes[NN_MAX_AXES + 1];
     float *starts[OPERANDS]; /* Only that of OUT is written. An unused operand repeats X. */
     const uint32_t *tables[OPERANDS];
 } walk;
@@ -103,20 +103,50 @@ static bool has_tables(const walk *k) {
     return k->tables[OUT] || k->tables[X] || k->tables[Y] || k->tables[Z];
 }
 
-/* Runs the part of a walk that lies at one position of its first axis. */
-static void run_slice(const walk *k, uint32_t slice) {
-    const axis *row = &k->axes[k->rank - 1];
-    uint32_t indices[NN_MAX_AXES + 2] = {0};
+/* Runs the last two axes with one kernel, if they copy, add or transpose a block of a matrix. */
+static bool run_block(nn_worker *w, const walk *k, float *const at[OPERANDS]) {
+    const axis *down = &k->axes[k->rank - 2], *across = down + 1;
+    if (across->steps[X] != 1 && down->steps[X] == 1) down++, across--;
+    bool transposes = across->steps[OUT] != 1;
+    const axis *to_rows = transposes ? across : down, *to_columns = transposes ? down : across;
+    if (k->op != X_ITSELF || across->steps[X] != 1 || down->steps[X] < 0 ||
+        (transposes && k->add) || to_columns->steps[OUT] != 1 ||
+        (to_rows->size > 1 && to_rows->steps[OUT] < (int32_t)to_columns->size))
+        return false;
+    nn_block block = {
+        at[OUT],    at[X],       (uint32_t)to_rows->steps[OUT], (uint32_t)down->steps[X],
+        down->size, across->size};
+    const nn_kernel_set *set = w->kernels;
+    (transposes ? set->transpose_block : k->add ? set->add_block : set->copy_block)(&block);
+    return true;
+}
+
+/* Runs the last two axes. `position` counts the positions that came before in this example. */
+static void run_plane(nn_worker *w, const walk *k, float *const start[OPERANDS],
+                      uint32_t position) {
+    const axis *rows = &k->axes[k->rank - 2], *row = rows + 1;
     bool by_tables = has_tables(k);
+    if (!by_tables && run_block(w, k, start)) return;
+    float *at[OPERANDS] = {start[OUT], start[X], start[Y], start[Z]};
+    for (uint32_t i = 0; i < rows->size; i++) {
+        if (by_tables)
+            run_row_by_tables(k, row, at, position + i * row->size);
+        else
+            run_row(k, row, at);
+        NN_EACH_LANE(o, OPERANDS) at[o] += rows->steps[o];
+    }
+}
+
+/* Runs the part of a walk that lies at one position of its first axis. */
+static void run_slice(nn_worker *w, const walk *k, uint32_t slice) {
+    uint32_t indices[NN_MAX_AXES] = {0};
+    uint32_t plane = k->axes[k->rank - 2].size * k->axes[k->rank - 1].size;
     float *at[OPERANDS];
     for (unsigned o = 0; o < OPERANDS; o++)
         at[o] = k->starts[o] + (int32_t)slice * k->axes[0].steps[o];
-    for (uint32_t position = 0;; position += row->size) {
-        if (by_tables)
-            run_row_by_tables(k, row, at, position);
-        else
-            run_row(k, row, at);
-        uint32_t level = k->rank - 2;
+    for (uint32_t position = 0;; position += plane) {
+        run_plane(w, k, at, position);
+        uint32_t level = k->rank - 3;
         for (; level > 0 && ++indices[level] == k->axes[level].size; level--) {
             const axis *done = &k->axes[level];
             indices[level] = 0;
@@ -128,9 +158,9 @@ static void run_slice(const walk *k, uint32_t slice) {
 }
 
 static void run_slices(nn_worker *w, const void *operands, nn_span slices, const nn_view *views) {
-    (void)w, (void)views;
+    (void)views;
     for (uint32_t slice = slices.first; slice < nn_end_of(slices); slice++)
-        run_slice(operands, slice);
+        run_slice(w, operands, slice);
 }
 
 static void run_all_slices(nn_worker *w, const void *operands) {
@@ -152,7 +182,7 @@ static void run_dense(nn_worker *w, const void *operands, nn_span elements, floa
                       const float *x, const float *y) {
     operation op = *(const operation *)operands;
     if (!x)
-        __builtin_memset(out, 0, elements.count * sizeof *out);
+        w->kernels->copy_block(&(nn_block){out, NULL, 0, 0, 1, elements.count});
     else if (op == X_ITSELF)
         w->kernels->copy(out, x, elements.count);
     else if (op == X_PLUS_Y)
@@ -231,7 +261,7 @@ static void plan_walk(walk *k, uint32_t examples, const uint32_t *sizes, const o
 /* Starting a row costs as much as several elements, so a short last axis gives way to a longer. */
 static void lengthen_rows(walk *k) {
     axis *last = &k->axes[k->rank - 1], row = *last;
-    if (k->rank < 3 || row.size >= SHORT_ROW || last[-1].size <= row.size) return;
+    if (row.size >= SHORT_ROW || last[-1].size <= row.size) return;
     last[0] = last[-1];
     last[-1] = row;
 }
@@ -245,13 +275,15 @@ static void run(nn_pass *pass, operation op, nn_write_mode mode, const uint32_t 
         dense(pass, k.add ? X_PLUS_Y : op, k.axes[1].size, k.starts[OUT], k.starts[X], y);
         return;
     }
+    if (k.rank == 2)
+        k.axes[k.rank++] = k.axes[1], k.axes[1] = (axis){1, {0}}; /* a plane of one row */
     if (!has_tables(&k)) lengthen_rows(&k);
     /* All examples add to a parameter's gradient, and a table may lie in flash. */
     if (k.axes[0].steps[OUT] == 0 || has_tables(&k)) {
         nn_pool_run_once(&pass->pool, run_all_slices, &k);
         return;
     }
-    if (pass->examples == 1 && !k.add && k.rank > 2) { /* The workers divide the next axis. */
+    if (pass->examples == 1 && !k.add && k.rank > 3) { /* The workers divide the next axis. */
         k.rank--;
         for (uint32_t i = 0; i < k.rank; i++) k.axes[i] = k.axes[i + 1];
     }
