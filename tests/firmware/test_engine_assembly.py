@@ -10,7 +10,14 @@ pytestmark = pytest.mark.xtensa
 
 LATENCY = 4  # instructions that must stand between a madd.s and one that uses its result
 
-FILES = ("xtensa_loops.S", "xtensa_blocks.S", "xtensa_curves.S", "int8_loops.S", "int8_rows.S", "int8_floats.S")
+FILES = (
+    "xtensa_loops.S",
+    "xtensa_blocks.S",
+    "xtensa_curves.S",
+    "int8_loops.S",
+    "int8_rows.S",
+    "int8_floats.S",
+)
 
 
 def as_one_instruction(names):

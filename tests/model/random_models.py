@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional as F
 
 LARGEST_EXAMPLE = 1500  # in elements
+MOST_WEIGHTS = 50_000  # of one layer
 
 
 class Function(nn.Module):
@@ -253,7 +254,8 @@ def _chain(rng, shape, makers, length):
     layers = []
     while len(layers) < length:
         layer = rng.choice(makers)(rng, shape)
-        if layer is not None and (after := _shape_after(layer, shape)):
+        fits = layer is not None and sum(map(torch.numel, layer.parameters())) < MOST_WEIGHTS
+        if fits and (after := _shape_after(layer, shape)):
             layers.append(layer)
             shape = after
     return nn.Sequential(*layers), shape

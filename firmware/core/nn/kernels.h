@@ -67,7 +67,7 @@ typedef struct {
 #define NN_RECIPROCAL_GUESS 0x7EB504F3u
 #define NN_RECIPROCAL_POLYNOMIAL {2.70400663f, -5.82305186f, 4.17972853f}
 
-/* Each of these curves is within 3e-7 of the exact one, and passes a NaN on. */
+/* These curves err by under 4e-7, which for the first three is relative. They pass a NaN on. */
 typedef enum {
     NN_CURVE_EXP, /* for x up to 88 */
     NN_CURVE_SIGMOID,

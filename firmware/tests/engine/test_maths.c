@@ -35,3 +35,29 @@ TEST(rounding_is_unbiased_and_keeps_what_is_not_finite) {
           isnan(nn_widened(nn_rounded(-NAN, UINT32_MAX))));
     CHECK(isinf(nn_widened(nn_rounded(INFINITY, UINT32_MAX))));
 }
+
+static double normal_integral(double x) { return erfc(-x / sqrt(2)) / 2; }
+
+static double exact_curve(nn_curve curve, double x) {
+    return curve == NN_CURVE_EXP       ? exp(x)
+           : curve == NN_CURVE_SIGMOID ? 1 / (1 + exp(-x))
+           : curve == NN_CURVE_TANH    ? tanh(x)
+           : curve == NN_CURVE_NORMAL
+               ? normal_integral(x)
+               : normal_integral(x) + x * exp(-x * x / 2) / sqrt(2 * acos(-1));
+}
+
+TEST(curves_match_libm) {
+    for (nn_curve curve = 0; curve < NN_CURVES; curve++) {
+        float y, largest = curve == NN_CURVE_EXP ? 87 : 1e30f;
+        for (float size = 1e-6f; size < largest; size *= 1.002f)
+            for (float x = -size; x <= size; x += 2 * size) {
+                nn_fast_kernels.curve(curve, &y, &x, NULL, 1);
+                double exact = exact_curve(curve, x);
+                double scale = curve <= NN_CURVE_TANH ? fabs(exact) + 1e-30 : 1;
+                CHECK(fabs(y - exact) <= 4e-7 * scale);
+            }
+        nn_fast_kernels.curve(curve, &y, &(float){NAN}, NULL, 1);
+        CHECK(isnan(y));
+    }
+}

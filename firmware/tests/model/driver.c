@@ -127,6 +127,50 @@ const hil_platform *hil_port(void) {
     return &platform;
 }
 
+/* ---- The chip silently drops the low bits of a wide load's address, which a host does not. So
+ * these stand in front of the kernels that need aligned rows. ---- */
+
+#define ADDRESS(pointer) ((uintptr_t)(pointer))
+
+static void check_rows(uintptr_t addresses, uint32_t strides, uint32_t n) {
+    if (n >= NN_LANES && (addresses % 16 || strides % NN_LANES)) fail("a row is not aligned");
+}
+
+static void multiply(const nn_pair_matmul *p) {
+    check_rows(ADDRESS(p->out) | ADDRESS(p->pairs) | ADDRESS(p->b), p->out_stride | p->b_stride,
+               p->n);
+    nn_fast_kernels.multiply(p);
+}
+
+static void madd_rows(float *out, const float *a, const float *b, const float *c, uint32_t n) {
+    check_rows(ADDRESS(out) | ADDRESS(a) | ADDRESS(b) | ADDRESS(c), 0, n);
+    nn_fast_kernels.madd_rows(out, a, b, c, n);
+}
+
+static void copy(float *out, const float *in, uint32_t n) {
+    check_rows(ADDRESS(out) | ADDRESS(in), 0, n);
+    nn_fast_kernels.copy(out, in, n);
+}
+
+static void accumulate(float *sums, const float *in, uint32_t n, float decay) {
+    check_rows(ADDRESS(sums) | ADDRESS(in), 0, n);
+    nn_fast_kernels.accumulate(sums, in, n, decay);
+}
+
+static void rectify(float *out, const float *in, const float *gates, uint32_t n) {
+    check_rows(ADDRESS(out) | ADDRESS(in) | ADDRESS(gates), 0, n);
+    nn_fast_kernels.rectify(out, in, gates, n);
+}
+
+static void forward_with_checks(nn_pass *pass, nn_activation_memory memory) {
+    static nn_kernel_set checked;
+    checked = nn_fast_kernels;
+    checked.multiply = multiply, checked.madd_rows = madd_rows, checked.copy = copy;
+    checked.accumulate = accumulate, checked.rectify = rectify;
+    for (unsigned id = 0; id < NN_WORKERS; id++) pass->pool.workers[id].kernels = &checked;
+    model_under_test->training.forward(pass, memory);
+}
+
 /* ---- Orders ---- */
 
 static const char *word(void) { return strtok(NULL, " \n"); }
@@ -186,8 +230,11 @@ static void obey(const char *order, FILE *answer) {
     if (!strcmp(order, "boot")) {
         heap_bytes[HIL_INTERNAL] = number(), heap_bytes[HIL_PSRAM] = number();
         uses_threads = number();
+        static nn_model model;
+        model = *model_under_test;
+        model.training.forward = forward_with_checks;
         const char *problem =
-            hil_init(&hil, &(hil_config){nn_model_learner(model_under_test), hil_port(), 0});
+            hil_init(&hil, &(hil_config){nn_model_learner(&model), hil_port(), 0});
         if (problem) fail(problem);
         settings = hil_settings_default(&hil);
         for (const char *name; (name = word());) set(name, word());
