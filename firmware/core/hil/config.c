@@ -1,8 +1,6 @@
 #include "hil/config.h"
 
-#include "hil/run/layout.h"
 #include "hil/scalar.h"
-#include "hil/teach/signature.h"
 
 bool hil_is_name(const char *name) {
     uint32_t length = 0;
@@ -38,19 +36,17 @@ static const char *setting_problem(const hil_setting *s) {
     return s->type == HIL_WORD && !(s->words && s->words[0]) ? "a setting has no words" : NULL;
 }
 
-static const char *learner_problem(const hil_learner *l, bool trains) {
-    if (!l || !hil_is_name(l->name))
-        return "the learner's name is not 1 to 31 of a-z, 0-9, _ and .";
+const char *hil_learner_problem(const hil_learner *l, bool trains) {
     if (l->commands && !l->start && !l->step && !l->layout && !l->plan) return NULL;
     if (!l->start || (trains && !(l->step && l->evaluate)))
         return "the learner needs start, step and evaluate";
     if (!l->layout && !(l->plan && l->create && l->destroy && l->read && l->write))
         return "the learner needs layout, or all of plan, create, destroy, read and write";
-    for (const hil_setting *s = l->settings; s && s->name; s++) {
+    for (const hil_setting *s = l->settings; s->name; s++) {
         if (s - l->settings == HIL_MAX_SETTINGS) return "the learner has over 24 settings";
         if (setting_problem(s)) return setting_problem(s);
     }
-    return l->predict ? hil_signature_problem(l) : NULL;
+    return NULL;
 }
 
 const char *hil_config_error(const hil_platform *p, const char *problem) {
@@ -87,8 +83,9 @@ void hil_parallel(const hil_job *job, hil_work *work, void *context) {
 const char *hil_config_apply(hil_t *h, const hil_config *config) {
     static const hil_setting no_settings[] = {HIL_SETTINGS_END};
     const char *problem = platform_problem(config->platform);
-    if (!problem) problem = learner_problem(config->learner, !h->extension);
-    if (problem) return hil_config_error(config->platform, problem);
+    if (problem) return problem;
+    if (!config->learner || !hil_is_name(config->learner->name))
+        return "the learner's name is not 1 to 31 of a-z, 0-9, _ and .";
     h->idle_wait_ms = config->idle_wait_ms;
     h->platform = *config->platform;
     if (!h->platform.feed_watchdog) h->platform.feed_watchdog = do_nothing;
@@ -97,6 +94,5 @@ const char *hil_config_apply(hil_t *h, const hil_config *config) {
     if (!h->platform.parallel) h->platform.parallel = run_serially;
     h->learner = *config->learner;
     if (!h->learner.settings) h->learner.settings = no_settings;
-    if (h->learner.layout) hil_layout_complete(&h->learner);
     return NULL;
 }

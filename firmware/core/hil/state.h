@@ -279,17 +279,7 @@ typedef struct {
     bool started;
 } hil_display;
 
-/* ---- stream/ ---- */
-
-struct hil_display_view;
-
-/* The hooks by which hil/stream.h replaces the trainer. An app without streams does not link it. */
-typedef struct {
-    const hil_command *commands;  /* searched after the learner's and before the library's */
-    uint32_t (*turn)(hil_t *hil); /* runs once per poll; returns the ms until it next has work */
-    void (*yield)(hil_t *hil);    /* is called from every hil_yield() */
-    void (*amend_view)(hil_t *hil, struct hil_display_view *view, float *curve);
-} hil_extension;
+typedef struct hil_app_kind hil_app_kind;
 
 /* The hooks by which hil/sensor_reader.h works beside the trainer. */
 typedef struct {
@@ -300,8 +290,8 @@ typedef struct {
 struct hil {
     hil_platform platform;
     hil_learner learner;
-    const hil_extension *extension; /* or NULL */
-    hil_attachment *attachment;     /* or NULL */
+    const hil_app_kind *kind;
+    hil_attachment *attachment; /* or NULL */
     uint32_t idle_wait_ms;
     hil_identity identity;
     const char *kernels;

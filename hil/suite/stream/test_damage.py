@@ -22,8 +22,8 @@ def test_it_goes_on_from_the_checkpoint_before_a_damaged_one(in_field: InField) 
     step = virtual.read_word(older + 24)
     virtual.restart("panic", fault=None)
     when = "with its newest checkpoint damaged"
-    require(check_fields(when, vars(client.status()), resumed_step=step, fallback=True))
     assert field.live().checkpoint_s == 604_800, f"{when}, it lost a change of its settings"
+    require(check_fields(when, vars(client.status()), resumed_step=step, fallback=True))
     assert "crashed" in field.troubles(), "it does not report that it crashed"
     field.expect_scores(when)
 

@@ -169,7 +169,7 @@ def test_a_changed_setting_outlives_a_power_cut(in_field: InField) -> None:
     expect_answers(client, "with a live job", {
         "bad-argument": ["change checkpoint_s=59", "change checkpoint_s=604801", "order what=none"],
         "ok": ["change checkpoint_s=604800", "change checkpoint_s=60"],
-        "guarded": ["configure", "replay", "deploy time_s=2000000000", "exported"],
+        "guarded": ["configure", "replay", "deploy time_s=2000000000"],
     })  # fmt: skip
     # This tries other settings in the job's place. The job must then come back as it was.
     keys = field.example.settings.settings()

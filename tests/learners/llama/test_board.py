@@ -58,7 +58,7 @@ def test_commands_out_of_turn_are_refused(put, tiny):
         ("prompt", {"offset": 1, "data": b"x"}, "bad-argument"),
         ("generate", {"prompt_bytes": 1}, "bad-argument"),
         ("configure", {}, "unknown-command"),
-        ("train", {}, "no-model"),
+        ("train", {}, "unknown-command"),
     ]:
         with pytest.raises(RefusedError) as error:
             client.request(verb, **keys)

@@ -8,12 +8,14 @@
 void hil_commands_receive(hil_t *h, hil_request *r);
 void hil_commands_run_waiting(hil_t *h);
 
-extern const hil_command hil_device_commands[], hil_upload_commands[], hil_run_commands[],
-    hil_inspection_commands[], hil_job_commands[], hil_teaching_commands[];
+/* hil/app_kinds.c chooses among these. */
+extern const hil_command hil_device_commands[], hil_psram_commands[], hil_foreign_job_commands[];
+extern const hil_command hil_model_commands[], hil_state_commands[], hil_job_commands[];
+extern const hil_command hil_upload_commands[], hil_training_commands[], hil_evaluation_commands[],
+    hil_training_job_commands[], hil_teaching_commands[];
 
 void hil_put_identity(hil_t *h);
 const char *hil_dtype_name(hil_dtype dtype);
-hil_result hil_answer_psram_test(hil_t *h, hil_request *r);
 
 /* A learner that overrides one of these commands reads its own arguments, and then calls the
  * function here to do the rest. */

@@ -2,8 +2,7 @@
 #include "hil/commands/commands.h"
 #include "hil/protocol/link.h"
 #include "hil/run/memory.h"
-#include "hil/run/model.h"
-#include "hil/run/settings.h"
+#include "hil/run/trainer.h"
 #include "hil/scalar.h"
 
 #define PROTOCOL_VERSION 1u
@@ -31,29 +30,6 @@ void hil_put_identity(hil_t *h) {
 static hil_result hello(hil_t *h, hil_request *r) {
     if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
     hil_put_identity(h);
-    return HIL_OK;
-}
-
-static hil_result setting(hil_t *h, hil_request *r) {
-    static const char *const types[] = {
-        [HIL_UINT] = "uint", [HIL_REAL] = "real", [HIL_WORD] = "word", [HIL_INT] = "int"};
-    uint32_t index = hil_arg_needed_uint(r, "index", 0, UINT32_MAX);
-    uint32_t word = hil_arg_uint(r, "word", 0, UINT32_MAX, 0);
-    if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
-    const hil_setting *s = h->learner.settings;
-    for (; s->name && index > 0; index--) s++;
-    if (!s->name) return HIL_OK;
-    hil_put_word(h, "name", s->name);
-    hil_put_word(h, "type", types[s->type]);
-    if (s->type == HIL_WORD) {
-        const char *const *words = s->words;
-        for (; *words && word > 0; word--) words++;
-        if (*words) hil_put_word(h, "word", *words);
-    } else {
-        hil_setting_put(h, "min", s, s->min);
-        hil_setting_put(h, "max", s, s->max);
-        hil_setting_put(h, "default", s, s->otherwise);
-    }
     return HIL_OK;
 }
 
@@ -86,6 +62,12 @@ static hil_result memory(hil_t *h, hil_request *r) {
     return HIL_OK;
 }
 
+static hil_result status(hil_t *h, hil_request *r) {
+    if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
+    hil_put_status(h);
+    return HIL_OK;
+}
+
 static hil_result reboot(hil_t *h, hil_request *r) {
     if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
     hil_link_reply(h, r, HIL_OK);
@@ -104,10 +86,9 @@ static hil_result count_stalls(hil_t *h, hil_request *r) {
 const hil_command hil_device_commands[] = {
     {"hello", hello, HIL_AT_ONCE},
     {"baud", hil_answer_baud, HIL_AT_ONCE},
-    {"setting", setting, HIL_AT_ONCE},
+    {"status", status, HIL_AT_ONCE},
     {"memory", memory, HIL_AT_ONCE},
     {"reboot", reboot, HIL_AT_ONCE},
     {"stalls", count_stalls, HIL_WHEN_FREE},
-    {"psram_test", hil_answer_psram_test, HIL_WHEN_STOPPED},
     {0},
 };

@@ -1,23 +1,21 @@
 /* Finds the command that a request names, and decides when it may run. */
+#include "hil/app_kind.h"
 #include "hil/commands/commands.h"
 #include "hil/protocol/link.h"
 #include "hil/scalar.h"
 #include "hil/store/job.h"
 
-static const hil_command *look_up(const hil_t *h, const hil_request *r) {
-    const hil_command *const tables[] = {h->learner.commands,
-                                         h->extension ? h->extension->commands : NULL,
-                                         hil_device_commands,
-                                         hil_upload_commands,
-                                         hil_run_commands,
-                                         hil_inspection_commands,
-                                         hil_job_commands,
-                                         h->learner.predict ? hil_teaching_commands : NULL,
-                                         h->attachment ? h->attachment->commands : NULL};
-    for (unsigned i = 0; i < HIL_COUNT_OF(tables); i++)
-        for (const hil_command *command = tables[i]; command && command->verb; command++)
-            if (hil_same_text(hil_request_verb(r), command->verb)) return command;
+static const hil_command *find_in(const hil_command *table, const hil_request *r) {
+    for (const hil_command *command = table; command && command->verb; command++)
+        if (hil_same_text(hil_request_verb(r), command->verb)) return command;
     return NULL;
+}
+
+static const hil_command *look_up(const hil_t *h, const hil_request *r) {
+    const hil_command *found = find_in(h->learner.commands, r);
+    for (const hil_command *const *table = h->kind->commands; !found && *table; table++)
+        found = find_in(*table, r);
+    return found || !h->attachment ? found : find_in(h->attachment->commands, r);
 }
 
 static hil_result check_allowed(const hil_t *h, const hil_command *command) {

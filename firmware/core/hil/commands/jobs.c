@@ -6,6 +6,7 @@
 #include "hil/store/job.h"
 #include "hil/store/limits.h"
 #include "hil/store/manifest.h"
+#include "hil/store/slot.h"
 #include "hil/teach/area.h"
 #include "hil/teach/lesson.h"
 
@@ -40,6 +41,17 @@ hil_result hil_answer_store(hil_t *h, hil_request *r, const hil_store_options *o
     return result;
 }
 
+/* Clears a word in each later block of the empty slots. A trial's first checkpoints then show that
+ * a slot is wholly erased, which would otherwise take two more checkpoints. */
+static hil_result mark_slots_used(hil_t *h) {
+    const hil_store *store = &h->store;
+    uint64_t slot_bytes = hil_slot_bytes(&h->model.plan);
+    for (unsigned slot = store->next_slot; slot < HIL_SLOTS; slot++)
+        for (uint32_t at = HIL_FLASH_BLOCK; at < slot_bytes; at += HIL_FLASH_BLOCK)
+            if (!hil_nor_set_mark(h, hil_slot_at(&store->manifest, slot) + at)) return HIL_FLASH;
+    return HIL_OK;
+}
+
 static hil_result store(hil_t *h, hil_request *r) {
     hil_store_options options;
     hil_arg_require(r, "mode");
@@ -51,6 +63,7 @@ static hil_result store(hil_t *h, hil_request *r) {
     hil_result result = hil_args_valid_with_model(h, r);
     uint64_t started_us = hil_work_clock_us(h);
     if (result == HIL_OK) result = hil_answer_store(h, r, &options);
+    if (result == HIL_OK && options.mode == HIL_TRIAL) result = mark_slots_used(h);
     if (result == HIL_OK) hil_put_uint(h, "us", hil_work_clock_us(h) - started_us);
     return result;
 }
@@ -116,14 +129,30 @@ static hil_result discard(hil_t *h, hil_request *r) {
     return hil_store_discard(h);
 }
 
+static hil_result discard_foreign_job(hil_t *h, hil_request *r) {
+    hil_arg_needed_uint(r, "confirm", 1, 1);
+    if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
+    bool erased = hil_manifest_erase(h);
+    hil_store_notice_job(h);
+    return erased ? HIL_OK : HIL_FLASH;
+}
+
+/* For an app that runs no jobs, but must not destroy another's unasked. */
+const hil_command hil_foreign_job_commands[] = {{"discard", discard_foreign_job, HIL_BETWEEN_STEPS},
+                                                {0}};
+
 const hil_command hil_job_commands[] = {
+    {"load", load, HIL_BETWEEN_STEPS},
+    {"job", hil_answer_job, HIL_AT_ONCE},
+    {"discard", discard, HIL_BETWEEN_STEPS},
+    {0},
+};
+
+const hil_command hil_training_job_commands[] = {
     {"store", store, HIL_WHEN_FREE},
     {"checkpoint", checkpoint, HIL_BETWEEN_STEPS},
-    {"load", load, HIL_BETWEEN_STEPS},
     {"rewind", rewind_job, HIL_WHEN_STOPPED},
-    {"job", hil_answer_job, HIL_AT_ONCE},
     {"exported", exported, HIL_WHEN_STOPPED},
-    {"discard", discard, HIL_BETWEEN_STEPS},
     {"limits", hil_limits_answer, HIL_WHEN_STOPPED},
     {0},
 };

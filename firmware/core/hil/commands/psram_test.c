@@ -43,7 +43,7 @@ static void read_back(void *argument, unsigned worker) {
     t->wrong[worker] += wrong;
 }
 
-hil_result hil_answer_psram_test(hil_t *h, hil_request *r) {
+static hil_result test_psram(hil_t *h, hil_request *r) {
     const hil_platform *p = &h->platform;
     uint32_t rounds = hil_arg_uint(r, "rounds", 1, MAX_ROUNDS, MAX_ROUNDS);
     if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
@@ -69,3 +69,5 @@ hil_result hil_answer_psram_test(hil_t *h, hil_request *r) {
     hil_put_uint(h, "wrong", (uint64_t)t.wrong[0] + t.wrong[1]);
     return HIL_OK;
 }
+
+const hil_command hil_psram_commands[] = {{"psram_test", test_psram, HIL_WHEN_STOPPED}, {0}};

@@ -12,6 +12,29 @@
 #define STEPS_PER_REPLY 64u
 #define POINTS_PER_REPLY 40u
 
+static hil_result setting(hil_t *h, hil_request *r) {
+    static const char *const types[] = {
+        [HIL_UINT] = "uint", [HIL_REAL] = "real", [HIL_WORD] = "word", [HIL_INT] = "int"};
+    uint32_t index = hil_arg_needed_uint(r, "index", 0, UINT32_MAX);
+    uint32_t word = hil_arg_uint(r, "word", 0, UINT32_MAX, 0);
+    if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
+    const hil_setting *s = h->learner.settings;
+    for (; s->name && index > 0; index--) s++;
+    if (!s->name) return HIL_OK;
+    hil_put_word(h, "name", s->name);
+    hil_put_word(h, "type", types[s->type]);
+    if (s->type == HIL_WORD) {
+        const char *const *words = s->words;
+        for (; *words && word > 0; word--) words++;
+        if (*words) hil_put_word(h, "word", *words);
+    } else {
+        hil_setting_put(h, "min", s, s->min);
+        hil_setting_put(h, "max", s, s->max);
+        hil_setting_put(h, "default", s, s->otherwise);
+    }
+    return HIL_OK;
+}
+
 hil_result hil_answer_plan(hil_t *h, hil_request *r, const hil_dataset_label *dataset) {
     hil_settings settings = hil_settings_read(h, r);
     if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
@@ -85,12 +108,6 @@ static hil_result stop(hil_t *h, hil_request *r) {
     return HIL_OK;
 }
 
-static hil_result status(hil_t *h, hil_request *r) {
-    if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
-    hil_put_status(h);
-    return HIL_OK;
-}
-
 static hil_result steps(hil_t *h, hil_request *r) {
     const hil_model *model = &h->model;
     uint32_t first = hil_arg_needed_uint(r, "first", 1, UINT32_MAX);
@@ -129,10 +146,16 @@ static hil_result metrics(hil_t *h, hil_request *r) {
     return HIL_OK;
 }
 
-const hil_command hil_run_commands[] = {
-    {"plan", plan, HIL_AT_ONCE},         {"configure", configure, HIL_WHEN_FREE},
-    {"release", release, HIL_WHEN_FREE}, {"train", train, HIL_WHEN_STOPPED},
-    {"stop", stop, HIL_AT_ONCE},         {"status", status, HIL_AT_ONCE},
-    {"steps", steps, HIL_AT_ONCE},       {"history", history, HIL_AT_ONCE},
-    {"metrics", metrics, HIL_AT_ONCE},   {0},
+const hil_command hil_model_commands[] = {
+    {"setting", setting, HIL_AT_ONCE},
+    {"plan", plan, HIL_AT_ONCE},
+    {"configure", configure, HIL_WHEN_FREE},
+    {"release", release, HIL_WHEN_FREE},
+    {"stop", stop, HIL_AT_ONCE},
+    {"steps", steps, HIL_AT_ONCE},
+    {"history", history, HIL_AT_ONCE},
+    {"metrics", metrics, HIL_AT_ONCE},
+    {0},
 };
+
+const hil_command hil_training_commands[] = {{"train", train, HIL_WHEN_STOPPED}, {0}};

@@ -112,8 +112,12 @@ hil_result hil_answer_counters(hil_t *h, hil_request *r, hil_counter_reader *rea
     return HIL_OK;
 }
 
-const hil_command hil_inspection_commands[] = {
-    {"eval", eval, HIL_BETWEEN_STEPS},     {"hash", hash, HIL_BETWEEN_STEPS},
-    {"tensor", tensor, HIL_BETWEEN_STEPS}, {"weights", weights, HIL_BETWEEN_STEPS},
-    {"write", write_state, HIL_WHEN_FREE}, {0},
+const hil_command hil_state_commands[] = {
+    {"hash", hash, HIL_BETWEEN_STEPS},
+    {"tensor", tensor, HIL_BETWEEN_STEPS},
+    {"weights", weights, HIL_BETWEEN_STEPS},
+    {"write", write_state, HIL_WHEN_FREE},
+    {0},
 };
+
+const hil_command hil_evaluation_commands[] = {{"eval", eval, HIL_BETWEEN_STEPS}, {0}};

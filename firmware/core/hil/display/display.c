@@ -26,13 +26,17 @@ bool hil_display_due(hil_t *h) {
     return d->started;
 }
 
-void hil_display_show(hil_t *h, const hil_display_view *view) {
-    hil_canvas picture = {0};
-    hil_draw_view(&picture, view);
-    if (hil_sh1106_show(&h->platform, &picture)) {
+void hil_display_send(hil_t *h, const hil_canvas *picture) {
+    if (hil_sh1106_show(&h->platform, picture)) {
         h->display.used_at_ms = h->platform.uptime_ms();
         h->display.wait_ms = REFRESH_MS;
     } else {
         back_off(h);
     }
+}
+
+void hil_display_show(hil_t *h, const hil_display_view *view) {
+    hil_canvas picture = {0};
+    hil_draw_view(&picture, view);
+    hil_display_send(h, &picture);
 }

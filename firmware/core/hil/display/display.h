@@ -2,11 +2,12 @@
 #ifndef HIL_DISPLAY_H
 #define HIL_DISPLAY_H
 
+#include "hil/display/canvas.h"
 #include "hil/state.h"
 
 #define HIL_DISPLAY_CURVE_POINTS 128
 
-typedef struct hil_display_view {
+typedef struct {
     const char *state; /* one short word: "idle", "training", "done", "worse", "failed" */
     uint32_t step, steps;
     float loss; /* the moving average; ignored at step 0 */
@@ -25,7 +26,8 @@ typedef struct hil_display_view {
  * display this is cheap, because it looks for one only now and then. */
 bool hil_display_due(hil_t *h);
 
-/* Draws the view and sends it, giving up at the first failed write. */
+/* These send a picture, giving up at the first failed write. */
+void hil_display_send(hil_t *h, const hil_canvas *picture);
 void hil_display_show(hil_t *h, const hil_display_view *view);
 
 #endif

@@ -1,5 +1,6 @@
 #include "hil/protocol/link.h"
 
+#include "hil/app_kind.h"
 #include "hil/protocol/frame.h"
 
 #define HEARTBEAT_MS 250u
@@ -141,7 +142,7 @@ void hil_link_listen(hil_t *h, uint32_t wait_ms) {
 
 void hil_yield(hil_t *h) {
     h->platform.feed_watchdog();
-    if (h->extension) h->extension->yield(h);
+    if (h->kind->yield) h->kind->yield(h);
     if (h->attachment) h->attachment->yield(h);
     uint32_t now_ms = h->platform.uptime_ms();
     /* A small model yields far more often than once a millisecond. */

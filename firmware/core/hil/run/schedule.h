@@ -11,6 +11,9 @@ uint32_t hil_checkpoint_interval(const hil_t *h);
 bool hil_checkpoint_due(const hil_t *h);
 bool hil_evaluation_due(const hil_t *h);
 
+/* Estimates the rest of a run. Only a `stored` one also has checkpoints and evaluations. */
+uint32_t hil_seconds_left(hil_t *h, const hil_progress *progress, uint32_t steps, bool stored);
+
 /* The model's progress, or the stored job's when no model is in memory. */
 typedef struct {
     hil_progress progress;

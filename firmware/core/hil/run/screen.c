@@ -39,13 +39,24 @@ static const char *state_word(const hil_t *h, const hil_run_summary *run) {
     return verdict_word(h, run);
 }
 
-void hil_screen_refresh(hil_t *h) {
-    if (!hil_display_due(h)) return;
+void hil_screen_show_idle(hil_t *h) {
+    hil_canvas picture = {0};
+    hil_canvas_text(&picture, 0, 0, "idle");
+    hil_display_send(h, &picture);
+}
+
+hil_caption hil_screen_caption(hil_t *h) {
     hil_caption caption = {.elapsed_us = h->model.progress.elapsed_us,
                            .training = h->trainer.running,
                            .finished =
                                h->store.loaded && hil_store_job_state(h) == HIL_JOB_FINISHED};
     if (hil_current_job(h) && h->learner.caption) h->learner.caption(&h->model.job, &caption);
+    caption.length = hil_min(caption.length, HIL_CAPTION_LENGTH);
+    return caption;
+}
+
+void hil_screen_show_run(hil_t *h) {
+    hil_caption caption = hil_screen_caption(h);
     float curve[HIL_DISPLAY_CURVE_POINTS];
     hil_run_summary run = hil_summarize_run(h);
     hil_display_view view = {
@@ -57,8 +68,7 @@ void hil_screen_refresh(hil_t *h) {
         .curve = curve,
         .curve_points = trace_curve(&h->model.history, curve),
         .text = caption.text,
-        .text_length = hil_min(caption.length, HIL_CAPTION_LENGTH),
+        .text_length = caption.length,
     };
-    if (h->extension) h->extension->amend_view(h, &view, curve);
     hil_display_show(h, &view);
 }

@@ -4,7 +4,10 @@
 
 #include "hil/state.h"
 
-/* Call this between steps. It never changes the weights. */
-void hil_screen_refresh(hil_t *h);
+/* Call these between steps, when the display is due. They never change the weights. */
+void hil_screen_show_run(hil_t *h);
+void hil_screen_show_idle(hil_t *h);
+
+hil_caption hil_screen_caption(hil_t *h); /* asks the learner for the display's last line */
 
 #endif

@@ -18,6 +18,9 @@ typedef enum {
  * crashed. */
 void hil_store_boot(hil_t *h);
 
+/* In its place, for an app that runs no jobs: finds only whether there is one to guard. */
+void hil_store_notice_job(hil_t *h);
+
 hil_job_state hil_store_job_state(const hil_t *h);
 hil_result hil_store_failure(const hil_t *h); /* why the job is HIL_JOB_FAILED */
 bool hil_store_is_guarded(const hil_t *h);

@@ -1,5 +1,6 @@
 #include "hil/store/manifest.h"
 
+#include "hil/app_kind.h"
 #include "hil/digest/crc32.h"
 #include "hil/run/dataset.h"
 #include "hil/run/settings.h"
@@ -110,7 +111,8 @@ static hil_record encode(hil_t *h, const hil_manifest *m) {
 
 static bool is_runnable(hil_t *h, const hil_manifest *m) {
     hil_job job = hil_job_of(h, &m->settings, &m->dataset);
-    bool mode_suits = h->extension ? m->options.mode == HIL_ENDLESS : m->options.mode <= HIL_TRIAL;
+    bool mode_suits =
+        h->kind->load_dataset ? m->options.mode <= HIL_TRIAL : m->options.mode == HIL_ENDLESS;
     if (!mode_suits || m->more_slots > HIL_MAX_SLOTS - HIL_SLOTS || m->options.eval_examples == 0 ||
         !hil_settings_valid(h, &m->settings) || !hil_dataset_suits(&job))
         return false;
@@ -173,19 +175,27 @@ static bool job_was_here(const hil_t *h) {
                       __builtin_memcmp(copies[1], MAGIC, 4) == 0 || any_checkpoint(h));
 }
 
-hil_record_state hil_manifest_read(hil_t *h, hil_manifest *manifest) {
+typedef bool decoder(hil_t *h, const hil_record *record, hil_manifest *m);
+
+static hil_record_state read_copies(hil_t *h, decoder *can_run, hil_manifest *manifest) {
     if (h->identity.store_bytes == 0) return HIL_RECORD_ABSENT;
     hil_record_state best = HIL_RECORD_ABSENT;
     for (unsigned copy = 0; copy < COPIES; copy++) {
         hil_record record;
         hil_record_state state = hil_record_read(h, copy_at(copy), MAGIC, VERSION, &record);
         if (state == HIL_RECORD_UNKNOWN_VERSION ||
-            (state == HIL_RECORD_VALID && !decode(h, &record, manifest)))
+            (state == HIL_RECORD_VALID && !(can_run && can_run(h, &record, manifest))))
             return HIL_RECORD_UNKNOWN_VERSION;
         if (state != HIL_RECORD_ABSENT && best != HIL_RECORD_VALID) best = state;
     }
     return best == HIL_RECORD_ABSENT && job_was_here(h) ? HIL_RECORD_DAMAGED : best;
 }
+
+hil_record_state hil_manifest_read(hil_t *h, hil_manifest *manifest) {
+    return read_copies(h, decode, manifest);
+}
+
+hil_record_state hil_manifest_find(hil_t *h) { return read_copies(h, NULL, NULL); }
 
 bool hil_manifest_write(hil_t *h, const hil_manifest *manifest) {
     hil_record record = encode(h, manifest);

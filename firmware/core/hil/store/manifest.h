@@ -25,6 +25,7 @@ static inline uint32_t hil_slot_at(const hil_manifest *m, unsigned slot) {
 }
 
 hil_record_state hil_manifest_read(hil_t *h, hil_manifest *manifest);
+hil_record_state hil_manifest_find(hil_t *h); /* takes any job to be of an unknown version */
 bool hil_manifest_write(hil_t *h, const hil_manifest *manifest);
 bool hil_manifest_erase(hil_t *h);
 

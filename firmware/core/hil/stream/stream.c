@@ -1,8 +1,12 @@
 /* Installs the stream library's commands and its main loop, in place of the trainer's. */
 #include "hil/stream.h"
 
+#include "hil/app_kind.h"
+#include "hil/commands/commands.h"
 #include "hil/config.h"
 #include "hil/display/display.h"
+#include "hil/run/layout.h"
+#include "hil/run/screen.h"
 #include "hil/store/job.h"
 #include "hil/stream/deploy_commands.h"
 #include "hil/stream/journal.h"
@@ -21,11 +25,6 @@ static hil_result phase(hil_t *h, hil_request *r) {
     return HIL_OK;
 }
 
-static hil_result unknown(hil_t *h, hil_request *r) {
-    (void)h, (void)r;
-    return HIL_UNKNOWN_COMMAND;
-}
-
 static const hil_command commands[] = {
     {"replay", hil_answer_replay, HIL_WHEN_FREE},
     {"feed", hil_answer_feed, HIL_WHEN_FREE},
@@ -42,11 +41,13 @@ static const hil_command commands[] = {
     {"live", hil_answer_live, HIL_BETWEEN_STEPS},
     {"checkpoint", hil_answer_save, HIL_BETWEEN_STEPS},
     {"saved", hil_answer_saved, HIL_BETWEEN_STEPS},
-    {"train", unknown, HIL_AT_ONCE},
-    {"eval", unknown, HIL_AT_ONCE},
-    {"store", unknown, HIL_AT_ONCE},
     {0},
 };
+
+static bool work(hil_t *h, uint32_t *wait_ms) {
+    *wait_ms = hil_live_poll(h);
+    return false;
+}
 
 static void yield(hil_t *h) { hil_sampler_read(hil_stream_of(h)); }
 
@@ -60,21 +61,32 @@ static const char *radio_note(const hil_live *live) {
 }
 
 /* The display's curve shows the latest scores, which a history of years would hide. */
-static void amend_view(hil_t *h, hil_display_view *view, float *curve) {
+static void show(hil_t *h) {
     hil_stream *s = hil_stream_of(h);
     const hil_model *model = &h->model;
     bool endless = s->live.opened && hil_store_job_state(h) == HIL_JOB_ENDLESS;
-    view->steps = 0;
-    if (!endless && !model->streaming) return;
-    view->state = endless && !(s->live.running && model->streaming) ? "failed" : hil_feed_phase(s);
-    view->note = endless ? radio_note(&s->live) : "replay";
+    if (!endless && !model->streaming) {
+        hil_screen_show_idle(h);
+        return;
+    }
+    hil_caption caption = hil_screen_caption(h);
+    float curve[HIL_DISPLAY_CURVE_POINTS];
+    const hil_progress *progress = hil_current_job(h) ? &model->progress : &h->store.saved.progress;
     uint32_t local_s = endless ? hil_local_s(s) : 0;
-    view->age_s = local_s - hil_min(local_s, s->live.journal.deployed_s);
-    view->curve_points = hil_min(model->recent_count, HIL_DISPLAY_CURVE_POINTS);
-    for (uint32_t i = 0; i < view->curve_points; i++)
-        curve[i] =
-            model->recent[(model->progress.step + 1 - view->curve_points + i) % HIL_RECENT_STEPS]
-                .loss;
+    hil_display_view view = {
+        .state = endless && !(s->live.running && model->streaming) ? "failed" : hil_feed_phase(s),
+        .step = progress->step,
+        .loss = progress->loss,
+        .curve = curve,
+        .curve_points = hil_min(model->recent_count, HIL_DISPLAY_CURVE_POINTS),
+        .text = caption.text,
+        .text_length = caption.length,
+        .note = endless ? radio_note(&s->live) : "replay",
+        .age_s = local_s - hil_min(local_s, s->live.journal.deployed_s),
+    };
+    for (uint32_t i = 0; i < view.curve_points; i++)
+        curve[i] = model->recent[(view.step + 1 - view.curve_points + i) % HIL_RECENT_STEPS].loss;
+    hil_display_show(h, &view);
 }
 
 static bool has_setting(const hil_learner *learner, const char *name) {
@@ -99,13 +111,28 @@ static const char *find_mistake(const hil_stream_learner *l) {
     return NULL;
 }
 
+static const char *prepare(hil_t *h) {
+    const char *problem = hil_learner_problem(&h->learner, false);
+    if (!problem && h->learner.layout) hil_layout_complete(&h->learner);
+    return problem;
+}
+
+static const hil_app_kind stream_app = {
+    .commands = (const hil_command *const[]){commands, hil_device_commands, hil_model_commands,
+                                             hil_state_commands, hil_job_commands, NULL},
+    .prepare = prepare,
+    .find_job = hil_store_boot,
+    .work = work,
+    .yield = yield,
+    .show = show,
+};
+
 const char *hil_stream_init(hil_stream *s, const hil_stream_config *config) {
-    static const hil_extension extension = {commands, hil_live_poll, yield, amend_view};
     const hil_stream_learner *l = config->learner;
     __builtin_memset(s, 0, sizeof *s);
     s->config = *config;
     const char *mistake = find_mistake(l);
     if (mistake) return hil_config_error(config->platform, mistake);
-    return hil_init_extended(&s->hil, &(hil_config){&l->learner, config->platform, IDLE_WAIT_MS},
-                             &extension);
+    const hil_config base = {&l->learner, config->platform, IDLE_WAIT_MS};
+    return hil_init_as(&s->hil, &base, &stream_app);
 }

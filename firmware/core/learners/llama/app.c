@@ -1,7 +1,7 @@
 #include "app.h"
 
 #include "console.h"
-#include "hil/hil.h"
+#include "hil/app_kind.h"
 
 #define IDLE_WAIT_MS 20u
 
@@ -16,7 +16,8 @@ static const char *boot(hil_t *hil) {
 void llama_main(const hil_platform *platform) {
     static const hil_learner learner = {.name = "llama", .boot = boot, .commands = llama_commands};
     static hil_t hil;
-    hil_init(&hil, &(hil_config){&learner, llama_console_open(platform), IDLE_WAIT_MS});
+    const hil_config config = {&learner, llama_console_open(platform), IDLE_WAIT_MS};
+    hil_init_as(&hil, &config, &hil_command_app);
     llama_generator_load(&llama_generator, (loading){0});
     llama_console_greet(&llama_generator);
     for (;;) {

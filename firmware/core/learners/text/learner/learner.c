@@ -1,7 +1,7 @@
 /* Implements the library's callbacks with the engine. */
 #include "learners/text/learner/learner.h"
 
-#include "hil/hil.h"
+#include "hil/app_kind.h"
 #include "nn/hil_platform.h"
 
 #define IDLE_WAIT_MS 100u
@@ -123,6 +123,6 @@ static const hil_learner text_learner = {
 
 void text_main(const hil_platform *platform) {
     static hil_t hil;
-    hil_init(&hil, &(hil_config){&text_learner, platform, IDLE_WAIT_MS});
+    hil_init_as(&hil, &(hil_config){&text_learner, platform, IDLE_WAIT_MS}, &hil_trainer_app);
     for (;;) hil_poll(&hil);
 }
