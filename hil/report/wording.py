@@ -5,7 +5,15 @@ from collections import Counter
 from hil.report.figures import row
 from hil.results.crash import Crash, StackFrame
 from hil.results.kinds import BoardKind
-from hil.results.model import ASSEMBLY, TEXT, BoardResult, Case, CodeCoverage, Results
+from hil.results.model import (
+    ASSEMBLY,
+    LEFT_TO_VIRTUAL,
+    TEXT,
+    BoardResult,
+    Case,
+    CodeCoverage,
+    Results,
+)
 
 VERDICTS = {"passed": "PASSED", "failed": "FAILED", "error": "NO VERDICT"}
 NO_BOARDS = "No board gave a result."
@@ -65,6 +73,9 @@ def caveats(results: Results) -> list[str]:
     ran = [board for board in boards if board.clock]
     if ran and all(any(gap.name == ASSEMBLY for gap in board.not_checked) for board in ran):
         found.append("No assembly ran.")
+    left = [{g.name for g in board.not_checked if g.reason == LEFT_TO_VIRTUAL} for board in ran]
+    if left and (everywhere := set.intersection(*left)):
+        found.append(f"Checks left to the virtual board: {len(everywhere)}.")
     return found
 
 
@@ -151,8 +162,9 @@ def _unchecked(board: BoardResult) -> list[tuple[str, str]]:
         alike.setdefault((_GAPS[gap.kind], gap.reason), []).append(gap.name)
     found = []
     for (label, reason), names in alike.items():
-        more = f" and {len(names) - _MAX_NAMED} more" if names[_MAX_NAMED:] else ""
-        found.append((label, f"{', '.join(names[:_MAX_NAMED])}{more} ({reason})"))
+        most = MAX_LISTED if reason == LEFT_TO_VIRTUAL else _MAX_NAMED
+        more = f" and {len(names) - most} more" if names[most:] else ""
+        found.append((label, f"{', '.join(names[:most])}{more} ({reason})"))
     return found
 
 

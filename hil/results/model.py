@@ -15,6 +15,8 @@ REGRESSION = "regression"  # the `cause` of a Case whose message may end with LA
 LAST_GOOD = "The last good commit is"
 QUOTED = "\n  | "  # starts each line of firmware output in the `detail` of a Case
 ASSEMBLY = "the assembly kernels"  # the name of a Gap
+# The reason of a Gap for each check that only the virtual board runs.
+LEFT_TO_VIRTUAL = "its logic is the same on every board; `--bench virtual` runs it"
 TEXT = "text"  # the learner of results that name none
 PLAIN_UNIT = re.compile(r"(?:[^\W_]|[ %°/]){0,16}")  # a unit with no Markdown syntax in it
 

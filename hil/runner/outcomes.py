@@ -4,7 +4,7 @@ import pytest
 
 from hil.checks.budgets import Effort
 from hil.errors import HilError
-from hil.results.model import Case, Gap, Outcome
+from hil.results.model import LEFT_TO_VIRTUAL, Case, Gap, Outcome
 
 
 def case_for(name: str, error: HilError) -> Case:
@@ -23,9 +23,8 @@ class NotApplicable(pytest.skip.Exception):  # type: ignore[misc,name-defined]
 
 
 def left_to_virtual(name: str) -> Gap:
-    """Describes a check that is left out because `slow_checks` is off, as it is on silicon."""
-    reason = "it is slow here, and its logic is the same on every board; `--bench virtual` runs it"
-    return Gap(kind="code", name=name, reason=reason)
+    """Describes a check that would be too slow on this board, or that needs the virtual one."""
+    return Gap(kind="code", name=name, reason=LEFT_TO_VIRTUAL)
 
 
 def skip_if_slow(effort: Effort, name: str) -> None:

@@ -30,7 +30,7 @@ def erase(at, size):
     erases.update(range(at, at + size, SECTOR))
 
 
-def store():
+def store(mode):
     corpus, size = 4 * model["vocab"] + model["tokens"], model["checkpoint_bytes"]
     first = blocks(2 * SECTOR + corpus)
     slots[:] = [(first, size), (first + blocks(size), size)]
@@ -38,6 +38,8 @@ def store():
     erase(0, first + SECTOR)
     erase(slots[1][0], BLOCK)
     count["written_bytes"] += corpus + min(size, BLOCK)
+    if mode == "trial":  # it writes a page in each block of its slots
+        count["written_bytes"] += 2 * 256 * blocks(size) // BLOCK
     if model["written"]:
         checkpoint()
 
@@ -70,7 +72,7 @@ def counting_ask(self, verb, keys, *timeouts):
         passes = reply.integer("windows") if verb == "eval" else keys["length"]
         count.update(mac=passes * sequence_mac() // 3, sequences=passes / 3)
     elif verb == "store":
-        store()
+        store(keys["mode"])
     elif verb == "reboot" and model.get("unwatched"):
         # Nobody waited for these, however many there were: a real board is cut in the first.
         del count["unseen_checkpoints"]

@@ -19,6 +19,7 @@ from hil.learners.text.job_spec import TextJobSpec
 from hil.learners.text.suite import job_specs
 from hil.project.choices import BoardChoice, BuildChoice
 from hil.protocol.baud import FAST_BAUDS
+from hil.results.model import LEFT_TO_VIRTUAL
 
 pytestmark = pytest.mark.xtensa
 
@@ -102,16 +103,7 @@ def test_it_trains_few_steps_and_wears_the_flash_little(cost_of, command, its_st
     assert cost.counts["worst_wear"] <= 100
 
 
-MISSED = pytest.mark.xfail(
-    raises=AssertionError,
-    strict=True,
-    reason="it is projected to take longer than its target: see docs/benchmarks.md",
-)
-
-
-@pytest.mark.parametrize(
-    ("command", "most_s"), [("run", 100), ("smoke", 240), pytest.param("smoke", 150, marks=MISSED)]
-)
+@pytest.mark.parametrize(("command", "most_s"), [("run", 100), ("smoke", 150)])
 def test_it_costs_a_real_board_a_few_minutes(cost_of, command, most_s):
     seconds = cost_of(command).seconds
     total_s = sum(seconds.values())
@@ -122,6 +114,8 @@ def test_it_costs_a_real_board_a_few_minutes(cost_of, command, most_s):
 @pytest.mark.parametrize("command", ["run", "smoke"])
 def test_the_verdict_names_what_is_left_to_a_virtual_board(cost_of, command):
     said = " ".join(cost_of(command).output.split())
-    left_out = next(line for line in said.split("not exercised: ") if "it is slow here" in line)
+    left_out = next(line for line in said.split("not exercised: ") if LEFT_TO_VIRTUAL in line)
     assert "a run of over 65,536 steps" in left_out
     assert "a stored job that diverges" in left_out
+    assert ("failing flash" in left_out) == (command == "run")
+    assert "Checks left to the virtual board: " in said
