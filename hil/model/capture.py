@@ -31,18 +31,20 @@ _REARRANGE = frozenset(
     unsqueeze permute transpose t select slice narrow split split_with_sizes unsafe_split chunk
     unsafe_chunk unbind expand repeat flip roll unfold index _unsafe_index index_select gather
     diagonal pixel_shuffle pixel_unshuffle channel_shuffle reflection_pad1d reflection_pad2d
-    replication_pad1d replication_pad2d upsample_nearest1d upsample_nearest2d""".split()  # noqa: SIM905
+    replication_pad1d replication_pad2d _pad_circular upsample_nearest1d
+    upsample_nearest2d""".split()  # noqa: SIM905
 )
 # These use only their argument's shape.
 _FROM_SHAPE = frozenset(
     "zeros_like ones_like full_like empty_like new_zeros new_ones new_full new_empty".split()  # noqa: SIM905
 )
 # PyTorch could decompose these, but a refusal of their parts would mean nothing to the user.
-_REFUSED_WHOLE = frozenset(("gru", "lstm", "rnn_relu", "rnn_tanh"))
+_REFUSED_WHOLE = frozenset(("gru", "lstm", "rnn_relu", "rnn_tanh", "gru_cell", "lstm_cell"))
 _READS_DATA = (
     "brings a tensor's value into Python, as an `if`, `.item()` or `.numpy()` does. The board runs "
     "the same layers for every input"
 )
+_CANNOT_BE_COPIED = "holds something that copy.deepcopy() refuses, as after nn.utils.weight_norm"
 _NOT_USERS = (str(Path(torch.__file__).parent), str(Path(__file__).parent), contextlib.__file__)
 _LINE = "_hil_line"  # the attribute in which a module keeps the line that added it to its parent
 
@@ -127,7 +129,11 @@ class Capture(TorchDispatchMode):
     def run(self, module: nn.Module, example_shape: Sequence[int], *, training: bool) -> Any:
         """Returns what `forward()` returned, as a Value if it is a tensor. It runs on a copy, since
         a forward pass can change a module."""
-        module = copy.deepcopy(module) if training else copy.deepcopy(module).eval()
+        try:
+            module = copy.deepcopy(module) if training else copy.deepcopy(module).eval()
+        except (RuntimeError, TypeError, copy.Error) as error:
+            self.problems.append(Problem("", "The model", f"{_CANNOT_BE_COPIED}: {error}"[:300]))
+            return None
         for name, tensor in module.state_dict(keep_vars=True).items():
             if name in self.parameters:
                 self._track(tensor, Value.of(self.parameters[name]))
@@ -201,9 +207,7 @@ class Capture(TorchDispatchMode):
             if rule:
                 made = rule(self.graph, *values)
             elif name in _REARRANGE:
-                made = self._rearranged(
-                    getattr(torch.ops.aten, name), overload, args, kwargs, values
-                )
+                made = self._rearranged(operator, args, kwargs, values)
             else:
                 made = _converted(name, values[0] if values else None, tensors, result)
         except UnsupportedError as error:
@@ -226,12 +230,13 @@ class Capture(TorchDispatchMode):
         self.graph.name = ".".join(filter(None, (name, suffix))) or operator
         self.graph.gradient_enabled = torch.is_grad_enabled()
 
-    def _rearranged(self, operator: Any, overload: str, args: Any, kwargs: Any, values: Any) -> Any:
+    def _rearranged(self, operator: Any, args: Any, kwargs: Any, values: Any) -> Any:
         if any(isinstance(each, Value) and each.known is None for each in tree_leaves(values[1:])):
             raise UnsupportedError("picks elements by an index that depends on the input")
         value = values[0]
-        positions = torch.tensor(value.positions, dtype=torch.float64)  # which every operator takes
-        moved = getattr(operator, overload)(positions, *args[1:], **kwargs)
+        # Every operator takes float64, and `view` needs the elements in order.
+        positions = torch.tensor(value.positions, dtype=torch.float64).contiguous()
+        moved = operator(positions, *args[1:], **kwargs)
         return tree_map_only(
             torch.Tensor, lambda each: replace(value, positions=each.long().numpy()), moved
         )

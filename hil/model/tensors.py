@@ -156,8 +156,9 @@ class Rows:
         leading = max(starts, key=lambda each: len(np.unique(each)), default=np.arange(total))
         self._order = np.argsort(leading, kind="stable")
         self._places = np.argsort(self._order)  # of each row's result
-        if not self._batched:  # A parameter that was expanded over the batch gives equal results.
-            whole = np.hstack([each.reshape(total, -1) for each in rows])
+        if not self._batched:  # Equal rows, as of a tensor expanded over the batch, count once.
+            contents = (each.positions if each.known is None else each.known for each in operands)
+            whole = np.hstack([each.reshape(total, -1) for each in contents])
             _, self._order, self._places = np.unique(whole, True, True, axis=0)
         self.count = total // TRACED_EXAMPLES if self._batched else len(self._order)  # an example's
         # For each operand, these are the positions that one example's rows take from it.

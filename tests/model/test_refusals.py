@@ -118,3 +118,9 @@ def test_a_layers_name_cannot_end_a_comment_or_a_string():
     source = compile_model(module, (4,), Options()).source
     assert "injected;" not in source
     assert "injected" in source
+
+
+def test_a_module_that_cannot_be_copied_is_refused():
+    module = nn.Linear(4, 4)
+    module.doubled = 2 * module.weight
+    assert "copy.deepcopy() refuses" in refusal(module)

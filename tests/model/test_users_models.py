@@ -220,6 +220,7 @@ def test_a_model_matches_pytorch(kind):
     check_model(kind(), kind.shape, **options)
 
 
+torch.manual_seed(1)
 FUNCTIONS = [
     lambda x: F.softplus(30 * x) + F.softplus(x, 2) + F.mish(x) + F.elu(x, 0.5) + F.selu(x),
     lambda x: (x.abs() + 0.1).log() + x.abs().log1p() + (x * x + 1).rsqrt() + (x**2 + 1).sqrt(),
@@ -232,6 +233,11 @@ FUNCTIONS = [
     lambda x: F.interpolate(F.interpolate(x, size=(7, 4)), scale_factor=2, mode="bilinear"),
     lambda x: F.pad(F.pad(x, (1, 2, 1, 0), mode="replicate"), (2, -1, 0, 0, 1, 1), value=2),
     lambda x: torch.stack(x.unbind(2), 1).tile(1, 2, 1, 1).repeat_interleave(2, 1).mT.diff(),
+    lambda x: F.pad(x * 2, (1, 1, 2, 0), mode="circular").transpose_(1, 2).clamp_max(0.3),
+    Function(
+        lambda x, w: torch.einsum("bcij,jk->bkic", x, w) + w.mean(), nn.Parameter(torch.randn(6, 2))
+    ),
+    Function(lambda x, f: f(f(torch.ones_like(x)).tanh() + x).view(len(x), -1), nn.Linear(6, 6)),
     nn.ConvTranspose2d(3, 6, (2, 3), (2, 1), (2, 0), (1, 0), groups=3, dilation=(1, 2)),
     nn.Sequential(nn.Flatten(2), nn.ConvTranspose1d(3, 2, 4, 3, 1)),
 ]

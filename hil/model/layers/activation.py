@@ -71,6 +71,11 @@ def clamp(graph: Graph, x: Value, least: float | None, most: float | None = None
     return activation(graph, x, kind="NN_CLAMP", a=least, b=most)
 
 
+@rule("clamp_max")
+def clamp_from_above(graph: Graph, x: Value, most: float) -> Value:
+    return clamp(graph, x, None, most)
+
+
 @rule("hardsigmoid")
 def hardsigmoid(graph: Graph, x: Value) -> Value:
     return clamp(graph, affine(graph, x, 1 / 6, 1 / 2), 0, 1)

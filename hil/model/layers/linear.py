@@ -100,6 +100,8 @@ def matmul(graph: Graph, a: Value, b: Value) -> Value:
     if a.rank == 1:
         return matmul(graph, a[None], b)[..., 0, :]
     b = b.viewed(np.swapaxes, -1, -2)
+    if not b.batched and b.rank <= a.rank and b.positions.size == b.shape[-2] * b.shape[-1]:
+        b = b.viewed(np.reshape, b.shape[-2:])  # as einsum gives it
     if b.rank == 2 and not b.batched:
         return linear(graph, a, b, by_matmul=True)
     if a.rank == 2 and not a.batched:

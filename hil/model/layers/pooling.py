@@ -132,6 +132,8 @@ def reduce(
 
 RULES["mean.dim"] = partial(reduce, kind="NN_POOL_MEAN")
 RULES["sum.dim_IntList"] = partial(reduce, kind="NN_POOL_SUM")
+RULES["mean.default"] = lambda graph, x, _: reduce(graph, x, None, False, kind="NN_POOL_MEAN")
+RULES["sum.default"] = lambda graph, x, _: reduce(graph, x, None, False, kind="NN_POOL_SUM")
 RULES["amax"] = partial(reduce, kind="NN_POOL_MAX")
 
 
