@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,7 +20,7 @@ _FLOAT32_EPSILON = 2.0**-24
 _STORE_ROUNDING = 4 * _FLOAT32_EPSILON  # of a stored value, after a few operations
 # A float32 sum of a thousand terms is off by about as much as if each term moved by this share.
 _PERTURBATION = 32 * _FLOAT32_EPSILON
-_PERTURBED_RUNS = 2
+_PERTURBED_PAIRS, _PERTURBED_RUNS = 8, 2
 _MARGIN = 4  # the board may be this many times as far off as the perturbed reference is
 # A value that is small because its terms cancel keeps their rounding error. So a tensor's size
 # counts as at least these shares of the step's largest gradient, and of the peak in the run.
@@ -46,8 +46,6 @@ class StepExpectations(ABC):
     """Values under the quantities `momentum` and `change` are the tensors after the update, and
     their size is that of one step's change."""
 
-    trials = 16  # how often a step is repeated with perturbations
-
     def __init__(self) -> None:
         self._peaks: dict[Key, float] = defaultdict(float)
         self._peak_gradient = 0.0  # of any tensor
@@ -63,22 +61,24 @@ class StepExpectations(ABC):
         """Returns the model after the optimizer's step, or None if that is not known."""
 
     def of_step(
-        self, before: Model, batch: Batch, step: int, gradients: Tensors, *, perturb: bool = False
-    ) -> dict[Key, Expected]:
-        """The optimizer is given the board's own `gradients`, so that a wrong gradient is not
-        blamed on it. With `perturb`, each element is also allowed a multiple of the distance that
-        it moves when the weights are perturbed as float32 rounding would."""
+        self, before: Model, batch: Batch, step: int, gradients: Tensors
+    ) -> Iterator[dict[Key, Expected]]:
+        """Yields the exact values, and then ever wider allowances, for a caller that still finds a
+        difference. Each element is allowed a multiple of the distance that it moves when the step
+        is perturbed as float32 rounding would.
+
+        The optimizer is given the board's own `gradients`, so that a wrong gradient is not blamed
+        on it."""
         exact = self._step(before, batch, step, gradients)
         expected = self._sized(exact, before)
-        if not perturb:
-            return expected
+        yield expected
         moved = {key: np.zeros_like(x) for key, x in exact.items()}
-        for trial in range(self.trials):
+        for seed in range(_PERTURBED_PAIRS):
             # Each perturbation is tried in both directions, so that one of them crosses a kink.
-            noise = _noise(trial // 2, sign=(-1) ** trial)
-            for key, x in self._step(before, batch, step, gradients, noise).items():
-                moved[key] = np.maximum(moved[key], np.abs(x - exact[key]))
-        return {key: _allowing(each, moved[key]) for key, each in expected.items()}
+            for noise in (_noise(seed), _noise(seed, sign=-1)):
+                for key, x in self._step(before, batch, step, gradients, noise).items():
+                    moved[key] = np.maximum(moved[key], np.abs(x - exact[key]))
+            yield {key: _allowing(each, moved[key]) for key, each in expected.items()}
 
     def _step(
         self,

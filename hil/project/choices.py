@@ -20,7 +20,6 @@ from hil.project.learners import Chosen, choose, choose_stream
 from hil.protocol.settings import SettingSpec, specs_of
 from hil.results.progress import Log
 
-
 _STREAM_INIT = SettingSpec("init", "init", Path, None, "Also test going on from this export.")
 
 

@@ -50,13 +50,17 @@ def check_module(board: Board, reference: ModuleReference, effort: Effort) -> Fi
     and one from perturbed weights, since fresh weights hide some bugs."""
     check, steps = _start(board, reference), reference.settings.steps
     count = min(_MAX_STEPS_COMPARED, effort.lockstep_bytes // check.board_module.step_bytes)
-    spread = np.linspace(1, steps - 1, count - 1).round() if count > 2 else ()
+    # The second step is always among them, since it shows stale state from the first.
+    spread = np.linspace(1, steps - 1, max(1, count - 1)).round()
     chosen = sorted({0, *(min(int(step), steps - 1) for step in spread)})
     seconds = effort.schedule_s * _SHARE_OF_SCHEDULE_TIME / len(chosen)
-    reason = "it compares single steps, as many as the effort's lockstep_bytes allow"
+    deadline = time.monotonic() + effort.schedule_s
+    reason = "it compares single steps, as the effort's lockstep_bytes and schedule_s allow"
     sound = check.model
     try:
         for step in chosen:
+            if time.monotonic() > deadline and 1 < step < chosen[-1]:
+                continue
             check.go_to(step, seconds)
             check.compare_step()
             sound = check.model if step == 0 else sound
@@ -146,9 +150,8 @@ class _Check:
             for each in self._reference.program.parameters
             if each.quantized and not each.frozen
         }
-        for perturb in (False, True):
-            expected = self._reference.of_step(before, batch, self.step, finite, perturb=perturb)
-            expected = as_stored(expected, quantized, before, after, self.step)
+        for allowed in self._reference.of_step(before, batch, self.step, finite):
+            expected = as_stored(allowed, quantized, before, after, self.step)
             reported |= {key: 0 for key in expected if key[0] == ROUNDING}
             errors = self._compare(reported, expected, self._tolerance)
             if not any(map(is_wrong, errors)):

@@ -48,8 +48,6 @@ def probe_means(total: float, magnitudes: float, squares: float, count: float) -
 class ModuleReference(StepExpectations):
     """Tensors have PyTorch's names and shapes here. It takes the module over."""
 
-    trials = 12
-
     def __init__(self, module: nn.Module, program: Program, settings: TrainingSettings) -> None:
         super().__init__()
         self.module, self.program, self.settings = _in_float64(module), program, settings

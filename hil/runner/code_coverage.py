@@ -11,7 +11,9 @@ from pathlib import Path
 
 from hil.bench.target import Target
 from hil.bench.virtual_target import VirtualTarget
+from hil.build.generated import write_generated
 from hil.build.instrumented import build_instrumented, find_gcov, linked_functions
+from hil.build.model import Build
 from hil.build.user import UserFirmware
 from hil.checks.budgets import Budgets, without_time_limits
 from hil.errors import BenchError, HilError, UsageError
@@ -35,10 +37,19 @@ def assign_instrumented(
     """Returns the one board's assignment, with a build that counts into the folder `counters`."""
     _check_request(request, targets)
     find_gcov()
-    firmware, job = request.builds.source, request.settings
-    (own,) = assign(
-        request, targets, log, lambda: build_instrumented(firmware, job.app, counters, log)
-    )
+    firmware = request.builds.source
+
+    def make() -> Build:
+        app = request.settings.app
+        if isinstance(app, UserFirmware) and app.generated and not app.table.sources:
+            # The page shows the source, so a model's must outlast its build.
+            folder = write_generated(firmware, app, log)
+            app = UserFirmware(
+                app.folder, app.table.model_copy(update={"sources": (f"{folder}/main",)})
+            )
+        return build_instrumented(firmware, app, counters, log)
+
+    (own,) = assign(request, targets, log, make)
     return [replace(own, budgets=_without_affected_limits(own.budgets))]
 
 

@@ -18,7 +18,8 @@ def descend(weights, state, gradients, step, settings):
 
 def misses(w, quantity, reported, *, perturb):
     expectations = Expectations(Reference(relu_layer, descend, "numpy", None))
-    expected = expectations.of_step(Model({"w": np.array(w)}, {}), X, 0, {}, perturb=perturb)
+    exact, *_, widest = expectations.of_step(Model({"w": np.array(w)}, {}), X, 0, {})
+    expected = widest if perturb else exact
     return is_wrong(compare("", quantity, "w", reported, expected[quantity, "w"], 1e-3))
 
 

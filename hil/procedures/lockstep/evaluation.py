@@ -13,7 +13,7 @@ from hil.errors import UsageError
 from hil.oracle.comparison import HELDOUT_LOSS, Findings, compare
 from hil.oracle.expectations import Expectations
 from hil.oracle.reference import Reference, Tensors
-from hil.procedures.lockstep.board_model import BoardModel
+from hil.procedures.lockstep.board_model import BoardModel, heldout_sample
 from hil.protocol.dataset import Examples
 from hil.protocol.replies import Evaluation
 from hil.protocol.settings import specs_of
@@ -64,8 +64,7 @@ def check_evaluation(
 
 
 def _used(heldout: NDArray[Any] | None, count: int) -> NDArray[Any] | None:
-    """Returns the examples that hil_heldout_example() gives."""
-    return None if heldout is None else heldout[np.arange(count) * len(heldout) // count]
+    return None if heldout is None else heldout_sample(heldout, count)
 
 
 def _mean_loss(reference: Reference, batch_size: int) -> _Loss:

@@ -64,10 +64,8 @@ class Follower:
         reported: dict[Key, Any] = {("activation", LOSS): losses or math.nan}
         reported |= {("gradient", name): x for name, x in gradients.items()} | after.by_key()
         finite = {name: x for name, x in gradients.items() if np.isfinite(x).all()}
-        for perturb in (False, True):
-            expected = self._expectations.of_step(
-                before, board.batch(self.step), self.step, finite, perturb=perturb
-            )
+        batch = board.batch(self.step)
+        for expected in self._expectations.of_step(before, batch, self.step, finite):
             errors = self._compare(reported, expected)
             self.failed = any(map(is_wrong, errors))
             if not self.failed:
