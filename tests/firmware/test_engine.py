@@ -14,15 +14,6 @@ import pytest
 FIRMWARE = Path(__file__).resolve().parents[2] / "firmware"
 TESTS = FIRMWARE / "tests/engine"
 CASES = [TESTS / "cases.c", *TESTS.glob("test_*.c")]
-WEIGHTED_LAYERS = (
-    "linear",
-    "convolution",
-    "depthwise",
-    "tiled_matmul",
-    "tiling",
-    "operand",
-    "optimizer",
-)
 WARNINGS = "-std=c11 -Wall -Wextra -Werror -ffp-contract=off -pthread"
 SANITIZERS = "-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 
@@ -30,7 +21,7 @@ SANITIZERS = "-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize
 def build(program, core, flags, sources):
     folders = ("nn", "nn/fused", "nn/int8", "learners/text", "learners/text/int8")
     engine = sorted(path for folder in folders for path in core.glob(f"{folder}/*.c"))
-    engine += [core / f"nn/model/{name}.c" for name in WEIGHTED_LAYERS] + [core / "hil/arena.c"]
+    engine.append(core / "hil/arena.c")
     command = [os.environ.get("CC", "cc"), *f"{WARNINGS} {flags}".split(), "-I", core]
     subprocess.run(
         [*command, *engine, TESTS / "platform.c", *sources, "-lm", "-o", program], check=True
@@ -43,9 +34,20 @@ def run(*command):
 
 
 def test_the_c_tests_pass_under_the_sanitizers(tmp_path):
-    program = build(tmp_path / "tests", FIRMWARE / "core", SANITIZERS, CASES)
+    layers = (
+        "linear",
+        "convolution",
+        "depthwise",
+        "tiled_matmul",
+        "tiling",
+        "operand",
+        "optimizer",
+    )
+    sources = [FIRMWARE / f"core/nn/model/{name}.c" for name in layers]
+    sources += [*CASES, TESTS / "weighted_layers.c"]
+    program = build(tmp_path / "tests", FIRMWARE / "core", SANITIZERS, sources)
     names = run(program).stdout.split()
-    written = sum(len(re.findall(r"(?m)^TEST\(", path.read_text())) for path in CASES)
+    written = sum(len(re.findall(r"(?m)^TEST\(", path.read_text())) for path in sources)
     assert len(names) == written > 0
     results = {name: run(program, name) for name in names}
     failures = [f"{name}: {done.stderr}" for name, done in results.items() if done.returncode]

@@ -126,6 +126,7 @@ IMITATIONS = {
     "notq": (f"ee.notq q2, q0; {Q2}", (~X).tobytes()),
     "zero.q": (f"ee.zero.q q0; {BOTH}", bytes(16) + Y.tobytes()),
     "vsl.32": (f"ssai 5; ee.vsl.32 q2, q0; {Q2}", stored(lanes(X, 32) << 5, 32)),
+    "vsr.32": (f"ssai 5; ee.vsr.32 q2, q0; {Q2}", stored(lanes(X, 32) >> 5, 32)),
     "movi.32.a": ("ee.movi.32.a q1, a8, 3; s32i a8, a2, 0", Y.tobytes()[12:]),
     "vld drops four bits": (
         f"addi a8, a3, 31; ee.vld.128.ip q2, a8, -16; {Q2}; {MOVED}",

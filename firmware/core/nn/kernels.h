@@ -31,6 +31,13 @@ typedef struct {
     uint32_t to_stride, from_stride, rows, columns;
 } nn_block;
 
+/* These are `count` blocks like the first, each these many elements after the last. */
+typedef struct {
+    nn_block first;
+    uint32_t count, to_step, from_step;
+    bool add; /* whether they are added to their destinations, or copied there */
+} nn_blocks;
+
 /* This names the rows of a two-dimensional window. Row (i, j) starts at `at` + i * `down` +
  * j * `across`. */
 typedef struct {
@@ -124,6 +131,7 @@ typedef struct {
     void (*copy_block)(const nn_block *block);
     void (*add_block)(const nn_block *block);
     void (*transpose_block)(const nn_block *block);
+    void (*move_blocks)(const nn_blocks *blocks);
 
     void (*sum_window)(const nn_window_sum *sum);
     void (*adam)(const nn_adam *adam, uint32_t n);

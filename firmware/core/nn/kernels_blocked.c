@@ -142,6 +142,7 @@ static void accumulate_compact(nn_bfloat16 *restrict sums, const nn_real *restri
 
 /* Compilers turn these plain kernels into vector code by themselves. */
 static void copy_block(const nn_block *block) { nn_plain_kernels.copy_block(block); }
+static void move_blocks(const nn_blocks *blocks) { nn_plain_kernels.move_blocks(blocks); }
 static void add_block(const nn_block *block) { nn_plain_kernels.add_block(block); }
 static void adam(const nn_adam *a, uint32_t n) { nn_plain_kernels.adam(a, n); }
 
@@ -194,6 +195,7 @@ const nn_kernel_set nn_fast_kernels = {
     .copy_block = copy_block,
     .add_block = add_block,
     .transpose_block = transpose_block,
+    .move_blocks = move_blocks,
     .sum_window = sum_window,
     .adam = adam,
     .curve = nn_plain_curve,

@@ -104,6 +104,15 @@ static void add_block(const nn_block *block) {
             b.to[i * b.to_stride + j] += b.from[i * b.from_stride + j];
 }
 
+static void move_blocks(const nn_blocks *blocks) {
+    nn_block b = blocks->first;
+    for (size_t i = 0; i < blocks->count; i++) {
+        b.to = blocks->first.to + i * blocks->to_step;
+        b.from = blocks->first.from + i * blocks->from_step;
+        (blocks->add ? add_block : copy_block)(&b);
+    }
+}
+
 static void transpose_block(const nn_block *block) {
     const nn_block b = *block;
     for (size_t i = 0; i < b.rows; i++)
@@ -159,6 +168,7 @@ const nn_kernel_set nn_plain_kernels = {
     .copy_block = copy_block,
     .add_block = add_block,
     .transpose_block = transpose_block,
+    .move_blocks = move_blocks,
     .sum_window = sum_window,
     .adam = adam,
     .curve = nn_plain_curve,

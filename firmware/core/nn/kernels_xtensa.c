@@ -163,6 +163,34 @@ static void add_block(const nn_block *b) {
     move_block(b, nn_xtensa_add_vectors, nn_xtensa_add_floats);
 }
 
+/* Narrow blocks are walked a column at a time, through all of them at once. */
+static void move_blocks(const nn_blocks *blocks) {
+    nn_block b = blocks->first;
+    bool wide = is_aligned(&b) && (blocks->to_step | blocks->from_step | b.columns) % NN_LANES == 0;
+    uint32_t unit = wide ? NN_LANES : 1;
+    if (b.columns > 4 * unit || blocks->count < 2) {
+        for (uint32_t i = 0; i < blocks->count; i++) {
+            (blocks->add ? add_block : copy_block)(&b);
+            b.to += blocks->to_step, b.from += blocks->from_step;
+        }
+        return;
+    }
+    walker *loop = blocks->add ? (wide ? nn_xtensa_add_vectors : nn_xtensa_add_floats)
+                               : (wide ? nn_xtensa_copy_vectors : nn_xtensa_copy_floats);
+    walk w = {b.to,
+              b.from,
+              b.to_stride * FLOAT_BYTES,
+              b.from_stride * FLOAT_BYTES,
+              b.rows,
+              blocks->to_step * FLOAT_BYTES,
+              blocks->from_step * FLOAT_BYTES,
+              blocks->count};
+    if (w.count > 0 && w.count < w.lines)
+        w = (walk){w.to,    w.from,    w.to_stride, w.from_stride,
+                   w.lines, w.to_step, w.from_step, w.count};
+    for (; w.to < b.to + b.columns; w.to += unit, w.from += unit) loop(&w);
+}
+
 static void transpose_block(const nn_block *b) {
     uint32_t to_row = b->to_stride * FLOAT_BYTES, from_row = b->from_stride * FLOAT_BYTES;
     uint32_t across = b->columns / NN_LANES,
@@ -189,7 +217,7 @@ void nn_xtensa_sum_window(const nn_window_sum *sum);
 
 _Static_assert(offsetof(nn_adam, gradient) == 12, "the assembly reads nn_adam's pointers");
 void nn_xtensa_float_adam(const nn_adam *adam, const float *constants, uint32_t blocks,
-                          uint32_t rsqrt_guess, uint32_t reciprocal_guess);
+                          uint32_t *words);
 
 #define FOUR(x) x, x, x, x
 
@@ -209,8 +237,9 @@ static void adam(const nn_adam *a, uint32_t n) {
         FOUR(a->step_size * inverses[1]),
         FOUR(a->step_size * inverses[2]),
     };
+    _Alignas(16) uint32_t words[] = {FOUR(NN_RSQRT_GUESS + 1), FOUR(NN_RECIPROCAL_GUESS + 1)};
     uint32_t blocks = n / NN_LANES;
-    if (blocks > 0) nn_xtensa_float_adam(a, constants, blocks, NN_RSQRT_GUESS, NN_RECIPROCAL_GUESS);
+    if (blocks > 0) nn_xtensa_float_adam(a, constants, blocks, words);
     if (n % NN_LANES) nn_adam_edge(a, blocks * NN_LANES, n);
 }
 
@@ -254,6 +283,7 @@ const nn_kernel_set nn_fast_kernels = {
     .copy_block = copy_block,
     .add_block = add_block,
     .transpose_block = transpose_block,
+    .move_blocks = move_blocks,
     .sum_window = nn_xtensa_sum_window,
     .adam = adam,
     .curve = curve,

@@ -7,6 +7,9 @@
 /* Longer rounds need fewer hand-overs. But worker 1 waits while the first round is loaded, and
  * while the last is stored. */
 #define ROUND_BYTES 4096u
+/* So a long loop has longer rounds, up to a size at which the cache still holds two. */
+#define LONG_ROUND_BYTES 12288u
+#define LONG_LOOP_ROUNDS 16u
 
 typedef struct {
     nn_thread_pool *pool;
@@ -55,7 +58,8 @@ static bool size_rounds(schedule *s, uint32_t multiple) {
     uint32_t room = s->loop->staging.bytes, least = multiple * s->item_bytes;
     if (s->shares_psram || least + padding > room) return false;
     s->overlaps = 2 * (least + padding) <= room;
-    uint32_t bytes = s->overlaps ? nn_min(room / 2 - padding, ROUND_BYTES) : 0;
+    uint32_t wanted = nn_min(s->loop->items / LONG_LOOP_ROUNDS * s->item_bytes, LONG_ROUND_BYTES);
+    uint32_t bytes = s->overlaps ? nn_min(room / 2 - padding, nn_max(wanted, ROUND_BYTES)) : 0;
     s->round_items = multiple * nn_max(bytes / least, 1);
     s->copy_bytes = (s->round_items * s->item_bytes + padding) / 16 * 16;
     return true;

@@ -92,6 +92,12 @@ static void try_blocks(const nn_kernel_set *set, const bench *b, outputs *o, uin
     set->add_block(&(nn_block){o->out, b->in + skew, STRIDE, 0, 2, n});
 }
 
+static void try_move_blocks(const nn_kernel_set *set, const bench *b, outputs *o, uint32_t k,
+                            uint32_t n) {
+    nn_block first = {o->out, b->in + (k % 5 == 4), 12, STRIDE, k % 4, n % 12 + 1};
+    set->move_blocks(&(nn_blocks){first, n % 3 + 2, 40, 4 * STRIDE, k / 2 % 2});
+}
+
 static void try_transpose_block(const nn_kernel_set *set, const bench *b, outputs *o, uint32_t k,
                                 uint32_t n) {
     set->transpose_block(&(nn_block){o->out, b->in + (k % 4 == 3), 12, STRIDE, k % 13, n % 14});
@@ -143,6 +149,7 @@ static const struct {
     {"copy", try_copy},
     {"accumulate", try_accumulate},
     {"blocks", try_blocks},
+    {"move_blocks", try_move_blocks},
     {"transpose_block", try_transpose_block},
     {"sum_window", try_sum_window},
     {"adam", try_adam},

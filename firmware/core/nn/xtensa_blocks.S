@@ -211,25 +211,21 @@ function nn_xtensa_sum_window
     retw
 end_function nn_xtensa_sum_window
 
-/* ---- nn_xtensa_float_adam(adam, constants, blocks >= 1, rsqrt_guess, reciprocal_guess) ----
+/* ---- nn_xtensa_float_adam(adam, constants, blocks >= 1, words) ----
  * This follows nn_adam_edge() on four weights at a time. madd.s overwrites what it adds to, so each
- * constant is loaded afresh, into four registers at once. A weight takes 27 instructions. */
+ * constant is loaded afresh, into four registers at once. A weight takes 24 instructions. */
 
-.macro guess magic, shift, d0, d1, d2, d3, s0, s1, s2, s3
-    rfr     a12, \s0
-    rfr     a13, \s1
-    rfr     a14, \s2
-    rfr     a15, \s3
-.irp word, a12, a13, a14, a15
-.if \shift
-    srli    \word, \word, \shift
+/* Sets r0..r3 to the guess from the four floats at `at`, through the four words at a12. The vector
+ * unit has the integer arithmetic: -x is ~x + 1, so `magic` holds the guess's constant plus one. */
+.macro guess at, halves, magic, r0, r1, r2, r3
+    ee.vld.128.ip q0, \at, 0
+.if \halves
+    ee.vsr.32 q0, q0
 .endif
-    sub     \word, \magic, \word
-.endr
-    wfr     \d0, a12
-    wfr     \d1, a13
-    wfr     \d2, a14
-    wfr     \d3, a15
+    ee.notq q0, q0
+    ee.vadds.s32 q0, q0, \magic
+    ee.vst.128.ip q0, a12, 0
+    load4   \r0, \r1, \r2, \r3, a12, ip, 0
 .endm
 
 .macro constant r0, r1, r2, r3
@@ -241,6 +237,10 @@ function nn_xtensa_float_adam
     l32i    a8, a2, 4               /* a8, a9: the moments */
     l32i    a9, a2, 8
     l32i    a10, a2, 12             /* a10: the gradient */
+    mov     a12, a5
+    ee.vld.128.ip q1, a5, 16
+    ee.vld.128.ip q2, a5, 16
+    ssai    1
 .Ladam_block:
     mov     a11, a3
     constant D
@@ -251,10 +251,10 @@ function nn_xtensa_float_adam
     lanes   msub.s, B, C, f13, f13, f13, f13
     load4   C, a8, ip, 0
     lanes   sub.s, A, A, C
-    store4  B, a9
+    ee.stf.128.ip f7, f6, f5, f4, a9, 0
     lanes   madd.s, C, A, f12, f12, f12, f12
 
-    guess   a5, 1, A, B
+    guess   a9, 1, q1, A
     ee.stf.128.ip f11, f10, f9, f8, a8, 0
     lanes   mul.s, B, B, A
     constant C
@@ -269,7 +269,9 @@ function nn_xtensa_float_adam
     lanes   madd.s, C, B, D         /* C: the divisor */
 
     load4   B, a8, ip, 16
-    guess   a6, 0, D, C
+    addi    a9, a9, 16
+    ee.stf.128.ip f11, f10, f9, f8, a12, 0
+    guess   a12, 0, q2, D
     lanes   mul.s, A, C, D
     lanes   mul.s, B, B, D
     constant D

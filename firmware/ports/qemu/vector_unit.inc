@@ -253,6 +253,18 @@ lanewise vcmp.gt.s8, 8, ones_if_greater
     s32i    a3, a2, 0 + .L\qa + \at
 .endm
 
+.macro lane_shifted_right bits, at, qa, qs
+    load_32 a3, (.L\qs + \at)
+    sra     a3, a3
+    s32i    a3, a2, 0 + .L\qa + \at
+.endm
+
+.macro ee.vsr.32 qa, qs
+    borrow
+    each_lane 32, lane_shifted_right, \qa, \qs
+    give_back
+.endm
+
 /* Left by SAR itself, where the core's own sll shifts by 32 - SAR. */
 .macro ee.vsl.32 qa, qs
     borrow

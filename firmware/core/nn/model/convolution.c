@@ -16,11 +16,17 @@ static bool is_pointwise(const nn_window *w) {
 
 static group_shape shape_of(const nn_pass *pass, const nn_convolution *layer) {
     uint32_t channels = layer->in_channels / layer->groups;
+    nn_patches patches = {layer->height, layer->width, pass->examples, channels};
+    if (is_pointwise(
+            &layer->height)) { /* The examples then move faster as the lines of one image. */
+        patches.height.in = patches.height.out = pass->examples * layer->height.in;
+        patches.images = 1;
+    }
     return (group_shape){
         .rows = pass->examples * layer->height.out * layer->width.out,
         .outputs = layer->out_channels / layer->groups,
         .depth = layer->height.kernel * layer->width.kernel * channels,
-        .patches = {layer->height, layer->width, channels},
+        .patches = patches,
         .pointwise = is_pointwise(&layer->height) && is_pointwise(&layer->width),
     };
 }

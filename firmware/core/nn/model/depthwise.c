@@ -8,6 +8,8 @@
 
 #include "operand.h"
 
+#define MATMUL_FILTERS 12u /* With this many filters for each channel, a matmul is as quick. */
+
 enum { DOWN, ACROSS, AXES };
 typedef enum { FORWARD, INPUT_GRADIENT, WEIGHT_GRADIENT } product;
 
@@ -31,8 +33,8 @@ typedef struct {
     product product;
     const float *source, *image; /* The image is the result, or d_out for the weights' gradient. */
     axis axes[AXES];
-    uint32_t taps;
-    nn_span channels;
+    uint32_t taps, filters; /* Each input channel has this many filters. */
+    nn_span channels;       /* of the output */
     uint32_t pixel;         /* the floats of one pixel in a tile */
     nn_real *filter, *bias; /* (taps, pixel) weights or their gradient, and (pixel) */
     rectangle last, now, next;
@@ -61,8 +63,8 @@ static bool fits(const nn_pass *pass, const axis axes[AXES], uint32_t pixel) {
 }
 
 bool nn_depthwise_suits(const nn_pass *pass, const nn_convolution *layer) {
-    if (layer->groups == 1 || layer->groups != layer->in_channels ||
-        layer->groups != layer->out_channels)
+    uint32_t filters = layer->out_channels / layer->groups;
+    if (layer->groups == 1 || layer->groups != layer->in_channels || filters >= MATMUL_FILTERS)
         return false;
     axis axes[AXES] = {axis_of(&layer->height, FORWARD), axis_of(&layer->width, FORWARD)};
     axes[DOWN].tile = axes[ACROSS].tile = 1;
@@ -73,7 +75,7 @@ bool nn_depthwise_suits(const nn_pass *pass, const nn_convolution *layer) {
  * keep whole lines or become part of one, so that sums run over the positions in order. */
 static void choose_tiles(schedule *s) {
     axis *down = &s->axes[DOWN], *across = &s->axes[ACROSS];
-    s->pixel = nn_padded(s->layer->groups);
+    s->pixel = nn_padded(s->layer->out_channels);
     while (!fits(s->pass, s->axes, s->pixel)) {
         if (down->tile > 1)
             down->tile = nn_min(down->tile - 1, (3 * down->tile + 3) / 4);
@@ -112,25 +114,30 @@ static uint32_t source_width(const schedule *s, const rectangle *r) {
 
 static void load_source(const schedule *s, const nn_kernel_set *kernels, const rectangle *r) {
     const axis *down = &s->axes[DOWN], *across = &s->axes[ACROSS];
-    uint32_t width = source_width(s, r), top, left, channels = s->layer->groups;
+    uint32_t width = source_width(s, r), top, left;
     uint32_t floats = extent(down, r->spans[DOWN].count) * width * s->pixel;
     nn_span ys = covered(down, r->spans[DOWN], &top), xs = covered(across, r->spans[ACROSS], &left);
     kernels->copy_block(&(nn_block){r->source, NULL, 0, 0, 1, floats});
-    for (uint32_t y = 0; y < ys.count && xs.count > 0; y++) {
-        uint32_t first = (r->example * down->pixels + ys.first + y) * across->pixels + xs.first;
-        kernels->copy_block(
-            &(nn_block){r->source + ((top + y * down->spread) * width + left) * s->pixel,
-                        s->source + first * channels + s->channels.first, across->spread * s->pixel,
-                        channels, xs.count, s->channels.count});
-    }
+    if (xs.count == 0 || ys.count == 0) return;
+
+    /* An input channel is repeated for each of its filters. */
+    uint32_t repeats = s->product == INPUT_GRADIENT ? 1 : s->filters;
+    uint32_t stored = s->layer->out_channels / repeats,
+             together = repeats > 1 ? 1 : s->channels.count;
+    uint32_t first = (r->example * down->pixels + ys.first) * across->pixels + xs.first;
+    for (uint32_t c = 0; c < s->channels.count; c += together)
+        kernels->move_blocks(
+            &(nn_blocks){{r->source + (top * width + left) * s->pixel + c,
+                          s->source + first * stored + (s->channels.first + c) / repeats,
+                          across->spread * s->pixel, stored, xs.count, together},
+                         ys.count,
+                         down->spread * width * s->pixel,
+                         across->pixels * stored,
+                         false});
 }
 
 static uint32_t positions_of(const rectangle *r) {
     return r->spans[DOWN].count * r->spans[ACROSS].count;
-}
-
-static nn_matrix values_of(const schedule *s, const rectangle *r) {
-    return (nn_matrix){r->values, positions_of(r), s->channels.count, s->pixel};
 }
 
 static uint32_t first_position(const schedule *s, const rectangle *r) {
@@ -138,27 +145,39 @@ static uint32_t first_position(const schedule *s, const rectangle *r) {
     return line * s->axes[ACROSS].positions + r->spans[ACROSS].first;
 }
 
+static void store_values(const schedule *s, const nn_kernel_set *kernels, const rectangle *r) {
+    /* An input channel's gradient is the sum over its filters. */
+    uint32_t summed = s->product == INPUT_GRADIENT ? s->filters : 1;
+    uint32_t stored = s->layer->out_channels / summed,
+             together = summed > 1 ? 1 : s->channels.count;
+    float *pixels = (float *)s->image + first_position(s, r) * stored;
+    for (uint32_t c = 0; c < s->channels.count; c += together) {
+        uint32_t channel = s->channels.first + c;
+        (channel % summed ? kernels->add_block : kernels->copy_block)(&(nn_block){
+            pixels + channel / summed, r->values + c, stored, s->pixel, positions_of(r), together});
+    }
+}
+
 static void move_tiles(nn_worker *w, const schedule *s) {
-    nn_operand image = {.at = s->image, .stride = s->layer->groups};
-    const rectangle *last = &s->last, *next = &s->next;
-    if (last->exists && s->product != WEIGHT_GRADIENT)
-        nn_operand_store(w->kernels, &image, values_of(s, last), first_position(s, last),
-                         s->channels.first);
+    const rectangle *next = &s->next;
+    if (s->last.exists && s->product != WEIGHT_GRADIENT) store_values(s, w->kernels, &s->last);
     if (!next->exists) return;
     load_source(s, w->kernels, next);
     if (s->product == WEIGHT_GRADIENT)
-        nn_operand_load(w->kernels, values_of(s, next), &image, first_position(s, next),
-                        s->channels.first);
+        nn_operand_load(w->kernels,
+                        (nn_matrix){next->values, positions_of(next), s->channels.count, s->pixel},
+                        &(nn_operand){.at = s->image, .stride = s->layer->out_channels},
+                        first_position(s, next), s->channels.first);
 }
 
 static uint32_t move_cycles(const schedule *s) {
-    nn_operand source = {.at = s->source, .stride = s->layer->groups}, image = source;
+    nn_operand source = {.at = s->source, .stride = s->layer->out_channels}, image = source;
     image.at = s->image;
     uint32_t positions = positions_of(&s->now), channels = s->channels.count;
     uint32_t fresh = positions * s->axes[DOWN].stride * s->axes[ACROSS].stride /
                      (s->axes[DOWN].spread * s->axes[ACROSS].spread);
     return nn_operand_cycles(s->pass, &source, fresh, channels, NN_READ) +
-           source_pixels(s->axes) * s->pixel +
+           source_pixels(s->axes) * s->pixel * (s->filters > 1 ? 3 : 1) +
            nn_operand_cycles(s->pass, &image, positions, channels,
                              s->product == WEIGHT_GRADIENT ? NN_READ : NN_WRITE);
 }
@@ -196,25 +215,48 @@ static nn_grid source_grid(const schedule *s, uint32_t down, uint32_t across) {
                      (int32_t)(across * s->pixel)};
 }
 
+/* Where the source was spread, only every so many of a window's taps fall on its pixels. */
+static uint32_t tap_step(const axis *a) { return a->dilation == 1 ? a->spread : 1; }
+
+static nn_span taps_on_pixels(const axis *a, uint32_t position) {
+    int32_t step = (int32_t)tap_step(a), behind = (a->shift - (int32_t)position) % step;
+    uint32_t first = (uint32_t)(behind < 0 ? behind + step : behind);
+    return (nn_span){first,
+                     first < a->kernel ? nn_divide_up(a->kernel - first, (uint32_t)step) : 0};
+}
+
 static void convolve(nn_worker *w, const schedule *s, nn_span positions) {
     const axis *down = &s->axes[DOWN], *across = &s->axes[ACROSS];
-    int32_t tap = (int32_t)s->pixel, line = (int32_t)across->kernel * tap;
-    nn_grid filter = {s->filter, line, tap},
-            reversed = {s->filter + (s->taps - 1) * s->pixel, -line, -tap};
+    int32_t tap = s->product == FORWARD ? (int32_t)s->pixel : -(int32_t)s->pixel;
+    nn_grid filter = {s->filter + (tap < 0 ? s->taps - 1 : 0) * s->pixel,
+                      (int32_t)across->kernel * tap, tap};
     nn_grid corners = source_grid(s, down->stride, across->stride);
-    nn_window_sum sum = {s->now.values + positions.first * s->pixel,
-                         source_grid(s, down->dilation, across->dilation),
-                         s->product == FORWARD ? filter : reversed,
-                         down->kernel,
-                         across->kernel,
-                         nn_padded(s->channels.count)};
-    w->kernels->copy_block(&(nn_block){sum.out, s->bias, s->pixel, 0, positions.count, sum.n});
+    nn_real *out = s->now.values + positions.first * s->pixel;
+    nn_window_sum sum = {
+        out,
+        source_grid(s, down->dilation * tap_step(down), across->dilation * tap_step(across)),
+        {filter.at, filter.down * (int32_t)tap_step(down), tap * (int32_t)tap_step(across)},
+        down->kernel,
+        across->kernel,
+        nn_padded(s->channels.count)};
+    w->kernels->copy_block(&(nn_block){out, s->bias, s->pixel, 0, positions.count, s->pixel});
     uint32_t width = s->now.spans[ACROSS].count;
+    bool skips_taps = tap_step(down) * tap_step(across) > 1;
     for (uint32_t p = positions.first; p < nn_end_of(positions); p++, sum.out += s->pixel) {
-        sum.a.at = nn_grid_row(&corners, p / width, p % width);
+        uint32_t y = p / width, x = p - y * width;
+        if (skips_taps) {
+            nn_span ys = taps_on_pixels(down, s->now.spans[DOWN].first + y);
+            nn_span xs = taps_on_pixels(across, s->now.spans[ACROSS].first + x);
+            if (ys.count == 0 || xs.count == 0) continue;
+            sum.b.at = nn_grid_row(&filter, ys.first, xs.first);
+            sum.height = ys.count, sum.width = xs.count;
+            y += ys.first, x += xs.first;
+        }
+        sum.a.at = nn_grid_row(&corners, y, x);
         w->kernels->sum_window(&sum);
-        if (s->product == FORWARD && s->layer->relu) nn_rectify(sum.out, sum.n);
     }
+    if (s->product == FORWARD && s->layer->relu)
+        w->kernels->rectify(out, out, out, positions.count * s->pixel);
 }
 
 static void add_to_gradient(nn_worker *w, const schedule *s, nn_span taps) {
@@ -237,7 +279,8 @@ static void run_round(nn_worker *w, const void *given) {
     const schedule *s = given;
     bool by_tap = s->product == WEIGHT_GRADIENT;
     uint32_t items = by_tap ? s->taps : positions_of(&s->now),
-             terms = by_tap ? positions_of(&s->now) : s->taps;
+             terms = by_tap ? positions_of(&s->now)
+                            : s->taps / (tap_step(&s->axes[DOWN]) * tap_step(&s->axes[ACROSS]));
     uint32_t cycles = (2 * terms + 4) * s->pixel + 80;
     nn_span mine = nn_partition_at(w, items, nn_items_beside_moves(items, cycles, move_cycles(s)));
     if (w->id == 0) move_tiles(w, s);
@@ -276,11 +319,12 @@ static void run(nn_pass *pass, const nn_convolution *layer, product p, const flo
                   image,
                   {axis_of(&layer->height, p), axis_of(&layer->width, p)},
                   .taps = layer->height.kernel * layer->width.kernel,
+                  .filters = layer->out_channels / layer->groups,
                   .filter = pass->scratch.at};
     choose_tiles(&s);
     s.bias = s.filter + s.taps * s.pixel;
-    for (uint32_t first = 0; first < layer->groups; first += s.pixel) {
-        s.channels = (nn_span){first, nn_min(s.pixel, layer->groups - first)};
+    for (uint32_t first = 0; first < layer->out_channels; first += s.pixel) {
+        s.channels = (nn_span){first, nn_min(s.pixel, layer->out_channels - first)};
         run_channels(&s);
     }
 }

@@ -1,5 +1,5 @@
-/* In a depthwise convolution, each channel has a filter of its own. Its matmuls would be one column
- * wide, so convolution.c calls these functions instead, which work across the channels. */
+/* In a depthwise convolution, each channel has a filter of its own, or a few. Its matmuls would be
+ * very narrow, so convolution.c calls these functions instead, which work across the channels. */
 #ifndef NN_MODEL_DEPTHWISE_H
 #define NN_MODEL_DEPTHWISE_H
 

@@ -3,8 +3,8 @@
 /* Returns the output positions at which a tap of the kernel falls inside the input. */
 static nn_span positions_inside(const nn_window *w, uint32_t tap) {
     uint32_t reach = tap * w->dilation, limit = w->in + w->padding;
-    uint32_t first = reach < w->padding ? (w->padding - reach + w->stride - 1) / w->stride : 0;
-    uint32_t end = reach < limit ? nn_min((limit - reach + w->stride - 1) / w->stride, w->out) : 0;
+    uint32_t first = reach < w->padding ? nn_divide_up(w->padding - reach, w->stride) : 0;
+    uint32_t end = reach < limit ? nn_min(nn_divide_up(limit - reach, w->stride), w->out) : 0;
     return (nn_span){first, end > first ? end - first : 0};
 }
 
@@ -20,29 +20,49 @@ typedef struct {
     bool stores;
 } patch_move;
 
-/* Moves some channels of one tap. Each line of the output is one block, without its padding. */
+static nn_span overlap(nn_span a, nn_span b) {
+    uint32_t first = nn_max(a.first, b.first), end = nn_min(nn_end_of(a), nn_end_of(b));
+    return (nn_span){first, end > first ? end - first : 0};
+}
+
+/* Moves some channels of one tap. The tile's rows make up rectangles of the output, each of which
+ * is a part of a line, or whole lines of one image. */
 static void move_tap(const patch_move *m, nn_real *tile, uint32_t tap, nn_span channels) {
     const nn_window *height = &m->operand->patches->height, *width = &m->operand->patches->width;
     uint32_t down = tap / width->kernel, across = tap % width->kernel, pixel = m->operand->stride;
-    nn_span ys = positions_inside(height, down), xs = positions_inside(width, across);
-    uint32_t line = m->rows.first / width->out, y = line % height->out, image = line / height->out;
-    nn_block block = {.to_stride = m->stores ? width->stride * pixel : m->tile_stride,
-                      .from_stride = m->stores ? m->tile_stride : width->stride * pixel,
-                      .columns = channels.count};
-    for (uint32_t row = line * width->out; row < nn_end_of(m->rows); row += width->out) {
-        uint32_t first = nn_max(row + xs.first, m->rows.first);
-        uint32_t end = nn_min(row + nn_end_of(xs), nn_end_of(m->rows));
-        if (first < end && y - ys.first < ys.count) {
-            uint32_t in_line = image * height->in + input_position(height, y, down);
-            uint32_t position = in_line * width->in + input_position(width, first - row, across);
-            nn_real *stored = (nn_real *)m->operand->at + position * pixel + channels.first;
-            nn_real *tiled = tile + (first - m->rows.first) * m->tile_stride;
-            block.rows = end - first;
-            block.to = m->stores ? stored : tiled;
-            block.from = m->stores ? tiled : stored;
-            (m->stores ? m->kernels->add_block : m->kernels->copy_block)(&block);
-        }
-        if (++y == height->out) y = 0, image++;
+    nn_span inside_ys = positions_inside(height, down), inside_xs = positions_inside(width, across);
+    uint32_t stored_stride = width->stride * pixel,
+             stored_step = height->stride * width->in * pixel;
+    uint32_t tiled_step = width->out * m->tile_stride;
+    for (uint32_t row = m->rows.first, end = nn_end_of(m->rows); row < end;) {
+        uint32_t line = row / width->out, image = line / height->out;
+        nn_span xs = {row - line * width->out, 0}, ys = {line - image * height->out, 1};
+        xs.count = nn_min(width->out - xs.first, end - row);
+        if (xs.count == width->out)
+            ys.count = nn_min(height->out - ys.first, (end - row) / xs.count);
+        row += xs.count * ys.count;
+        xs = overlap(xs, inside_xs), ys = overlap(ys, inside_ys);
+        if (xs.count == 0 || ys.count == 0) continue;
+
+        uint32_t corner = (image * height->out + ys.first) * width->out + xs.first;
+        uint32_t in_line = image * height->in + input_position(height, ys.first, down);
+        uint32_t position = in_line * width->in + input_position(width, xs.first, across);
+        nn_real *stored = (nn_real *)m->operand->at + position * pixel + channels.first;
+        nn_real *tiled = tile + (corner - m->rows.first) * m->tile_stride;
+        if (m->stores)
+            m->kernels->move_blocks(&(nn_blocks){
+                {stored, tiled, stored_stride, m->tile_stride, xs.count, channels.count},
+                ys.count,
+                stored_step,
+                tiled_step,
+                true});
+        else
+            m->kernels->move_blocks(&(nn_blocks){
+                {tiled, stored, m->tile_stride, stored_stride, xs.count, channels.count},
+                ys.count,
+                tiled_step,
+                stored_step,
+                false});
     }
 }
 
@@ -109,8 +129,8 @@ uint32_t nn_operand_cycles(const nn_pass *pass, const nn_operand *o, uint32_t ro
     if (o->patches) {
         const nn_patches *p = o->patches;
         uint32_t taps = (columns + p->channels - 1) / p->channels;
-        calls = taps * (rows / p->width.out + 2);
-        runs = p->channels > LINE_FLOATS ? rows * taps : 0;
+        calls = taps * 2 * (rows / (p->height.out * p->width.out) + 2);
+        runs = taps * (p->channels > LINE_FLOATS ? rows : 3 * rows / p->width.out);
         quarter_cycles += access == NN_WRITE ? 2 * quarter_cycles : 3;
         /* The cache still holds a pixel when the next tap needs it. */
         fetched = nn_min(floats, rows * p->width.stride * p->height.stride * o->stride);

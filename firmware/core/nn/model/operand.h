@@ -11,7 +11,7 @@
  */
 typedef struct {
     nn_window height, width;
-    uint32_t channels;
+    uint32_t images, channels;
 } nn_patches;
 
 /* An operand is a matrix, and may be unaligned. */
@@ -34,14 +34,6 @@ void nn_operand_store(const nn_kernel_set *kernels, const nn_operand *operand, n
 
 /* Sets `count` floats to zero, in a parallel section of its own. */
 void nn_clear(nn_pass *pass, float *at, uint32_t count);
-
-/* Applies a ReLU to a row of a tile. n is a multiple of NN_LANES. */
-static inline void nn_rectify(nn_real *row, uint32_t n) {
-    for (nn_real *end = row + n; row < end; row += NN_LANES) {
-        NN_UNROLL(4)
-        for (unsigned i = 0; i < NN_LANES; i++) row[i] = row[i] < 0 ? 0 : row[i];
-    }
-}
 
 /* ---- These estimates choose tiles and balance the workers. They change no result. ---- */
 

@@ -22,7 +22,7 @@ nn_update nn_update_of(const nn_optimizer *optimizer, uint32_t step) {
     float second = bias_correction(SECOND_RATE, step + 1),
           root = second * (float)nn_real_rsqrt(second);
     return (nn_update){*optimizer, optimizer->lr * root / bias_correction(FIRST_RATE, step + 1),
-                       EPSILON * root, 30 + decay_cycles};
+                       EPSILON * root, 28 + decay_cycles};
 }
 
 static void descend(nn_worker *w, const nn_update *u, float *values, const float *gradient,

@@ -195,10 +195,12 @@ static void multiply_rows(nn_worker *w, const schedule *s, nn_matrix out, nn_spa
         kernels->copy_block(
             &(nn_block){nn_row_of(out, row), bias_tile(s, &s->now), out.stride, 0, rows.count, n});
 
+    /* Whole blocks interleave faster, and a copy's rows are padded. */
+    uint32_t listed = s->survey.staged[A] && !m->a.transposed ? a.stride : k;
     nn_pair_matmul pair = {NULL, s->lists[w->id], b.at, out.stride, b.stride, k, n, add};
     for (; !s->tiles.sparse && row + 1 < nn_end_of(rows); row += 2) {
         const nn_real *factors = a.at + row * a_row;
-        kernels->interleave(s->lists[w->id], factors, factors + a_row, a_step, k);
+        kernels->interleave(s->lists[w->id], factors, factors + a_row, a_step, listed);
         pair.out = nn_row_of(out, row);
         kernels->multiply(&pair);
     }
@@ -222,6 +224,14 @@ static void update_rows(nn_worker *w, const schedule *s, nn_span rows) {
     }
 }
 
+static void rectify_rows(nn_worker *w, nn_matrix out, nn_span rows) {
+    uint32_t n = nn_padded(out.columns), together = out.stride == n ? rows.count : 1;
+    for (uint32_t row = rows.first; row < nn_end_of(rows); row += together) {
+        nn_real *at = nn_row_of(out, row);
+        w->kernels->rectify(at, at, at, together * n);
+    }
+}
+
 static void run_round(nn_worker *w, const void *given) {
     const schedule *s = given;
     nn_span rows = nn_partition_at(w, s->now.spans[ROWS].count, s->cut);
@@ -231,8 +241,7 @@ static void run_round(nn_worker *w, const void *given) {
     multiply_rows(w, s, out, rows);
     if (!completes_sums(s)) return;
     if (s->m->updated) update_rows(w, s, rows);
-    for (uint32_t row = rows.first; s->m->relu && row < nn_end_of(rows); row++)
-        nn_rectify(nn_row_of(out, row), nn_padded(out.columns));
+    if (s->m->relu) rectify_rows(w, out, rows);
 }
 
 void nn_tiled_matmul_run(nn_pass *pass, const nn_tiled_matmul *m) {

@@ -14,11 +14,11 @@ static bool is_usable_in_place(const nn_pass *pass, const nn_operand *o, uint32_
 }
 
 /* The samples come in a few runs, since each run may cost a line of PSRAM. */
-static uint32_t sample_density(const nn_pass *pass, const nn_tiled_matmul *m) {
+static uint32_t sample_density(const nn_tiled_matmul *m) {
     const nn_patches *p = m->a.patches;
     uint32_t rows = m->a.transposed ? m->depth : m->rows;
     uint32_t columns = m->a.transposed ? m->rows : m->depth;
-    if (p) rows = pass->examples * p->height.in * p->width.in, columns = p->channels;
+    if (p) rows = p->images * p->height.in * p->width.in, columns = p->channels;
     if (rows * columns < DENSITY_SAMPLES || m->a.stride == 0) return DENSITY_SAMPLES;
     uint32_t nonzero = 0, run = nn_min(columns, 8), runs = DENSITY_SAMPLES / run;
     for (uint32_t i = 0; i < runs; i++) {
@@ -41,7 +41,7 @@ void nn_matmul_survey_fill(nn_matmul_survey *s, nn_pass *pass, const nn_tiled_ma
     const nn_parameter *p = m->updated;
     s->pass = pass;
     s->matmul = m;
-    s->density = sample_density(pass, m);
+    s->density = sample_density(m);
     s->result_count = s->staged_results = s->loaded_from_psram = 0;
     add_result(s, m->out, m->mode == NN_ADD, !p || pass->keeps_gradients);
     for (uint32_t i = 0; p && i <= nn_moment_count(&pass->update->optimizer); i++)

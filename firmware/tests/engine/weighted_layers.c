@@ -107,7 +107,7 @@ static bool check_a_layer(nn_pass *pass) {
     nn_convolution c = {random_window(7, linear || below(4) == 0),
                         random_window(12, linear || below(4) == 0),
                         groups * (depthwise ? 1 : unit * (1 + below(most))),
-                        groups * (depthwise ? 1 : unit * (1 + below(most))),
+                        groups * (depthwise ? 1 + below(2) * below(4) : unit * (1 + below(most))),
                         groups,
                         &weight,
                         below(4) ? &bias : NULL,
