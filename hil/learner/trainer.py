@@ -123,6 +123,10 @@ class Learner(BaseLearner):
         with blamed(Path(inspect.getfile(self.reference_outputs))):
             return np.asarray(self.reference_outputs(weights, inputs, board.job), np.float64)
 
+    def output_tolerance(self, settings: Any) -> float:
+        """Returns how far a prediction may be from the reference's, as a share of the largest."""
+        return self.tolerance
+
     def job_spec(self, client: Client, settings: Any, data: Any) -> JobSpec:
         """Returns what a long run, and the tests of one, need to know of the job."""
         return ObservedJobSpec.of(client, settings, data)

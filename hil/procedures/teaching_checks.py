@@ -47,7 +47,7 @@ def check_predictions(board: Board) -> bool:
             f"board {outputs.size}. Return one row of outputs for each input."
         )
     errors = np.abs(outputs.ravel() - expected.ravel()) / max(np.abs(expected).max(), 1e-6)
-    if not errors[worst := np.argmax(errors)] <= board.learner.tolerance:
+    if not errors[worst := np.argmax(errors)] <= board.learner.output_tolerance(board.job):
         values = f"{outputs.flat[worst]:.6g}, and the reference {expected.flat[worst]:.6g}"
         require([f"`predict` is wrong: for output {worst % outputs[0].size} it gives {values}"])
     return True

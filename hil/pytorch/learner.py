@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from hil.model.program import Program
     from hil.pytorch.reference import ModuleReference
 
+_INT8_OUTPUT_TOLERANCE = 0.15  # five times what other roundings were seen to cause
 _ACCURACY = Declared(unit="percent", meaning="the held-out accuracy", better="higher")
 
 
@@ -134,6 +135,10 @@ class ModelLearner(Learner):
         weights = BoardModule(board, board.job, board.data.program).initial.weights
         examples = rows.view(board.data.heldout.dtype)
         return self.module_reference(board.data, board.job).infer(weights, examples)[0]
+
+    def output_tolerance(self, settings: TrainingSettings) -> float:
+        """Here the reference cannot follow the board's roundings, as the lock-step check does."""
+        return max(self.tolerance, _INT8_OUTPUT_TOLERANCE * (settings.precision == "int8"))
 
     def facts(self, settings: TrainingSettings, data: ModelExamples) -> dict[str, Scalar]:
         return settings.own_settings() | super().facts(settings, data)

@@ -20,6 +20,9 @@
 #include "esp_ota_ops.h"
 #define esp_app_get_description esp_ota_get_app_description
 #define esp_cpu_get_cycle_count esp_cpu_get_ccount
+#define esp_partition_mmap_handle_t spi_flash_mmap_handle_t
+#define ESP_PARTITION_MMAP_DATA SPI_FLASH_MMAP_DATA
+#define esp_partition_munmap spi_flash_munmap
 #define esp_psram_get_size esp_spiram_get_size
 #define esp_psram_is_initialized esp_spiram_is_initialized
 #endif

@@ -1,9 +1,9 @@
 /* The `store` partition of the flash, which holds the job and its checkpoints. */
 #include "board.h"
 
-#include "esp_idf_version.h"
 #include "esp_log.h"
 #include "esp_partition.h"
+#include "older_idf.h"
 
 #define STORE_TYPE ((esp_partition_type_t)0x40)
 
@@ -36,10 +36,6 @@ bool hil_port_flash_erase(uint32_t offset, uint32_t length) {
 
 /* The data cache has 32 MiB of addresses, which hold 8 MiB of PSRAM and the whole partition. */
 const void *hil_port_flash_map(uint32_t offset, uint32_t length) {
-#if ESP_IDF_VERSION < ESP_IDF_VERSION_VAL(5, 1, 0)
-    (void)offset, (void)length;
-    return NULL;
-#else
     static esp_partition_mmap_handle_t handle;
     static const void *mapped;
     if (mapped) esp_partition_munmap(handle);
@@ -47,5 +43,4 @@ const void *hil_port_flash_map(uint32_t offset, uint32_t length) {
                                      &handle) != ESP_OK)
         mapped = NULL;
     return mapped;
-#endif
 }
