@@ -44,7 +44,7 @@ _teach_options = options.group(
     ),
     click.option(
         "--max-drop", type=click.FloatRange(0, 1e9, min_open=True), metavar="POINTS",
-        help="Reject a lesson that loses more on the deployed job's held-out examples (3).",
+        help="The most that the job's held-out score may fall (3, or 6 with new classes).",
     ),
     click.option(
         "--forget", metavar="CLASS|new|all",

@@ -43,8 +43,8 @@ hil_result hil_add_heldout_example(hil_t *hil, const void *example, size_t bytes
 /* Returns the number of training examples of this class in the store. */
 uint32_t hil_count_examples(const hil_t *hil, uint32_t class_number);
 
-/* ---- Lessons. A lesson is a short training run, with a fresh optimizer and schedule. Half of each
- * batch comes from the store, and half from the job's own dataset if it has one. ---- */
+/* ---- Lessons. A lesson is a short training run, with a fresh optimizer and schedule. Its batches
+ * mix the stored examples with the job's own dataset, if it has one. ---- */
 
 /* A field that is 0 takes its default. */
 typedef struct {
@@ -52,7 +52,7 @@ typedef struct {
     float lr;       /* replaces the job's setting `lr` for this lesson */
     uint32_t patience; /* stops early after this many evaluations in a row with no gain */
     /* The lesson is rejected if its score on the job's held-out examples is this many points below
-     * the deployed model's. The default is 3 points and one example. */
+     * the deployed model's. The default is one example and 3 points, or 6 if it adds classes. */
     float max_drop;
 } hil_lesson;
 

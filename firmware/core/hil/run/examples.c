@@ -48,8 +48,10 @@ const void *hil_next_example(const hil_job *job) {
     uint32_t step = in_lesson ? model->lesson.step : model->progress.step,
              position = model->examples_drawn++,
              bits = draw(key_of(job, STREAM_BATCHES, step), position);
-    /* A lesson takes every other example from the job's dataset, so that it is not forgotten. */
-    if (in_lesson && (!job->data || (step + position) % 2 == 0))
+    /* A lesson mixes in the job's dataset, so that it is not forgotten. New classes take examples
+     * from the old ones more readily, so they get a smaller share. */
+    uint32_t period = model->lesson.adds_classes ? 3 : 2;
+    if (in_lesson && (!job->data || (step + position) % period == 0))
         return hil_examples_draw(job->hil, bits);
     return example_at(job, bits % training_count(job));
 }

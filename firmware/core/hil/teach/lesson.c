@@ -12,6 +12,7 @@
 #include "hil/teach/area.h"
 #include "hil/teach/example_store.h"
 #include "hil/teach/scoring.h"
+#include "hil/teach/signature.h"
 #include "hil/teach/taught_weights.h"
 
 #define STEPS_PER_EXAMPLE 6u
@@ -91,12 +92,29 @@ static void end(hil_t *h, hil_lesson_state outcome, hil_result failure) {
 
 void hil_lesson_abandon(hil_t *h) { end(h, HIL_LESSON_NONE, HIL_OK); }
 
+static bool dataset_has_class(const hil_t *h, uint32_t class_number) {
+    const hil_job *job = &h->model.job;
+    for (uint32_t i = 0; i < job->dataset.shape[0] - job->dataset.shape[1]; i++)
+        if (hil_class_of(&h->learner, job->data + i * h->learner.example_bytes) == class_number)
+            return true;
+    return false;
+}
+
+static bool adds_classes(hil_t *h) {
+    for (uint32_t number = 0; number < hil_class_count(&h->learner); number++) {
+        if (hil_count_examples(h, number) && !dataset_has_class(h, number)) return true;
+        hil_yield(h);
+    }
+    return false;
+}
+
 static hil_result start(hil_t *h) {
     hil_lesson_run *run = &h->model.lesson;
     const hil_saved_lesson *before = &h->teaching.saved;
     hil_result result = hil_taught_restore(h);
     if (result != HIL_OK) return result;
     run->phase = HIL_LESSON_TRAINING;
+    run->adds_classes = adds_classes(h);
     run->record.lessons = before->lessons + 1;
     /* Every lesson is held to the deployed model's score, so that small drops cannot add up. */
     if (before->sequence)
@@ -111,8 +129,10 @@ static bool forgets_too_much(const hil_t *h, float job_score) {
     const hil_lesson_run *run = &h->model.lesson;
     uint32_t count = hil_heldout_set_size(h, HIL_JOB_HELDOUT);
     if (count == 0) return false;
-    /* The default forgives one more example, since a small held-out set is noisy. */
-    float allowed = run->max_drop > 0 ? run->max_drop : DEFAULT_MAX_DROP + 100 / (float)count;
+    /* New classes compete with the old ones, which costs any model a little. The default also
+     * forgives one more example, since a small held-out set is noisy. */
+    float usual = (run->adds_classes ? 2 : 1) * DEFAULT_MAX_DROP + 100 / (float)count;
+    float allowed = run->max_drop > 0 ? run->max_drop : usual;
     return run->record.deployed_score - job_score > allowed + 0.001f; /* for rounding */
 }
 
