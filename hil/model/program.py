@@ -16,7 +16,7 @@ from hil.model.capture import Capture, Problem, parameters_of
 from hil.model.graph import DropoutSite, Graph
 from hil.model.int8.selection import quantize
 from hil.model.layers.dropout import kept_elements
-from hil.model.layers.embedding import Embedding
+from hil.model.layers.embedding import id_limits
 from hil.model.layers.strided import dense
 from hil.model.plan import INTERNAL_BYTES, PSRAM_BYTES, Plan, plan_memory
 from hil.model.schedule import Schedule, needed_layers, reached_by_gradient, schedule
@@ -48,7 +48,7 @@ class Program:
     source: str
     options: Options
     output_shape: tuple[int, ...]  # of one example, as PyTorch has it
-    id_limit: int  # the least number that is no id, or 0 if the input is floats
+    id_limits: NDArray[np.int64]  # the least number that is no id, for each element of the input
     parameters: list[Parameter]  # those that the board stores, in its order
     layer_names: list[str]
     plan: Plan
@@ -116,7 +116,7 @@ def compile_model(module: nn.Module, example_shape: Sequence[int], options: Opti
     plan = plan_memory(train, infer, parameters, options.batch, options.moments)
     total = INTERNAL_BYTES + plan.psram_bytes if plan.psram_bytes else plan.internal_bytes
     _refuse_too_large(total, f"training it on a batch of {options.batch}", options)
-    tables = [layer.fields["weight"].shape[0] for layer in layers if isinstance(layer, Embedding)]
+    limits = id_limits(layers, train.input.size).reshape(example_shape)
     facts = {
         "name": options.name,
         "precision": f"NN_{options.precision.upper()}",
@@ -124,7 +124,7 @@ def compile_model(module: nn.Module, example_shape: Sequence[int], options: Opti
         "input_size": train.input.size,
         "output_size": trained.size,
         "classes": shape[0] if options.loss == "cross_entropy" else 0,
-        "id_limit": min(tables, default=0),
+        "id_limit": int(limits.max()) if options.ids else 0,
         "whole_batch": any(layer.needs_whole_batch for layer in train.layers),
     }
     names = list(dict.fromkeys(layer.name for layer in layers))
@@ -133,7 +133,7 @@ def compile_model(module: nn.Module, example_shape: Sequence[int], options: Opti
         source=writer.source(train, infer, parameters, facts),
         options=options,
         output_shape=shape,
-        id_limit=min(tables, default=0),
+        id_limits=limits,
         parameters=[each for each in parameters if not each.is_constant],
         layer_names=names,
         plan=plan,

@@ -27,7 +27,7 @@ def packed(pairs: NDArray[Any], program: "Program", which: str) -> NDArray[Any]:
     """Returns the examples as records of 32-bit numbers. `which` names them in an error."""
     x, y = pairs["x"], _shaped(pairs["y"], program)
     if program.options.ids:
-        _refuse_outside(x, program.id_limit, which, "id", "embeddings")
+        _refuse_outside(x, program.id_limits, which, "id", "embeddings")
     if program.options.loss == "cross_entropy":
         _refuse_outside(y, program.output_shape[0], which, "label", "classes")
     elif program.options.loss == "binary_cross_entropy" and (wrong := (y < 0) | (y > 1)).any():
@@ -61,9 +61,10 @@ def _of_examples(shape: tuple[int, ...]) -> str:
     return f"({', '.join(['examples', *map(str, shape)])})"
 
 
-def _refuse_outside(values: NDArray[Any], limit: int, which: str, what: str, kinds: str) -> None:
+def _refuse_outside(values: NDArray[Any], limits: Any, which: str, what: str, kinds: str) -> None:
     wide = values.astype(np.float64)
-    if (wrong := (wide < 0) | (wide >= limit) | (wide % 1 != 0)).any():
+    if (wrong := (wide < 0) | (wide >= limits) | (wide % 1 != 0)).any():
+        limit = np.broadcast_to(limits, wide.shape)[wrong][0]
         raise UsageError(
             f"{which} example {np.argwhere(wrong)[0][0]} has the {what} {wide[wrong][0]:.10g}, "
             f"which is out of range: the model has {limit:,} {kinds}, so each {what} must be a "

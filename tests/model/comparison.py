@@ -41,8 +41,8 @@ class BoardsMasks(TorchDispatchMode):
 
 def examples_for(program, shape, rng):
     outputs = program.output_shape
-    if program.id_limit:
-        inputs = rng.integers(program.id_limit, size=(EXAMPLES, *shape))
+    if program.options.ids:
+        inputs = rng.integers(program.id_limits, size=(EXAMPLES, *shape))
     else:
         inputs = rng.normal(size=(EXAMPLES, *shape)).astype("f4")
     if program.options.loss == "cross_entropy":

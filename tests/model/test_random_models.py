@@ -8,6 +8,7 @@ from .comparison import check_model
 from .random_models import random_model
 
 
+@pytest.mark.filterwarnings("ignore:Using padding=.same.")
 @pytest.mark.parametrize("seed", range(int(os.environ.get("HIL_RANDOM_MODELS", 30))))
 def test_outputs_and_gradients_match_pytorch(seed):
     module, shape, options = random_model(seed)

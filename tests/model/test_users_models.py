@@ -190,6 +190,19 @@ class PaddedText(nn.Module):
         return self.fc((x * kept).sum(1) / kept.sum(1).clamp(min=1))
 
 
+class Table(nn.Module):
+    """Each column has an embedding of its own size."""
+
+    shape, ids = (2,), True
+
+    def __init__(self):
+        super().__init__()
+        self.columns = nn.ModuleList([nn.Embedding(2, 3), nn.Embedding(50, 4)])
+
+    def forward(self, ids):
+        return torch.cat([column(ids[:, n]) for n, column in enumerate(self.columns)], dim=1)
+
+
 class ConvolutionalAutoencoder(nn.Module):
     shape, loss = (1, 12, 8), "mse"
 
@@ -218,6 +231,10 @@ def test_a_model_matches_pytorch(kind):
     torch.manual_seed(1)
     options = {name: getattr(kind, name) for name in ("ids", "loss") if hasattr(kind, name)}
     check_model(kind(), kind.shape, **options)
+
+
+def test_each_column_takes_the_ids_of_its_own_embedding():
+    assert check_model(Table(), Table.shape, ids=True).id_limits.tolist() == [2, 50]
 
 
 torch.manual_seed(1)

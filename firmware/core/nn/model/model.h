@@ -45,7 +45,7 @@ typedef struct {
      * output is rows of `classes` logits, and the target is an int32 for each row. For the other
      * losses, the target is `output_size` floats. */
     uint32_t input_size, output_size, classes;
-    uint32_t id_limit; /* the least number that is no id, or 0 if the input is floats */
+    uint32_t id_limit; /* the least number that no embedding takes, or 0 if the input is floats */
     bool whole_batch;  /* whether a batch must fit in one pass, because a BatchNorm learns */
 
     nn_parameter *const *parameters; /* ends with NULL */

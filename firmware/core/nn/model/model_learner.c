@@ -1,6 +1,6 @@
 #include "model_learner.h"
 
-#include "hil/scalar.h"
+#include "hil/teach/signature.h"
 #include "nn/hil_platform.h"
 
 #define MAX_BATCH 4096u
@@ -248,22 +248,10 @@ nn_model_records nn_model_inspect(void) {
 
 /* ---- The dataset ---- */
 
-/* Returns whether the words are ids below `limit` or, with a limit of 0, finite floats. */
-static bool are_valid(const uint32_t *words, uint32_t count, uint32_t limit) {
-    for (uint32_t i = 0; i < count; i++)
-        if (limit ? words[i] >= limit : !hil_real_is_finite(nn_float_of(words[i]))) return false;
-    return true;
-}
-
 static bool validate(hil_t *hil, const hil_dataset_label *label, const uint8_t *data) {
-    nn_loss loss = loss_of(0);
     uint32_t bytes = hil->learner.example_bytes;
-    uint32_t class_limit = model->loss == NN_CROSS_ENTROPY ? model->classes : 0;
     for (uint32_t e = 0; e < label->length / bytes; e++) {
-        const uint32_t *words = (const uint32_t *)(data + e * bytes);
-        if (!are_valid(words, model->input_size, model->id_limit) ||
-            !are_valid(words + model->input_size, nn_target_size(&loss), class_limit))
-            return false;
+        if (hil_check_example(&hil->learner, data + e * bytes, bytes) != HIL_OK) return false;
         hil_yield(hil);
     }
     return true;
