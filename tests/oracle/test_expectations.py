@@ -45,6 +45,6 @@ def test_a_gradient_that_is_truly_zero_keeps_its_rounding_when_the_others_have_s
     expectations = Expectations(Reference(square, None, "numpy", None))
     for w in (1.0, 1e-6):
         model = Model({"w": np.array([w]), "idle": np.ones(1)}, {})
-        expected = expectations.of_step(model, None, 0, {})["gradient", "idle"]
+        expected = next(expectations.of_step(model, None, 0, {}))["gradient", "idle"]
         assert not is_wrong(compare("", "gradient", "idle", 1e-7, expected, 1e-3))
         assert is_wrong(compare("", "gradient", "idle", 1e-4, expected, 1e-3))
