@@ -231,7 +231,7 @@ def placed(
     rows = Rows(_check_type(x).viewed(np.moveaxis, axes, last), row_rank=len(axes))
     rows_last = _is_interleaved(rows.positions[0])
     out = graph.buffer(rows.count * math.prod(sizes))
-    places = _places(rows.count, sizes, rows_last=rows_last)[(..., *slices)]
+    places = _places(rows.count, sizes, rows_last=rows_last)[(slice(None), *slices)]
     filler = Operand.of(graph, Value.constant(fill), np.zeros(out.size, np.int64))
     graph.add(Copy(Operand(out, np.arange(out.size)), filler))
     _copy_into(graph, out, places, x, rows.positions[0])
@@ -240,7 +240,9 @@ def placed(
 
 @rule("constant_pad_nd")
 def pad(graph: Graph, x: Value, widths: Sequence[int], fill: float) -> Value:
-    axes, sizes, slices = [], [], []
+    axes: list[int] = []
+    sizes: list[int] = []
+    slices: list[slice] = []
     for number, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True)):
         axis = x.rank - 1 - number
         x = x[(*[slice(None)] * axis, slice(max(-before, 0), x.shape[axis] - max(-after, 0)))]
