@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from hil.model.graph import GradientOf, Layer
+from hil.model.layers.convolution import Convolution
 from hil.model.plan import ActivationPlan, Memory, Plan, Use
 from hil.model.schedule import Schedule, Step
 from hil.model.tensors import Buffer, Parameter
@@ -63,7 +64,8 @@ def with_description(source: str, lines: Sequence[str]) -> str:
 def probed_layers(training: Schedule) -> list[Layer]:
     """Returns the last layer of each name, whose output is that of PyTorch's module."""
     last = {step.layer.name: step.layer for step in training.forward}
-    return [layer for layer in last.values() if layer.output.per_example]
+    folded = [each for each in last.values() if isinstance(each, Convolution) and each.folded]
+    return [each for each in last.values() if each.output.per_example and each not in folded]
 
 
 class _Names:

@@ -14,7 +14,7 @@ from hil.errors import UsageError
 from hil.model.c_source import CWriter, probed_layers, with_description
 from hil.model.capture import Capture, Problem, parameters_of
 from hil.model.graph import DropoutSite, Graph
-from hil.model.int8.selection import quantize
+from hil.model.int8.selection import fold_batch_norms, quantize
 from hil.model.layers.dropout import kept_elements
 from hil.model.layers.embedding import id_limits
 from hil.model.layers.strided import dense
@@ -107,6 +107,8 @@ def compile_model(module: nn.Module, example_shape: Sequence[int], options: Opti
     inferring = needed_layers(graphs[1], inferred)
     if options.precision == "int8":
         quantize(layers, inferring)
+        fold_batch_norms(layers, trained, training=True)
+        fold_batch_norms(inferring, inferred, training=False)
     train = schedule(layers, graphs[0].input, trained, training=True)
     infer = schedule(inferring, graphs[1].input, inferred, training=False)
 

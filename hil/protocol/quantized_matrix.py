@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 LANES = 16
-LEAST_PEAK = 2.0**-100
+LEAST_PEAK = 2.0**-60
 
 
 def padded(size: int) -> int:

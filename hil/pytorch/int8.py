@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from hil.model.int8.reference import INPUT, OUTPUT_GRADIENT
@@ -17,6 +18,7 @@ from hil.protocol.quantized_matrix import QuantizedMatrix
 ROUNDING = "int8 rounding"
 # A wrong rounding misses by up to 1/254 of the largest value, so it gets less than the tolerance.
 _ROUNDING_SIZE = 0.1
+_QUICK_ADAM_ERROR = 1e-3  # of each weight's step
 _OPERANDS = {INPUT: "the input of layer ", OUTPUT_GRADIENT: "the output's gradient of layer "}
 
 
@@ -49,6 +51,15 @@ def sized_rounding(expected: Expected) -> Expected:
     return replace(expected, size=_ROUNDING_SIZE)
 
 
+def move_epsilon_under_root(adam: torch.optim.Optimizer, weights: torch.Tensor) -> None:
+    """Changes the step that Adam has just taken into the one for quantized weights, which divides
+    by sqrt(v + eps^2) in place of sqrt(v) + eps."""
+    (group,), state = adam.param_groups, adam.state[weights]
+    first, second = (1 - beta ** float(state["step"]) for beta in group["betas"])
+    mean, square, eps = state["exp_avg"] / first, state["exp_avg_sq"] / second, group["eps"]
+    weights += group["lr"] * mean * (1 / (square.sqrt() + eps) - (square + eps**2).rsqrt())
+
+
 def as_stored(
     expected: Mapping[Key, Expected],
     parameters: Mapping[Parameter, list[str]],
@@ -61,7 +72,9 @@ def as_stored(
     for parameter, moments in parameters.items():
         key, stored = ("change", parameter.name), (before.quantized, after.quantized)
         exact = np.asarray(expected[key].values)
-        rounded[key] = rounded_weights(parameter, exact, *(x[parameter.name] for x in stored), step)
+        found = rounded_weights(parameter, exact, *(x[parameter.name] for x in stored), step)
+        root_error = _QUICK_ADAM_ERROR * np.abs(exact - before.weights[parameter.name])
+        rounded[key] = replace(found, allowance=found.allowance + root_error)
         for key in (("momentum", name) for name in moments):
             rounded[key] = rounded_moments(np.asarray(expected[key].values), step)
     result = {k: sized_rounding(x) if k[0] == ROUNDING else x for k, x in expected.items()}

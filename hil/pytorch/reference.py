@@ -19,7 +19,7 @@ from hil.oracle.comparison import LOSS, Array
 from hil.oracle.expectations import Batch, DivergedError, Key, Model, Noise, StepExpectations
 from hil.oracle.reference import Tensors
 from hil.protocol.quantized_matrix import QuantizedMatrix
-from hil.pytorch.int8 import Roundings, rounding_key
+from hil.pytorch.int8 import Roundings, move_epsilon_under_root, rounding_key
 from hil.pytorch.module import as_tensor
 from hil.pytorch.settings import TrainingSettings
 
@@ -115,6 +115,9 @@ class ModuleReference(StepExpectations):
                 state[key] = torch.tensor(before.state.get(key, np.zeros(leaf.shape)))
                 optimizer.state[leaf][moment] = state[key]
         optimizer.step()
+        for each in self.program.parameters:
+            if each.quantized and each.name in leaves and s.optimizer != "sgd":
+                move_epsilon_under_root(optimizer, leaves[each.name])
         return Model(
             before.weights | {name: leaf.numpy() for name, leaf in leaves.items()},
             {key: values.numpy() for key, values in state.items() if key in before.state},

@@ -1,7 +1,7 @@
 /* These are the float loops of int8 training, for the ESP32-S3. int8_kernels.h says what each does.
  * A float result is ready only four instructions later, so each loop works on several elements at
- * once. Every operation is the one that the plain kernel does, and only dequantize_biased
- * fuses any. */
+ * once. Every operation is the one that the plain kernel does, and only
+ * dequantize_biased and quick_adam fuse any. */
 #include "target.h"
 #if NN_XTENSA_KERNELS
 
@@ -201,11 +201,7 @@ end_function nn_xtensa_softmax_gradient
 .macro return_peak
     ee.andq q0, q0, q6
     ee.vmax.s32 q7, q7, q0
-    ee.movi.32.a q7, a2, 0
-.irp lane, 1, 2, 3
-    ee.movi.32.a q7, a3, \lane
-    max     a2, a2, a3
-.endr
+    extreme max, a2, q7
     retw
 .endm
 
@@ -288,31 +284,97 @@ function nn_xtensa_rectify /* (x, n) */
     retw
 end_function nn_xtensa_rectify
 
-function nn_xtensa_add_sums /* (x, sums, scale, n) */
-    wfr     f0, a4
-    each_four sums, a5
+.macro next_sums
     access4 l32i, a8, a9, a10, a11, a3
     with4   float.s, f8, f9, f10, f11, a8, a9, a10, a11, 0
     x_with  mul.s, f0
+    addi    a3, a3, 16
+.endm
+
+function nn_xtensa_scale_sums /* (x, sums, scale, n, mode) */
+    wfr     f0, a4
+    bnez    a6, .Ladd_sums
+    each_four replaced, a5
+    next_sums
+    store4  f8, f9, f10, f11, a2
+.Lreplaced_end:
+    retw
+.Ladd_sums:
+    each_four added, a5
+    next_sums
     load4   f12, f13, f14, f15, a2, ip, 0
     x_with_y add.s
-    addi    a3, a3, 16
     store4  f8, f9, f10, f11, a2
-.Lsums_end:
+.Ladded_end:
     retw
-end_function nn_xtensa_add_sums
+end_function nn_xtensa_scale_sums
 
-function nn_xtensa_scale_int16 /* (out, in, scale, n) */
-    wfr     f0, a4
-    each_four halves, a5
-    access4 l16si, a8, a9, a10, a11, a3, 2
-    with4   float.s, f8, f9, f10, f11, a8, a9, a10, a11, 0
-    x_with  mul.s, f0
-    addi    a3, a3, 8
+function nn_xtensa_shift_and_scale /* (x, before, factor, after, n) */
+    wfr     f0, a3
+    wfr     f1, a4
+    wfr     f2, a5
+    each_four shifted, a6
+    load4   f8, f9, f10, f11, a2, ip, 0
+    x_with  add.s, f0
+    x_with  mul.s, f1
+    x_with  add.s, f2
     store4  f8, f9, f10, f11, a2
-.Lhalves_end:
+.Lshifted_end:
     retw
-end_function nn_xtensa_scale_int16
+end_function nn_xtensa_shift_and_scale
+
+/* f0..f3 are the two rates, epsilon squared and the step's factor. f4..f7 are the first moment, x
+ * the second, and y the gradient and then the rough root. The vector unit makes that: -x is ~x + 1,
+ * so the constants are its start plus one, four times; 3, four times; and NN_NEWTON_HALF. */
+function nn_xtensa_quick_adam /* (adam, n, constants) */
+    access4 l32i, a9, a10, a11, a12, a2 /* the weights, both moments and the gradient */
+    addi    a2, a2, 16
+    access4 lsi, f0, f1, f3, f2, a2
+    ee.vld.128.ip q7, a4, 16
+    lsi     f4, a4, 16
+    mul.s   f2, f2, f2
+    mul.s   f3, f3, f4
+    mov     a5, a1
+    ssai    1
+    each_four quick, a3
+    load4   f8, f9, f10, f11, a11, ip, 0
+    load4   f12, f13, f14, f15, a12, ip, 16
+    load4   f4, f5, f6, f7, a10, ip, 0
+    x_with  msub.s, f1
+    with4   msub.s, f4, f5, f6, f7, f4, f5, f6, f7, f0
+    with4   madd.s, f4, f5, f6, f7, f12, f13, f14, f15, f0
+.irp f, f12, f13, f14, f15
+    mul.s   \f, \f, \f
+.endr
+    with4   madd.s, f8, f9, f10, f11, f12, f13, f14, f15, f1
+    store4  f4, f5, f6, f7, a10
+    store4  f8, f9, f10, f11, a11
+    x_with  add.s, f2
+    ee.stf.128.ip f11, f10, f9, f8, a5, 0
+    ee.vld.128.ip q0, a5, 0
+    ee.vsr.32 q0, q0
+    ee.notq q0, q0
+    ee.vadds.s32 q0, q0, q7
+    ee.vst.128.ip q0, a5, 0
+    load4   f12, f13, f14, f15, a5, ip, 0
+    x_with_y mul.s
+    mul.s   f4, f4, f12
+    mul.s   f5, f5, f13
+    mul.s   f6, f6, f14
+    mul.s   f7, f7, f15
+    x_with_y mul.s
+    load4   f12, f13, f14, f15, a4, ip, 0
+    x_with_y sub.s
+    load4   f12, f13, f14, f15, a9, ip, 0
+    mul.s   f4, f4, f8
+    mul.s   f5, f5, f9
+    mul.s   f6, f6, f10
+    mul.s   f7, f7, f11
+    with4   madd.s, f12, f13, f14, f15, f4, f5, f6, f7, f3
+    store4  f12, f13, f14, f15, a9
+.Lquick_end:
+    retw
+end_function nn_xtensa_quick_adam
 
 /* ---- The formats of a model's weights, gradients and moments ---- */
 
@@ -342,33 +404,65 @@ function nn_xtensa_narrow_bfloat16 /* (out, in, dither, n) */
     retw
 end_function nn_xtensa_narrow_bfloat16
 
-function nn_xtensa_split_weights /* (high, low, in, multiplier, dither, n) */
-    wfr     f0, a5
-    wfr     f1, a6
-    movi    a8, 0x4B4               /* Adding 1.5 * 2^23 + 128 leaves both bytes in the low bits. */
-    slli    a8, a8, 20
-    movi    a9, 128
-    add     a8, a8, a9
-    wfr     f2, a8
-    mov     a9, a4
-    each_four weights, a7
-    load4   f8, f9, f10, f11, a9, ip, 0
-    x_with  mul.s, f0
-    x_with  add.s, f1
-    x_with  add.s, f2
-    store4  f8, f9, f10, f11, a9
-.Lweights_end:
-    srli    a7, a7, 4
-    loopnez a7, .Lplanes_end
+/* Sets a register to the bits of NN_WEIGHT_OFFSET - 128, which stand for two planes of zero. */
+.macro planes_of_zero into
+    movi    \into, 0x47C
+    slli    \into, \into, 20
+.endm
+
+function nn_xtensa_join_weights /* (out, high, low, n) */
+    planes_of_zero a8
+    broadcast_word q7, a8
+    ssai    9
+    srli    a5, a5, 4
+    loopnez a5, .Ljoin_end
+    ee.vld.128.ip q1, a4, 16
+    ee.vld.128.ip q3, a3, 16
+    ee.zero.q q0
+    ee.zero.q q2
+    ee.vzip.8 q1, q3
+    ee.vzip.16 q0, q1
+    ee.vzip.16 q2, q3
+.irp q, q0, q1, q2, q3
+    ee.vsr.32 \q, \q
+    ee.vadds.s32 \q, \q, q7
+    ee.vst.128.ip \q, a2, 16
+.endr
+.Ljoin_end:
+    retw
+end_function nn_xtensa_join_weights
+
+/* q5 and q6 are the least and the largest bits so far, and q7 turns bits into planes. */
+function nn_xtensa_split_weights /* (high, low, in, dither, n) */
+    planes_of_zero a8
+    sub     a5, a5, a8
+    broadcast_word q7, a5
+    addmi   a8, a8, 128 * 128
+    broadcast_word q6, a8
+    ee.vld.128.ip q5, a1, 0
+    ssai    9
+    srli    a6, a6, 4
+    loopnez a6, .Lsplit_end
 .irp q, q0, q1, q2, q3
     ee.vld.128.ip \q, a4, 16
 .endr
+.irp q, q0, q1, q2, q3
+    ee.vmin.s32 q5, q5, \q
+    ee.vmax.s32 q6, q6, \q
+    ee.vadds.s32 \q, \q, q7
+    ee.vsl.32 \q, \q
+.endr
     ee.vunzip.16 q0, q1
     ee.vunzip.16 q2, q3
-    ee.vunzip.8 q0, q2
-    ee.vst.128.ip q0, a3, 16
-    ee.vst.128.ip q2, a2, 16
-.Lplanes_end:
+    ee.vunzip.8 q1, q3
+    ee.vst.128.ip q1, a3, 16
+    ee.vst.128.ip q3, a2, 16
+.Lsplit_end:
+    extreme min, a2, q5
+    extreme max, a3, q6
+    sub     a2, a8, a2
+    sub     a3, a3, a8
+    maxu    a2, a2, a3
     retw
 end_function nn_xtensa_split_weights
 

@@ -10,10 +10,12 @@
 
 #include <stdint.h>
 
-#include "target.h"
+#include "matrix.h"
 
 #define NN_INT8_LANES 16u
 #define NN_INT16_LEAST_WEIGHT (-127 * 256)
+/* Near this float, the bits hold an int16 weight's two planes and then seven bits of fraction. */
+#define NN_WEIGHT_OFFSET (98304.0f + 128)
 
 /* Computes out[m][n] = a[m][k] b[n][k]^T exactly, for any k below 2^17. The chip sums in its one
  * 40-bit accumulator, because the 20-bit lanes would saturate. It is quickest when n is 32 or
@@ -122,18 +124,27 @@ typedef struct {
     void (*dequantize_biased)(float *out, const int32_t *sums, const float *scales,
                               const float *biases, float multiplier, uint32_t n);
     void (*rectify)(float *x, uint32_t n); /* Zeroes each float whose sign bit is set. */
-    void (*add_sums)(float *x, const int32_t *sums, float scale, uint32_t n); /* x += sums scale */
-    void (*scale_int16)(float *out, const int16_t *in, float scale, uint32_t n);
 
-    /* For these three, n is again a multiple of NN_INT8_LANES. Narrowing adds `dither`, from 0 to
+    /* Adds sums * scale to x, or replaces x by that. */
+    void (*scale_sums)(float *x, const int32_t *sums, float scale, uint32_t n, nn_write_mode mode);
+
+    /* x = (x + before) * factor + after. */
+    void (*shift_and_scale)(float *x, float before, float factor, float after, uint32_t n);
+
+    /* This is a cheaper Adam, whose step is within 0.1% of step_size m / sqrt(v + epsilon^2). */
+    void (*quick_adam)(const nn_adam *adam, uint32_t n);
+
+    /* For the rest, n is again a multiple of NN_INT8_LANES. Narrowing adds `dither`, from 0 to
      * 65535, to the bits that it cuts off. */
     void (*widen_bfloat16)(float *out, const uint16_t *in, uint32_t n);
     void (*narrow_bfloat16)(uint16_t *out, const float *in, uint32_t dither, uint32_t n);
 
-    /* Rounds in * multiplier + dither to the nearest weight, which must fit, and splits that into
-     * nn_int16_update's two planes. It overwrites `in`. */
-    void (*split_weights)(int8_t *high, uint8_t *low, float *in, float multiplier, float dither,
-                          uint32_t n);
+    /* These convert between nn_int16_update's two planes and floats, each of which is a weight plus
+     * NN_WEIGHT_OFFSET. Splitting adds `dither` 128ths, and rounds down. It returns the largest
+     * weight's magnitude in 128ths, or at least 2^22 - 2^14 if that does not fit. */
+    void (*join_weights)(float *out, const int8_t *high, const uint8_t *low, uint32_t n);
+    uint32_t (*split_weights)(int8_t *high, uint8_t *low, const float *in, uint32_t dither,
+                              uint32_t n);
 } nn_int8_kernel_set;
 
 extern const nn_int8_kernel_set nn_plain_int8_kernels, nn_fast_int8_kernels;

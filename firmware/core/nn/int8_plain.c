@@ -222,12 +222,26 @@ static void rectify(float *x, uint32_t n) {
     for (size_t i = 0; i < in_fours(n); i++) x[i] = nn_bits_of(x[i]) >> 31 ? 0 : x[i];
 }
 
-static void add_sums(float *x, const int32_t *sums, float scale, uint32_t n) {
-    for (size_t i = 0; i < in_fours(n); i++) x[i] += (float)sums[i] * scale;
+static void scale_sums(float *x, const int32_t *sums, float scale, uint32_t n, nn_write_mode mode) {
+    for (size_t i = 0; i < in_fours(n); i++)
+        x[i] = mode == NN_ADD ? x[i] + (float)sums[i] * scale : (float)sums[i] * scale;
 }
 
-static void scale_int16(float *out, const int16_t *in, float scale, uint32_t n) {
-    for (size_t i = 0; i < in_fours(n); i++) out[i] = (float)in[i] * scale;
+static void shift_and_scale(float *x, float before, float factor, float after, uint32_t n) {
+    for (size_t i = 0; i < in_fours(n); i++) x[i] = (x[i] + before) * factor + after;
+}
+
+/* One step of Newton's method refines the rough root. */
+static void quick_adam(const nn_adam *given, uint32_t n) {
+    const nn_adam a = *given;
+    for (size_t i = 0; i < in_fours(n); i++) {
+        float g = a.gradient[i], m = a.first_moments[i], v = a.second_moments[i];
+        a.first_moments[i] = m = nn_madd(g, a.first_rate, nn_madd(-m, a.first_rate, m));
+        a.second_moments[i] = v = nn_madd(g * g, a.second_rate, nn_madd(-v, a.second_rate, v));
+        float square = v + a.epsilon * a.epsilon, guess = nn_rough_rsqrt(square);
+        a.weights[i] = nn_madd(m * guess * (square * guess * guess - 3),
+                               a.step_size * NN_NEWTON_HALF, a.weights[i]);
+    }
 }
 
 static void widen_bfloat16(float *out, const uint16_t *in, uint32_t n) {
@@ -241,13 +255,25 @@ static void narrow_bfloat16(uint16_t *out, const float *in, uint32_t dither, uin
     }
 }
 
-static void split_weights(int8_t *high, uint8_t *low, float *in, float multiplier, float dither,
-                          uint32_t n) {
+static void join_weights(float *out, const int8_t *high, const uint8_t *low, uint32_t n) {
+    for (size_t i = 0; i < n; i++)
+        out[i] = (float)(256 * high[i] + low[i]) + (NN_WEIGHT_OFFSET - NEAREST);
+}
+
+static uint32_t split_weights(int8_t *high, uint8_t *low, const float *in, uint32_t dither,
+                              uint32_t n) {
+    const int32_t zero = (int32_t)nn_bits_of(NN_WEIGHT_OFFSET);
+    const int32_t to_planes = (int32_t)dither + 128 * NEAREST - zero;
+    int32_t least = zero, most = zero;
     for (size_t i = 0; i < n; i++) {
-        in[i] = in[i] * multiplier + dither + (NN_ROUNDER + NEAREST);
-        high[i] = (int8_t)(nn_bits_of(in[i]) >> 8);
-        low[i] = (uint8_t)nn_bits_of(in[i]);
+        int32_t bits = (int32_t)nn_bits_of(in[i]);
+        least = bits < least ? bits : least;
+        most = bits > most ? bits : most;
+        uint32_t both = (uint32_t)(held(bits, INT32_MIN - to_planes, INT32_MAX) + to_planes) >> 7;
+        high[i] = (int8_t)(both >> 8);
+        low[i] = (uint8_t)both;
     }
+    return nn_max((uint32_t)(most - zero), (uint32_t)zero - (uint32_t)least);
 }
 
 #define ALL_BUT_THE_MATMUL                                                                         \
@@ -257,9 +283,10 @@ static void split_weights(int8_t *high, uint8_t *low, float *in, float multiplie
     .find_dropped = find_dropped, .dequantize = dequantize, .scale_floats = scale_floats,          \
     .exponentiate = exponentiate, .softmax_gradient = softmax_gradient,                            \
     .scale_columns = scale_columns, .round_rows = round_rows, .peak_of_floats = peak_of_floats,    \
-    .dequantize_biased = dequantize_biased, .rectify = rectify, .add_sums = add_sums,              \
-    .scale_int16 = scale_int16, .widen_bfloat16 = widen_bfloat16,                                  \
-    .narrow_bfloat16 = narrow_bfloat16, .split_weights = split_weights
+    .dequantize_biased = dequantize_biased, .rectify = rectify, .scale_sums = scale_sums,          \
+    .shift_and_scale = shift_and_scale, .quick_adam = quick_adam, .join_weights = join_weights,    \
+    .widen_bfloat16 = widen_bfloat16, .narrow_bfloat16 = narrow_bfloat16,                          \
+    .split_weights = split_weights
 
 const nn_int8_kernel_set nn_plain_int8_kernels = {matmul, matvec, ALL_BUT_THE_MATMUL};
 

@@ -59,14 +59,6 @@ function nn_xtensa_int8_copy /* (out, in, n) */
     retw
 end_function nn_xtensa_int8_copy
 
-.macro extreme op, into, q
-    ee.movi.32.a \q, \into, 0
-.irp lane, 1, 2, 3
-    ee.movi.32.a \q, a9, \lane
-    \op     \into, \into, a9
-.endr
-.endm
-
 function nn_xtensa_int8_peak /* (in, n) */
     ee.zero.q q6
     ee.zero.q q7

@@ -189,9 +189,16 @@ static void try_float_sums(const nn_int8_kernel_set *set, const bench *b, buffer
     float *x = some_floats(b, o->floats + 4, 16 * turn, 48);
     o->words[0] = (int32_t)set->peak_of_floats(x, turn + 1);
     set->dequantize_biased(o->floats + 64, b->words + 4 * turn, x, x + 16, 1.0f / 3, turn + 1);
-    set->add_sums(x, b->in.words, 0x1p-24f / 7, turn + 1);
+    set->scale_sums(x, b->in.words, 0x1p-24f / 7, turn + 1, turn % 2 ? NN_ADD : NN_REPLACE);
     set->rectify(x + 32, turn + 1);
-    set->scale_int16(o->floats + 96, b->in.halves + 8 * turn, 1.0f / 3, turn + 1);
+    set->shift_and_scale(x + 16, 0.1f, 1.0f / 3, -7, turn + 1);
+}
+
+static void try_quick_adam(const nn_int8_kernel_set *set, const bench *b, buffer *o,
+                           uint32_t turn) {
+    float *x = some_floats(b, o->floats, 16 * turn, 64);
+    for (uint32_t i = 32; i < 48; i++) x[i] *= x[i];
+    set->quick_adam(&(nn_adam){x, x + 16, x + 32, x + 48, 0.1f, 0.001f, 0.03f, 0.002f}, turn + 1);
 }
 
 static void try_formats(const nn_int8_kernel_set *set, const bench *b, buffer *o, uint32_t turn) {
@@ -199,9 +206,11 @@ static void try_formats(const nn_int8_kernel_set *set, const bench *b, buffer *o
     uint16_t *halves = (uint16_t *)o->halves;
     set->narrow_bfloat16(halves, b->in.floats + 16 * turn, 5957 * turn, n);
     set->widen_bfloat16(o->floats + 32, halves, n);
-    set->split_weights(o->bytes + 384, (uint8_t *)o->bytes + 448,
-                       some_floats(b, o->floats + 128, 16 * turn, n), 250,
-                       (float)turn / TURNS - 0.5f, n);
+    float *weights = o->floats + 128;
+    set->join_weights(weights, b->in.bytes + 48 * turn, (const uint8_t *)b->noise, n);
+    for (uint32_t i = 0; i < n; i++) weights[i] += (float)b->words[turn + i] * 0x1p-20f;
+    o->words[127] = (int32_t)set->split_weights(o->bytes + 384, (uint8_t *)o->bytes + 432, weights,
+                                                11 * turn, n);
 }
 
 static const struct {
@@ -229,6 +238,7 @@ static const struct {
     {"int8_softmax", try_softmax},
     {"int8_float_rows", try_float_rows},
     {"int8_float_sums", try_float_sums},
+    {"int8_adam", try_quick_adam},
     {"int8_formats", try_formats},
 };
 

@@ -15,6 +15,8 @@
 
 _Static_assert(offsetof(nn_int16_update, shift) == 16 && offsetof(nn_int16_update, decay) == 22,
                "the assembly reads nn_int16_update");
+_Static_assert(offsetof(nn_adam, first_rate) == 16 && NN_REPLACE == 0,
+               "the assembly assumes these");
 
 void nn_xtensa_int8_matvec(int32_t *out, const int8_t *b, uint32_t b_stride, uint32_t n,
                            const int8_t *a, uint32_t k, const int64_t *zeros);
@@ -52,12 +54,15 @@ uint32_t nn_xtensa_peak_of_floats(const float *in, uint32_t n);
 void nn_xtensa_dequantize_biased(float *out, const int32_t *sums, const float *scales,
                                  const float *biases, float multiplier, uint32_t n);
 void nn_xtensa_rectify(float *x, uint32_t n);
-void nn_xtensa_add_sums(float *x, const int32_t *sums, float scale, uint32_t n);
-void nn_xtensa_scale_int16(float *out, const int16_t *in, float scale, uint32_t n);
+void nn_xtensa_scale_sums(float *x, const int32_t *sums, float scale, uint32_t n,
+                          nn_write_mode mode);
+void nn_xtensa_shift_and_scale(float *x, float before, float factor, float after, uint32_t n);
+void nn_xtensa_quick_adam(const nn_adam *adam, uint32_t n, const nn_float_word *constants);
 void nn_xtensa_widen_bfloat16(float *out, const uint16_t *in, uint32_t n);
 void nn_xtensa_narrow_bfloat16(uint16_t *out, const float *in, uint32_t dither, uint32_t n);
-void nn_xtensa_split_weights(int8_t *high, uint8_t *low, float *in, float multiplier, float dither,
-                             uint32_t n);
+void nn_xtensa_join_weights(float *out, const int8_t *high, const uint8_t *low, uint32_t n);
+uint32_t nn_xtensa_split_weights(int8_t *high, uint8_t *low, const float *in, uint32_t dither,
+                                 uint32_t n);
 
 /* The assembly has no literals, so it takes these. If they were const, they would be in flash. */
 _Alignas(8) static int64_t zeros[COLUMNS];
@@ -71,6 +76,10 @@ static nn_float_word adam_constants[] = {
     {NN_ROUNDER},
     {.bits = NN_RSQRT_START + (12 << 23)}, /* This makes the root 4096 times as large. */
 };
+
+#define FOUR_TIMES(...) __VA_ARGS__, __VA_ARGS__, __VA_ARGS__, __VA_ARGS__
+_Alignas(16) static nn_float_word quick_adam_constants[] = {
+    FOUR_TIMES({.bits = NN_RSQRT_START + 1}), FOUR_TIMES({3}), {NN_NEWTON_HALF}};
 
 static inline uint32_t whole_blocks(uint32_t n) { return n - n % NN_INT8_LANES; }
 
@@ -142,6 +151,10 @@ static void adam(int16_t *gradient, uint32_t *moments, uint32_t n, float scale) 
     nn_xtensa_adam(gradient, moments, n, scale, adam_constants);
 }
 
+static void quick_adam(const nn_adam *given, uint32_t n) {
+    nn_xtensa_quick_adam(given, n, quick_adam_constants);
+}
+
 static uint32_t find_dropped(uint16_t *indices, uint32_t counter, uint32_t n, uint32_t threshold) {
     return nn_xtensa_find_dropped(indices, counter, n, threshold, draw_constants);
 }
@@ -176,8 +189,10 @@ const nn_int8_kernel_set nn_fast_int8_kernels = {
     .peak_of_floats = nn_xtensa_peak_of_floats,
     .dequantize_biased = nn_xtensa_dequantize_biased,
     .rectify = nn_xtensa_rectify,
-    .add_sums = nn_xtensa_add_sums,
-    .scale_int16 = nn_xtensa_scale_int16,
+    .scale_sums = nn_xtensa_scale_sums,
+    .shift_and_scale = nn_xtensa_shift_and_scale,
+    .quick_adam = quick_adam,
+    .join_weights = nn_xtensa_join_weights,
     .widen_bfloat16 = nn_xtensa_widen_bfloat16,
     .narrow_bfloat16 = nn_xtensa_narrow_bfloat16,
     .split_weights = nn_xtensa_split_weights,

@@ -41,3 +41,12 @@
     \op     \d2, \s2, \t2
     \op     \d3, \s3, \t3
 .endm
+
+/* Sets `into` to the min or the max of a vector's four words. It overwrites a9. */
+.macro extreme op, into, q
+    ee.movi.32.a \q, \into, 0
+.irp lane, 1, 2, 3
+    ee.movi.32.a \q, a9, \lane
+    \op     \into, \into, a9
+.endr
+.endm

@@ -1,12 +1,15 @@
 """Chooses the layers that compute in int8, and bounds the scratch space that they need."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hil.model.graph import Layer
+from hil.model.layers.convolution import Convolution
 from hil.model.layers.linear import WeightedLayer
-from hil.model.tensors import Parameter
+from hil.model.layers.normalization import BatchNorm
+from hil.model.tensors import Buffer, Parameter
 from hil.protocol.quantized_matrix import LANES, padded
 
 USUAL_SCRATCH_BYTES, MOST_SCRATCH_BYTES = 28 << 10, 72 << 10
@@ -111,6 +114,24 @@ def quantize(training: Sequence[Layer], inference: Sequence[Layer]) -> None:
     for layer, size in scratch.items():
         if layer.fields["weight"] not in unsuited:
             layer.fields["weight"].quantized, layer.quantized_scratch_bytes = True, size
+
+
+def fold_batch_norms(layers: Sequence[Layer], output: Buffer, *, training: bool) -> None:
+    """Folds each BatchNorm that does not learn into the int8 convolution before it, as far as the
+    first layer that needs a gradient."""
+    readers = Counter([output, *(each for layer in layers for each in layer.inputs)])
+    writers = {layer.output: layer for layer in layers if isinstance(layer, Convolution)}
+    for norm in layers:
+        if training and not all(each.frozen for each in norm.parameters):
+            return
+        if not isinstance(norm, BatchNorm) or norm.fields["learns"] or readers[norm.input] > 1:
+            continue
+        before = writers.get(norm.input)
+        if not before or not before.is_quantized or before.fields.get("relu"):
+            continue
+        if before.fields["out_channels"] == norm.fields["features"]:
+            before.folded, before.output = norm, norm.output
+            norm.is_folded, norm.inputs = True, [norm.output]
 
 
 def log_bytes(layer: WeightedLayer, examples: int, scratch_bytes: int, *, learns: bool) -> int:

@@ -11,7 +11,8 @@ from hil.protocol.quantized_matrix import LEAST_PEAK, QuantizedMatrix
 Array = NDArray[np.float64]
 
 _GOLDEN = 0x9E3779B9
-_UPDATED_AT_ONCE, _LEAST_SHARE, _DITHER_RANGE = 256, 0.75, 0.98
+_UPDATED_AT_ONCE, _LEAST_SHARE = 256, 0.75
+_HALF_A_PLACE = 0.52  # with the rounding of the float that holds a weight
 
 
 def _dither(count: int) -> int:
@@ -42,8 +43,10 @@ def rounded_weights(
     last_place = np.minimum(after.scales, peaks / (127 * _LEAST_SHARE)) / 256
     parts = -(-before.integers.shape[1] // _UPDATED_AT_ONCE)
     kept = after.scales == before.scales
-    shift = np.where(kept, last_place * _DITHER_RANGE * (_dither(step) / 65536 - 0.5), 0)
-    allowance = np.where(kept, last_place / 2, (parts + 1) * last_place + before.scales / 256)
+    shift = np.where(kept, last_place * (_dither(step) / 65536 - 0.5), 0)
+    allowance = np.where(
+        kept, _HALF_A_PLACE * last_place, (parts + 1) * last_place + before.scales / 256
+    )
     shift, allowance = (
         parameter.from_board(np.broadcast_to(each, before.integers.shape))
         for each in (shift, allowance)

@@ -4,14 +4,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hil.model.graph import Graph, rule
+from hil.model.graph import Call, Graph, rule
 from hil.model.layers.linear import WeightedLayer
+from hil.model.layers.normalization import BatchNorm
 from hil.model.layers.strided import dense
 from hil.model.tensors import Rows, UnsupportedError, Value
 
 
 class Convolution(WeightedLayer):
     c_type = "nn_convolution"
+    folded: BatchNorm | None = None  # It gives the output of this layer, which follows it.
+
+    def forward(self) -> list[Call]:
+        if not self.folded:
+            return super().forward()
+        arguments = (self, self.folded, self.output, self.input)
+        return [Call("nn_quantized_convolution_and_norm", arguments)]
 
 
 def window(

@@ -30,6 +30,7 @@ class LayerNorm(Layer):
 
 class BatchNorm(Layer):
     c_type = "nn_batch_norm"
+    is_folded = False  # whether the convolution before it does its work
 
     def __init__(self, source: Buffer, out: Buffer, fields: dict[str, Any]) -> None:
         super().__init__([source], out, fields)
@@ -45,6 +46,8 @@ class BatchNorm(Layer):
         return self.statistics is not None
 
     def forward(self) -> list[Call]:
+        if self.is_folded:
+            return []
         arguments = (self, self.output, self.statistics, self.input)
         return [Call("nn_batch_norm_forward", arguments, in_place=(self.output, self.input))]
 

@@ -10,6 +10,8 @@
 #define NN_LOG2_OF_E 1.44269504f
 #define NN_ROUNDER 0x1.8p23f /* A sum with this holds a rounded integer in its low bits. */
 #define NN_RSQRT_START 0x5F3759DFu
+#define NN_NEWTON_HALF                                                                             \
+    0.50044f /* A step from that start errs only downwards, which this evens out. */
 #define NN_LEAST_EXP2 (-40.0f)
 #define NN_EXP2_SERIES 0.00958285f, 0.0559064f, 0.240241f, 0.693124f, 1 /* from the last term */
 #define NN_ADAM_MEAN_DECAY 0.8f

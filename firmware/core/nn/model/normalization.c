@@ -355,6 +355,17 @@ static void transform(nn_pass *pass, batch_norm *n, float *out) {
     sweep(pass, n, TRANSFORM, prepare_normalizing);
 }
 
+void nn_batch_norm_fold(const nn_batch_norm *layer, nn_span features, float *scales,
+                        float *biases) {
+    const float *weight = values_of(layer->weight), *bias = values_of(layer->bias);
+    for (uint32_t i = 0, f = features.first; i < features.count; i++, f++) {
+        float slope = nn_real_rsqrt(layer->running_var->values[f] + layer->epsilon);
+        if (weight) slope *= weight[f];
+        scales[i] *= slope;
+        biases[i] = nn_madd(biases[i] - layer->running_mean->values[f], slope, bias ? bias[f] : 0);
+    }
+}
+
 void nn_batch_norm_forward(nn_pass *pass, const nn_batch_norm *layer, float *out, float *statistics,
                            const float *in) {
     batch_norm n = begin_batch_norm(pass, layer, statistics, in);

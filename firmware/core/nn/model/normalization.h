@@ -39,4 +39,8 @@ void nn_batch_norm_recompute(nn_pass *pass, const nn_batch_norm *layer, float *o
 void nn_batch_norm_backward(nn_pass *pass, const nn_batch_norm *layer, float *d_in,
                             const float *d_out, const float *statistics, const float *in);
 
+/* Folds some features of a layer that does not learn into the scales and biases of the layer before
+ * it, which then gives this one's output, but for the ReLU. */
+void nn_batch_norm_fold(const nn_batch_norm *layer, nn_span features, float *scales, float *biases);
+
 #endif

@@ -58,7 +58,7 @@ void nn_parameter_start(const hil_job *job, nn_parameter *p, uint32_t stream) {
 void nn_parameter_begin_step(nn_pass *pass, nn_parameter *p) {
     if (p->frozen || p->updated_by_layer) return;
     if (p->quantized)
-        nn_quantized_begin_step(pass, p);
+        p->compact.additions = 0;
     else
         nn_clear(pass, p->gradient, size_of(p));
 }

@@ -8,7 +8,7 @@
 /* Returns the peak whose bits these are. It is raised so far that 127 / peak is finite. Infinity
  * becomes a NaN without a sign, which every result inherits, even through a ReLU. */
 static inline float nn_usable_peak(uint32_t bits) {
-    const uint32_t least = 27u << 23 /* 2^-100 */, infinity = 0x7F800000u, nan = 0x7FC00000u;
+    const uint32_t least = 67u << 23 /* 2^-60 */, infinity = 0x7F800000u, nan = 0x7FC00000u;
     return nn_float_of(bits >= infinity ? nan : nn_max(bits, least));
 }
 

@@ -19,6 +19,7 @@ typedef struct {
     uint32_t dither; /* for the rounding of this block's sums to bfloat16 */
     float *scales;   /* (depth) of each position's image */
 
+    nn_write_mode mode; /* A step's first block replaces the gradient. */
     bool logs;
 
     uint32_t group;
@@ -81,9 +82,9 @@ static void add_to_rows(nn_worker *w, const void *given, nn_span rows, const nn_
     for (uint32_t row = rows.first; row < nn_end_of(rows); row++) {
         float peak = quantize_channel(b, w->id, b->d_out + row);
         k->matvec(sums, b->transposed, b->depth, nn_padded(n), integers, b->depth);
-        for (uint32_t i = n; i < nn_padded(n); i++) sums[i] = 0;
-        k->widen_bfloat16(gradient, nn_item(&views[GRADIENT], row), padded);
-        k->add_sums(gradient, sums, nn_scale_of_peak(peak), n);
+        for (uint32_t i = n; i < padded; i++) sums[i] = 0;
+        if (b->mode == NN_ADD) k->widen_bfloat16(gradient, nn_item(&views[GRADIENT], row), padded);
+        k->scale_sums(gradient, sums, nn_scale_of_peak(peak), padded, b->mode);
         k->narrow_bfloat16(nn_item(&views[GRADIENT], row), gradient, b->dither, padded);
         if (!b->logs) continue;
         *(float *)nn_item(&views[LOGGED_PEAKS], row) = peak;
@@ -115,9 +116,11 @@ static void add_to_group(nn_pass *pass, block *b, const float *d_out, nn_roundin
             .operands = b,
             .items = n,
             .item_cycles = 300 + 14 * count + padded * (12 + b->depth / 16),
+            .in_halves = true,
             .staging = b->patches.staging,
             .arrays = {{weight->compact.gradient + first * stride + b->columns.first,
-                        stride * sizeof(nn_bfloat16), padded * sizeof(nn_bfloat16), NN_READ_WRITE}},
+                        stride * sizeof(nn_bfloat16), padded * sizeof(nn_bfloat16),
+                        b->mode == NN_ADD ? NN_READ_WRITE : NN_WRITE}},
         };
         b->logs = log.peaks != NULL;
         if (b->logs) {
@@ -134,6 +137,7 @@ static void add_block(nn_pass *pass, block *b, const float *d_out) {
     nn_int8_patches *p = &b->patches;
     uint32_t count = b->positions.count, length = nn_patch_length(p);
     b->depth = nn_in_lanes(count);
+    b->mode = layer->weight->compact.additions ? NN_ADD : NN_REPLACE;
     b->dither = nn_dither(layer->weight->compact.additions++);
     nn_position at = nn_position_of(p, b->positions.first);
     for (uint32_t i = 0; i < count; i++, nn_next_position(p, &at))
@@ -167,7 +171,7 @@ void nn_add_quantized_gradient(nn_pass *pass, const nn_convolution *layer, uint3
     block b = {.layer = layer, .patches = nn_input_patches(&room, layer, images, in)};
     nn_int8_patches *p = &b.patches;
     uint32_t columns = nn_min(nn_row_stride(layer->weight), MOST_COLUMNS);
-    p->staging = (nn_buffer){nn_take_bytes(&room, STAGING_BYTES), STAGING_BYTES};
+    nn_buffer staging = {nn_take_bytes(&room, STAGING_BYTES), STAGING_BYTES};
     b.copy = nn_take_bytes(&room, COPY_BYTES);
     for (unsigned id = 0; id < NN_WORKERS; id++) {
         void *shared = nn_take_bytes(&room, ZIPPED * columns);
@@ -186,6 +190,7 @@ void nn_add_quantized_gradient(nn_pass *pass, const nn_convolution *layer, uint3
         b.workers[id].integers = nn_take_bytes(&room, depth);
     }
     p->band = nn_take_bytes(&room, nn_band_bytes(p, most));
+    p->staging = room.bytes > staging.bytes ? room : staging;
 
     nn_find_peaks(pass, p);
     for (uint32_t first = 0; first < p->positions; first += most) {

@@ -13,7 +13,8 @@
 typedef struct {
     const nn_convolution *layer;
     nn_int8_patches patches;
-    bool backwards;
+    const nn_batch_norm *norm; /* NULL unless one is folded in */
+    bool backwards, relu;
     float *out;
     uint32_t out_channels; /* of all the groups */
     uint32_t depth;        /* a patch's length, with padding */
@@ -48,7 +49,7 @@ static void multiply_patches(nn_worker *w, const void *given, nn_span items, con
         float *results = aligned ? out : o->workers[w->id].results;
         k->dequantize_biased(results, sums, o->scales, o->biases,
                              nn_scale_of_peak(nn_image_peak(p, at.image)), n);
-        if (o->layer->relu && !o->backwards) k->rectify(results, n);
+        if (o->relu) k->rectify(results, n);
         if (!aligned) __builtin_memcpy(out, results, n * sizeof *out);
     }
 }
@@ -66,6 +67,9 @@ static void load_tile(nn_pass *pass, product *o, uint32_t first_row) {
     __builtin_memcpy(o->scales, nn_row_scales(layer->weight) + first_row, n * sizeof(float));
     if (layer->bias)
         __builtin_memcpy(o->biases, layer->bias->values + first_row, n * sizeof(float));
+    else
+        __builtin_memset(o->biases, 0, n * sizeof(float));
+    if (o->norm) nn_batch_norm_fold(o->norm, (nn_span){first_row, n}, o->scales, o->biases);
 }
 
 /* Fills the tile as (input channels, taps, output channels). */
@@ -126,14 +130,16 @@ static void take_rows(product *o, nn_buffer *room) {
     for (uint32_t i = 0; o->backwards && i < n; i++) o->scales[i] = 1;
 }
 
-static void multiply(nn_pass *pass, const nn_convolution *layer, uint32_t images, float *out,
-                     const float *source, bool backwards) {
+static void multiply(nn_pass *pass, const nn_convolution *layer, const nn_batch_norm *norm,
+                     uint32_t images, float *out, const float *source, bool backwards) {
     nn_buffer room = pass->scratch;
     product o = {
         .layer = layer,
         .patches =
             (backwards ? nn_gradient_patches : nn_input_patches)(&room, layer, images, source),
+        .norm = norm,
         .backwards = backwards,
+        .relu = !backwards && (norm ? norm->relu : layer->relu),
         .out = out,
         .out_channels = backwards ? layer->in_channels : layer->out_channels,
     };
@@ -175,19 +181,19 @@ static uint32_t output_pixels(const nn_convolution *layer) {
     return layer->height.out * layer->width.out;
 }
 
-static void forward(nn_pass *pass, const nn_convolution *layer, uint32_t images, float *out,
-                    const float *in) {
+static void forward(nn_pass *pass, const nn_convolution *layer, const nn_batch_norm *norm,
+                    uint32_t images, float *out, const float *in) {
     uint32_t in_size = input_size(layer), out_size = output_pixels(layer) * layer->out_channels;
     for (uint32_t i = 0; i < images; i += MOST_IMAGES)
-        multiply(pass, layer, nn_min(MOST_IMAGES, images - i), out + i * out_size, in + i * in_size,
-                 false);
+        multiply(pass, layer, norm, nn_min(MOST_IMAGES, images - i), out + i * out_size,
+                 in + i * in_size, false);
 }
 
 static void backward(nn_pass *pass, const nn_convolution *layer, uint32_t images, float *d_in,
                      const float *d_out, const float *in) {
     uint32_t in_size = input_size(layer), out_size = output_pixels(layer) * layer->out_channels;
     for (uint32_t i = 0; d_in && i < images; i += MOST_IMAGES)
-        multiply(pass, layer, nn_min(MOST_IMAGES, images - i), d_in + i * in_size,
+        multiply(pass, layer, NULL, nn_min(MOST_IMAGES, images - i), d_in + i * in_size,
                  d_out + i * out_size, true);
     for (uint32_t i = 0; !layer->weight->frozen && i < images; i += MOST_IMAGES)
         nn_add_quantized_gradient(pass, layer, nn_min(MOST_IMAGES, images - i),
@@ -197,7 +203,12 @@ static void backward(nn_pass *pass, const nn_convolution *layer, uint32_t images
 
 void nn_quantized_convolution_forward(nn_pass *pass, const nn_convolution *layer, float *out,
                                       const float *in) {
-    forward(pass, layer, pass->examples, out, in);
+    forward(pass, layer, NULL, pass->examples, out, in);
+}
+
+void nn_quantized_convolution_and_norm(nn_pass *pass, const nn_convolution *layer,
+                                       const nn_batch_norm *norm, float *out, const float *in) {
+    forward(pass, layer, norm, pass->examples, out, in);
 }
 
 void nn_quantized_convolution_backward(nn_pass *pass, const nn_convolution *layer, float *d_in,
@@ -221,7 +232,7 @@ static nn_convolution as_convolution(const nn_linear *layer) {
 void nn_quantized_linear_forward(nn_pass *pass, const nn_linear *layer, float *out,
                                  const float *in) {
     nn_convolution convolution = as_convolution(layer);
-    forward(pass, &convolution, pass->examples * layer->rows, out, in);
+    forward(pass, &convolution, NULL, pass->examples * layer->rows, out, in);
 }
 
 void nn_quantized_linear_backward(nn_pass *pass, const nn_linear *layer, float *d_in,

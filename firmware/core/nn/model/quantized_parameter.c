@@ -1,7 +1,5 @@
 #include "quantized_parameter.h"
 
-#include "operand.h"
-
 #define PART 256u /* A row is updated this many weights at a time. */
 
 /* A row keeps its scale until its peak outgrows the range, or falls below a share of it. The new
@@ -9,9 +7,9 @@
 #define LEAST_SHARE 0.75f
 #define HEADROOM 1.125f
 
-/* The weights' dither stays a little within half a last place, so that an unchanged weight keeps
- * its value in spite of float rounding. */
-#define DITHER_RANGE 0.98f
+/* The kernels measure a row's peak in 128ths of its weights' last place. */
+#define RANGE (127u * 256 * 128)
+#define HALF_A_PLACE 64u
 
 static uint32_t plane_size(const nn_parameter *p) { return p->rows * nn_row_stride(p); }
 static uint8_t *low_bytes(const nn_parameter *p) {
@@ -48,25 +46,20 @@ void nn_quantized_start(const hil_job *job, nn_parameter *p, uint32_t stream) {
     }
 }
 
-void nn_quantized_begin_step(nn_pass *pass, nn_parameter *p) {
-    p->compact.additions = 0;
-    nn_clear(pass, (void *)p->compact.gradient, plane_size(p) / 2);
-}
-
-/* ---- The update, which is the float optimizer on a part of a row at a time ---- */
+/* ---- The update. The optimizer works on floats, a part of a row at a time. Its weights count last
+ * places, and have NN_WEIGHT_OFFSET added, since the vector unit converts those quickly. ---- */
 
 enum { SCALES, HIGH, LOW, GRADIENT, MOMENTS };
 
 typedef struct {
     float values[PART], gradient[PART], moments[2][PART];
-    int16_t integers[PART];
 } workspace;
 
 typedef struct {
     const nn_int8_kernel_set *kernels;
-    const nn_update *update;
+    nn_kernel_set float_kernels; /* with the quick Adam */
+    nn_update update;
     uint32_t stride, moments, dither;
-    float weight_dither;
     workspace *spaces[NN_WORKERS];
 } update_operands;
 
@@ -78,76 +71,102 @@ typedef struct {
     uint8_t *low;
 } weight_row;
 
-static void decode(const weight_row *r, float *values, nn_span part) {
+/* Returns a scale that suits a peak of so many last places. */
+static float scale_for(const weight_row *r, float peak) {
+    return nn_scale_of_peak(
+        nn_usable_peak(nn_bits_of(peak * *r->scale * (HEADROOM / 256)) & INT32_MAX));
+}
+
+/* Converts the row to a new scale. It overwrites the workspace's gradient. */
+static void rescale(const weight_row *r, float scale) {
     const nn_int8_kernel_set *k = r->o->kernels;
-    k->widen(r->space->integers, r->high + part.first, r->low + part.first, part.count);
-    k->scale_int16(values, r->space->integers, *r->scale * (1.0f / 256), part.count);
-}
-
-static void encode(const weight_row *r, float *values, nn_span part, float scale, float dither) {
-    r->o->kernels->split_weights(r->high + part.first, r->low + part.first, values, 256 / scale,
-                                 dither, part.count);
-}
-
-/* Gives the row a range that suits this peak. It overwrites the workspace's gradient. */
-static void rescale(const weight_row *r, float peak) {
-    float scale = nn_scale_of_peak(nn_usable_peak(nn_bits_of(peak * HEADROOM)));
+    float *values = r->space->gradient, factor = *r->scale / scale;
     for (uint32_t first = 0; first < r->o->stride; first += PART) {
-        nn_span part = {first, nn_min(PART, r->o->stride - first)};
-        decode(r, r->space->gradient, part);
-        encode(r, r->space->gradient, part, scale, 0);
+        uint32_t n = nn_min(PART, r->o->stride - first);
+        k->join_weights(values, r->high + first, r->low + first, n);
+        k->shift_and_scale(values, -NN_WEIGHT_OFFSET, factor, NN_WEIGHT_OFFSET, n);
+        k->split_weights(r->high + first, r->low + first, values, HALF_A_PLACE, n);
     }
     *r->scale = scale;
+}
+
+/* Stores the workspace's values in a part of the row, whose range it widens if they outgrow it.
+ * Returns their peak. */
+static uint32_t store_part(const weight_row *r, uint32_t first, uint32_t n) {
+    const nn_int8_kernel_set *k = r->o->kernels;
+    float *values = r->space->values;
+    uint32_t peak = k->split_weights(r->high + first, r->low + first, values, r->o->dither >> 9, n);
+    if (peak <= RANGE) return peak;
+    k->shift_and_scale(values, -NN_WEIGHT_OFFSET, 1, 0, n);
+    float scale = scale_for(r, nn_float_of(k->peak_of_floats(values, n)));
+    k->shift_and_scale(values, 0, *r->scale / scale, NN_WEIGHT_OFFSET, n);
+    rescale(r, scale);
+    return k->split_weights(r->high + first, r->low + first, values, HALF_A_PLACE, n);
+}
+
+/* Runs the optimizer on the workspace, with its settings converted to the row's last places. */
+static void descend(nn_worker *w, const weight_row *r, uint32_t n) {
+    workspace *s = r->space;
+    nn_update update = r->o->update;
+    bool decays = update.optimizer.weight_decay != 0;
+    float last_place = *r->scale * (1.0f / 256), places = 1 / last_place;
+    update.step_size *= places;
+    update.optimizer.lr *= places;
+    update.optimizer.weight_decay *= last_place;
+    if (decays) r->o->kernels->shift_and_scale(s->values, -NN_WEIGHT_OFFSET, 1, 0, n);
+    nn_update_floats(w, &update, s->values, s->gradient, s->moments[0], s->moments[1], n);
+    if (decays) r->o->kernels->shift_and_scale(s->values, 0, 1, NN_WEIGHT_OFFSET, n);
 }
 
 static void update_rows(nn_worker *w, const void *given, nn_span rows, const nn_view *views) {
     const update_operands *o = given;
     const nn_int8_kernel_set *k = o->kernels;
+    nn_worker worker = {.id = w->id, .kernels = &o->float_kernels};
     workspace *s = o->spaces[w->id];
     for (uint32_t row = rows.first; row < nn_end_of(rows); row++) {
         weight_row r = {o, s, nn_item(&views[SCALES], row), nn_item(&views[HIGH], row),
                         nn_item(&views[LOW], row)};
-        uint32_t row_peak = 0;
+        uint32_t peak = 0;
         for (uint32_t first = 0; first < o->stride; first += PART) {
             uint32_t n = nn_min(PART, o->stride - first);
             nn_bfloat16 *gradient = nn_item(&views[GRADIENT], row), *moments[2];
-            decode(&r, s->values, (nn_span){first, n});
+            k->join_weights(s->values, r.high + first, r.low + first, n);
             k->widen_bfloat16(s->gradient, gradient + first, n);
             for (uint32_t i = 0; i < o->moments; i++) {
                 moments[i] = (nn_bfloat16 *)nn_item(&views[MOMENTS + i], row) + first;
                 k->widen_bfloat16(s->moments[i], moments[i], n);
             }
-            nn_update_floats(w, o->update, s->values, s->gradient, s->moments[0], s->moments[1], n);
+            descend(&worker, &r, n);
             for (uint32_t i = 0; i < o->moments; i++)
                 k->narrow_bfloat16(moments[i], s->moments[i], o->dither, n);
-            row_peak = nn_max(row_peak, k->peak_of_floats(s->values, n));
-            if (!(nn_float_of(row_peak) <= 127 * *r.scale)) rescale(&r, nn_float_of(row_peak));
-            encode(&r, s->values, (nn_span){first, n}, *r.scale, o->weight_dither);
+            peak = nn_max(peak, store_part(&r, first, n));
         }
-        float peak = nn_usable_peak(row_peak);
-        if (peak < LEAST_SHARE * 127 * *r.scale) rescale(&r, peak);
+        if (peak >= (uint32_t)(LEAST_SHARE * RANGE)) continue;
+        float scale = scale_for(&r, (float)(peak / 128 + 2));
+        if (scale < *r.scale) rescale(&r, scale);
     }
 }
 
 void nn_quantized_update(nn_pass *pass, nn_parameter *p, const nn_optimizer *optimizer) {
-    nn_update update = nn_update_of(optimizer, pass->step);
-    uint32_t stride = nn_row_stride(p), dither = nn_dither(pass->step);
+    uint32_t stride = nn_row_stride(p);
     nn_buffer room = pass->scratch;
     update_operands o = {
         .kernels = nn_trusted_int8_kernels(),
-        .update = &update,
+        .float_kernels = *pass->pool.workers[0].kernels,
+        .update = nn_update_of(optimizer, pass->step),
         .stride = stride,
         .moments = nn_moment_count(optimizer),
-        .dither = dither,
-        .weight_dither = (float)((int32_t)dither - 32768) * (DITHER_RANGE / 65536),
+        .dither = nn_dither(pass->step),
     };
+    o.float_kernels.adam = o.kernels->quick_adam;
     for (unsigned id = 0; id < NN_WORKERS; id++)
         o.spaces[id] = nn_take_bytes(&room, sizeof(workspace));
     nn_loop loop = {
         .work = update_rows,
         .operands = &o,
         .items = p->rows,
-        .item_cycles = 400 + stride * (18 + update.weight_cycles),
+        .item_cycles = 400 + stride * o.update.weight_cycles,
+        .in_halves = true,
         .staging = room,
         .arrays = {NN_ARRAY(nn_row_scales(p), 1, NN_READ_WRITE),
                    NN_ARRAY(nn_high_bytes(p), stride, NN_READ_WRITE),

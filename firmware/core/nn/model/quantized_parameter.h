@@ -26,7 +26,6 @@ static inline uint32_t nn_dither(uint32_t count) { return (0x80000000u + count *
 /* parameter.c calls these in place of its own. */
 void nn_quantized_declare(hil_layout *layout, nn_parameter *p, uint32_t moments);
 void nn_quantized_start(const hil_job *job, nn_parameter *p, uint32_t stream);
-void nn_quantized_begin_step(nn_pass *pass, nn_parameter *p);
 void nn_quantized_update(nn_pass *pass, nn_parameter *p, const nn_optimizer *optimizer);
 
 #endif
