@@ -83,6 +83,9 @@ def test_every_command_refuses_a_key_that_it_does_not_know(
         ("hello first=1 second=2", "bad-argument", "first"),
         (f"hello {'k' * 900}=1", "bad-argument", None),
         (f"hello {'k=1 ' * 40}", "bad-argument", "k"),
+        ("hello Z_9-<{=1", "bad-argument", "Z_9-??"),
+        (f"discard {'k=1 ' * 32} confirm=1", "bad-argument", "confirm"),
+        (f"baud rate={BAUD}", "unknown-command", None),
         ("discard confirm", "bad-argument", "confirm"),
         ("discard confirm=1 confirm=1", "bad-argument", "confirm"),
     ):
@@ -114,7 +117,7 @@ def test_each_setting_is_refused_past_its_limits(on_virtual: OnVirtual, board: B
         return refused_key(client, f"configure {keys} {_STRAY}")
 
     for row in client.settings():
-        wrong = ["", "1x", "--1", "1.2.3", "1e", "1e99", ".", "9" * 50]
+        wrong = ["", "1x", "--1", "1.2.3", "1e", "1e99", "1e999999", ".", "9" * 50]
         if row.min is not None and row.max is not None:
             step = 1 if row.kind is int else max(abs(row.min), abs(row.max), 1) / 100
             wrong += [str(v) for v in (row.min - step, row.max + step) if v != row.default]
@@ -124,7 +127,7 @@ def test_each_setting_is_refused_past_its_limits(on_virtual: OnVirtual, board: B
         if row.kind is float and row.name in job:
             for text in (
                 f"{Decimal(str(job[row.name])):f}",
-                f"{job[row.name]:.8e}".replace("+", ""),
+                f"{job[row.name]:.8E}",
             ):
                 assert refused(row.name, text) == "stray", f"{row.name}={text} was refused"
 

@@ -27,9 +27,14 @@ const hil_app_kind hil_command_app = {
         hil_training_job_commands
 
 #define TRAINER_MEMBERS                                                                            \
-    .find_job = hil_store_boot, .show = hil_screen_show_run, .seconds_left = hil_seconds_left,     \
+    .find_job = find_job, .show = hil_screen_show_run, .seconds_left = hil_seconds_left,           \
     .erase_around_dataset = hil_stored_dataset_erase_around,                                       \
     .write_dataset = hil_stored_dataset_write, .load_dataset = hil_stored_dataset_load
+
+static void find_job(hil_t *h) {
+    hil_store_boot(h);
+    hil_store_count_crashes(h);
+}
 
 static const char *check_trainer(hil_t *h) { return hil_learner_problem(&h->learner, true); }
 

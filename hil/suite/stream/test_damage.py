@@ -3,12 +3,24 @@
 from hil.checks.continuity import check_fields
 from hil.procedures import damage, earlier_jobs, endless
 from hil.procedures.job_fixture import answer, require
+from hil.procedures.raw_requests import expect_answers
 from hil.procedures.virtual_board import BLOCK_BYTES, RECORD_BYTES
 from hil.radio import messages
 from hil.results.job_mark import TEST_JOB_MARK
 from hil.suite.stream.field import InField
 
 _FOR_GOOD = 10**6
+
+# The offset of a word in a record, and a value that this firmware cannot understand.
+_FOREIGN_JOURNALS = {
+    "a journal of a later version": (4, 2), "an unknown region": (56, 9),
+    "a spreading factor of 13": (56, 13 << 8), "an unknown outcome": (60, 99 << 24),
+    "too long an uplink": (64, 12), "nine waiting alarms": (76, 9 << 24),
+}  # fmt: skip
+_FOREIGN_CHANGES = {
+    "a kept slot that does not exist": (52, 33), "a change of unknown settings": (56, 24),
+    "a change to a setting out of range": (60, 2**31 - 1),
+}  # fmt: skip
 
 
 def test_it_goes_on_from_the_checkpoint_before_a_damaged_one(in_field: InField) -> None:
@@ -18,7 +30,7 @@ def test_it_goes_on_from_the_checkpoint_before_a_damaged_one(in_field: InField) 
     client.request("change", checkpoint_s=604_800)
     client.request("preflight")  # which pauses the job
     newest, older, *_ = virtual.slots()
-    virtual.flip_bit(newest + damage.ARRAYS_AT)
+    virtual.flip_bit(newest + damage.HISTORY_AT + 16)
     step = virtual.read_word(older + 24)
     virtual.restart("panic", fault=None)
     when = "with its newest checkpoint damaged"
@@ -27,13 +39,28 @@ def test_it_goes_on_from_the_checkpoint_before_a_damaged_one(in_field: InField) 
     assert "crashed" in field.troubles(), "it does not report that it crashed"
     field.expect_scores(when)
 
-    client.request("preflight")
-    journal = range(damage.DATASET_AT, BLOCK_BYTES, RECORD_BYTES)
-    for record in (at for at in journal if virtual.read(at, 4) == b"HILE"):
-        virtual.rewrite_record(record, 4, 2)
-    virtual.restart()
-    assert endless.read_live(client).error == "corrupt", "it took a journal of a later version"
     damage.check_foreign_manifests(virtual)
+
+
+def test_it_leaves_alone_what_it_cannot_read(in_field: InField) -> None:
+    field = in_field("damaged checkpoints", of_library=True, fault="no-sensor")
+    virtual, client = field.virtual, field.client
+    field.deploy()
+    client.request("change", checkpoint_s=604_800)
+    client.request("preflight")  # which pauses the job
+    places = range(damage.DATASET_AT, BLOCK_BYTES, RECORD_BYTES)
+    journal = max(at for at in places if virtual.read(at, 4) == b"HILE")
+    for record, changes in ((journal, _FOREIGN_JOURNALS), (virtual.slots()[0], _FOREIGN_CHANGES)):
+        sound = virtual.read(record, RECORD_BYTES)
+        for what, (at, word) in changes.items():
+            virtual.rewrite_record(record, at, word)
+            virtual.restart()
+            refused = client.status().job == "unknown" or endless.read_live(client).failure
+            assert refused, f"it took {what}"
+            client.request("preflight")
+            virtual.write(record, sound)
+    virtual.restart(fault=None)
+    field.expect_scores("once its records were sound again")
 
 
 def test_a_failed_flash_call_does_not_end_it(in_field: InField) -> None:
@@ -68,6 +95,10 @@ def test_a_failed_flash_call_does_not_end_it(in_field: InField) -> None:
             f"when {when} of `change`, which was answered {code}, the job got {found_s} s"
         )
         interval_s = found_s
+    for command in ("radio region=none change=1", "change", "order what=restart", "checkpoint"):
+        virtual.impose(sound_flash_calls=0, failing_flash_calls=_FOR_GOOD)
+        expect_answers(client, "with a flash that fails", {"flash": [command]})
+        virtual.impose(failing_flash_calls=0)
     saved_step = client.checkpoint().step
     for when, _ in failing(virtual.restart, dense=2):
         assert client.status().guarded, f"when {when} of a boot, the job was not guarded"

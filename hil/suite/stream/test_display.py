@@ -38,3 +38,13 @@ def test_the_display_follows_a_replay_and_a_live_job(in_field: InField) -> None:
             [[]] if not radio else [["joining"]] if age_s == 3600 else [[n] for n in _NOTES[2:]]
         )
         assert notes in allowed, f"with the radio {radio}, {shown}"
+
+    for fault, note, shows in (
+        ("no-modem", "no modem", lambda live: live.outcome == "silent"),
+        ("no-sensor", "no sensor", lambda live: not live.sensor),
+    ):
+        virtual.restart(fault=fault)
+        client.request("order", what="restart")  # which is followed by a heartbeat
+        field.run_until(shows, f"it does not notice the fault {fault}")
+        figures = " ".join(Picture.read(virtual.look()).figures)
+        assert figures.endswith(note), f"under the fault {fault}, the display shows {figures!r}"

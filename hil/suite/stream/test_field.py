@@ -4,16 +4,13 @@ import math
 import struct
 from collections.abc import Iterator
 
-import numpy as np
-
 from hil.procedures import endless
 from hil.procedures.endless import JobState
 from hil.procedures.job_fixture import answer
-from hil.procedures.raw_requests import expect_answers, refused_key
+from hil.procedures.raw_requests import ask, expect_answers, refused_key
 from hil.protocol.frames import Value
-from hil.protocol.replies import Reply
 from hil.protocol.settings import Scalar, SettingSpec
-from hil.suite.stream.example import Example, ReferenceReplay
+from hil.suite.stream.example import ReferenceReplay
 from hil.suite.stream.field import Field, InField
 from hil.virtual.signal import Signal
 
@@ -23,36 +20,41 @@ _ACCELEROMETER_UNIT = 0.000122
 _ADC_NOISE_COUNTS = 8
 
 
-def _matches(reply: Reply, frame: list[float], counts: float) -> bool:
-    unit, fed = reply.real("unit"), np.frombuffer(reply.data("last_frame"), "<f4")
-    expected = np.clip(frame, -32768 * abs(unit), 32767 * abs(unit))
-    return bool(np.all(np.abs(fed - expected) <= counts * abs(unit)))
-
-
-def test_the_live_samples_are_those_of_a_replay(in_field: InField, example: Example) -> None:
+def check_live_samples(field: Field) -> None:
     """The board says how many frames it has fed to the learner, and what the last one was."""
-    field, plan = in_field("live samples", fast_world=False), example.plan
-    field.deploy(signal=example.signal)
-    signal, frames = Signal(field.virtual.flash), 0
+    plan, frames = field.example.plan, 0
+    field.deploy(signal=field.example.signal)
+    signal = Signal(field.virtual.flash)
     assert signal.is_there()
     skipped = list(range(int(10 * plan.rate_hz)))  # the sensor starts a little after the signal
     for _ in range(6):
         while (reply := field.client.request("live")).integer("frames") == frames:
             field.expect_scores("with the example as its signal")
-        frames = reply.integer("frames")
+        frames, unit = reply.integer("frames"), abs(reply.real("unit"))
+        fed = [value for (value,) in struct.iter_unpack("<f", reply.data("last_frame"))]
         if plan.rate_hz:
-            times_s = [(n, field.start_s + (n + frames - 1) / plan.rate_hz) for n in skipped]
-            skipped = [n for n, time_s in times_s if _matches(reply, signal.at(time_s), 1)]
+            times_s = {n: field.start_s + (n + frames - 1) / plan.rate_hz for n in skipped}
         else:
             last_s = reply.integer("time_s") // plan.period_s * plan.period_s
-            due_s = (max(field.start_s, last_s - late * plan.period_s) for late in (0, 1))
-            skipped = [s for s in due_s if _matches(reply, signal.at(s), _ADC_NOISE_COUNTS)]
-        fed = [round(v, 4) for (v,) in struct.iter_unpack("<f", reply.data("last_frame"))]
+            times_s = {n: max(field.start_s, last_s - n * plan.period_s) for n in (0, 1)}
+        counts = 1 if plan.rate_hz else _ADC_NOISE_COUNTS
+        skipped = [n for n, s in times_s.items() if _agree(fed, signal.at(s), unit, counts)]
         assert skipped, (
-            f"frame {frames:,} of the live job was {fed}, and a replay of the same signal has "
-            "another. Look in the driver for a wrong order of channels, a wrong unit, or frames "
-            "that are lost or read twice. The signal must also be within the sensor's range."
+            f"frame {frames:,} of the live job was {[round(value, 4) for value in fed]}, and a "
+            "replay of the same signal has another. Look in the driver for a wrong order of "
+            "channels, a wrong unit, or frames that are lost or read twice. The signal must also "
+            "be within the sensor's range."
         )
+
+
+def _agree(fed: list[float], frame: list[float], unit: float, counts: int) -> bool:
+    """A sensor gives 16 bits. It cannot give NaN, which stands for an empty cell of a recording."""
+    clipped = (min(max(value / unit, -32768), 32767) for value in frame)
+    return not any(abs(a / unit - b) > counts for a, b in zip(fed, clipped, strict=True))
+
+
+def test_the_live_samples_are_those_of_a_replay(in_field: InField) -> None:
+    check_live_samples(in_field("live samples", fast_world=False))
 
 
 def test_it_outlives_its_sensors_faults(in_field: InField) -> None:
@@ -127,6 +129,9 @@ def test_a_restored_job_can_be_restarted_and_exported(
         assert code in ("ok", "bad-argument"), f"the order `{order}` is answered {code}"
     for _ in range(2):  # A repeated order must not replace the checkpoint that the first one kept.
         endless.give_order(client, "restart")
+    for order in endless.read_orders(client).keys() - {"restart"}:  # It has now learned nothing.
+        reply = ask(client, f"order what={order}")
+        assert reply.word == "ok" or "reason" in reply.keys, f"`{order}` is refused with no reason"
     for _ in range(_MOST_SLOTS + 2):
         client.request("checkpoint")
     field.virtual.restart()
@@ -168,7 +173,8 @@ def test_a_changed_setting_outlives_a_power_cut(in_field: InField) -> None:
     expected = endless.read_settings(client)  # The learner's `resolve` may have adjusted them.
     expect_answers(client, "with a live job", {
         "bad-argument": ["change checkpoint_s=59", "change checkpoint_s=604801", "order what=none"],
-        "ok": ["change checkpoint_s=604800", "change checkpoint_s=60"],
+        "ok": [f"change utc_s={field.start_s}", "change checkpoint_s=604800",
+               "change checkpoint_s=60"],
         "guarded": ["configure", "replay", "deploy time_s=2000000000"],
     })  # fmt: skip
     # This tries other settings in the job's place. The job must then come back as it was.

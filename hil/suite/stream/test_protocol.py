@@ -1,12 +1,14 @@
 """The generic tests of the protocol, and a stream's answers to requests that it cannot serve."""
 
 import base64
+import hashlib
 import struct
 
 import pytest
 
 from hil.board import Board
-from hil.procedures.raw_requests import expect_answers
+from hil.procedures.raw_requests import ask, expect_answers
+from hil.procedures.signals import split
 from hil.protocol.tensors import array_bytes, list_tensors
 from hil.suite.stream.example import Example, ReferenceReplay
 from hil.suite.test_protocol import (  # noqa: F401
@@ -18,6 +20,8 @@ from hil.suite.test_protocol import (  # noqa: F401
     test_the_baud_rate_rises_and_falls_back,
 )
 from hil.suite.virtual import OnVirtual
+
+_SHORT_SIGNAL_FRAMES = 15_000
 
 
 def _scores(*points: tuple[int, float]) -> str:
@@ -60,8 +64,27 @@ def test_a_command_says_what_it_lacks(
                          "deploy time_s=999999999", "deploy time_s=3900000001",
                          f"{deploy} radio=1", f"{deploy} checkpoint_s=59", "weights offset=2"],
     })  # fmt: skip
+    client.request("configure", **example.settings.settings())
+    expect_answers(client, "before `replay`", {"no-model": ["feed data=AAAAAA=="], "ok": ["stop"]})
+    secret = ask(client, "radio region=US915 0123456789abcdef")
+    assert "key" not in secret.keys, "the reply to `radio` repeats a stray word, which may be a key"
     tensors, planned = list_tensors(client), client.plan(example.settings)
     sizes = [len(array) for array in reference_replay.state]
     listed = [array_bytes(tensors, array) for array in range(len(sizes))]
     assert not tensors or listed[0] == sizes[0], f"its tensors name {listed}, of {sizes} bytes"
     assert planned.checkpoint_bytes > sum(sizes), "`plan` leaves too little room for a checkpoint"
+
+
+def test_it_reports_its_latest_scores_and_its_weights(board: Board, example: Example) -> None:
+    client = board.client
+    replay = example.start(client)
+    scores = replay.play_all(split(example.signal, [_SHORT_SIGNAL_FRAMES])[:1]).scores
+    recent = [step.loss for step in client.steps(1)]
+    assert recent == scores[-128:][:64], "`steps` does not give the oldest of the last 128 scores"
+    assert client.hash().sha256 == hashlib.sha256(replay.save()[0]).hexdigest(), (
+        "`hash` is not that of the weights"
+    )
+    last = client.metrics()
+    for name, (lowest, highest) in client.extremes().items():
+        outside = last[name] < lowest or last[name] > highest  # NaN is neither
+        assert not outside, f"{name} is outside the extremes that `metrics` gives"

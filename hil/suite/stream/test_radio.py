@@ -116,6 +116,10 @@ def test_it_reaches_the_network_in_each_region(in_field: InField) -> None:
     sent = len(field.heard())
     endless.give_order(field.client, "restart")  # which is followed by a heartbeat
     field.run_until(lambda _: field.heard()[sent:], "once the modem is back, it stays silent")
+    virtual.restart(fault="low-battery")
+    _change_radio(field, RADIO, "with a low battery")
+    heartbeat = [each for each in field.heard_fields() if "troubles" in each][-1]
+    assert abs(heartbeat.get("battery_v", 0) - 3.3) < 0.03, f"at 3.3 V its heartbeat is {heartbeat}"
     endless.change_radio(virtual.session, None, "")
     assert field.live().region == "none", "its radio cannot be switched off"
 
@@ -130,13 +134,20 @@ def test_it_obeys_downlinks(in_field: InField) -> None:
         _change_radio(field, radio, f"given the downlink {payload.hex()}")
 
     before = endless.read_settings(client)
-    for payload in (b"\x02\x00", b"\x0f", b"\xff", bytes(range(2, 30))):
+    for payload in (
+        b"\x10\x00",
+        b"\x10" + bytes(6),
+        b"\x02\x00",
+        b"\x0f",
+        b"\xff",
+        bytes(range(2, 30)),
+    ):
         send(payload)
     assert not field.live().restarted_s, "a downlink that means nothing restarted the job"
     changeable = endless.changeable_settings(client)
     numbers = [(k, v) for k, v in other_settings(field).items() if not isinstance(v, str)]
     for name, value in [(k, v) for k, v in numbers if k in changeable][:2]:
-        for number in (math.nan, 1e30, -1e30, value):
+        for number in (math.nan, 1e30, -1e30, *[0.5] * isinstance(value, int), value, value):
             answers = _answers(field)
             send(struct.pack(">BHf", 16, messages.setting_key(name), number))
             field.run_until(

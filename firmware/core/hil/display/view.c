@@ -43,7 +43,6 @@ static bool draw_right(hil_canvas *picture, unsigned y, const char *left, const 
 }
 
 static void draw_step(hil_canvas *picture, const hil_display_view *view) {
-    hil_canvas_text(picture, 0, STEP_Y, view->state);
     if (view->steps == 0) return;
     label step = {0};
     append_number(&step, view->step, 1, "");
@@ -166,11 +165,20 @@ static void draw_caption(hil_canvas *picture, const hil_display_view *view) {
         x = hil_canvas_glyph(picture, x, CAPTION_Y, view->text[i] < ' ' ? ' ' : view->text[i]);
 }
 
-void hil_draw_view(hil_canvas *picture, const hil_display_view *view) {
-    draw_step(picture, view);
+static void draw_common_parts(hil_canvas *picture, const hil_display_view *view) {
+    hil_canvas_text(picture, 0, STEP_Y, view->state);
     draw_progress(picture, view);
-    draw_loss(picture, view);
-    if (view->note) draw_endless(picture, view);
     draw_curve(picture, view);
     draw_caption(picture, view);
+}
+
+void hil_draw_view(hil_canvas *picture, const hil_display_view *view) {
+    draw_common_parts(picture, view);
+    draw_step(picture, view);
+    draw_loss(picture, view);
+}
+
+void hil_draw_endless_view(hil_canvas *picture, const hil_display_view *view) {
+    draw_common_parts(picture, view);
+    draw_endless(picture, view);
 }

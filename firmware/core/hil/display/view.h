@@ -6,5 +6,6 @@
 #include "hil/display/display.h"
 
 void hil_draw_view(hil_canvas *picture, const hil_display_view *view);
+void hil_draw_endless_view(hil_canvas *picture, const hil_display_view *view);
 
 #endif

@@ -14,11 +14,14 @@ typedef enum {
     HIL_JOB_ENDLESS
 } hil_job_state;
 
-/* Reads the job's records and newest history, but no weights, and counts this boot if it
- * crashed. */
+/* Finds the stored job and its newest checkpoint, without loading them. */
 void hil_store_boot(hil_t *h);
 
-/* In its place, for an app that runs no jobs: finds only whether there is one to guard. */
+/* Call this next, to count the last boot if it crashed. An endless job does not count them, since
+ * nobody is there to start it again. */
+void hil_store_count_crashes(hil_t *h);
+
+/* In place of those, for an app that runs no jobs: finds only whether there is one to guard. */
 void hil_store_notice_job(hil_t *h);
 
 hil_job_state hil_store_job_state(const hil_t *h);

@@ -4,7 +4,7 @@
 #include "hil/app_kind.h"
 #include "hil/commands/commands.h"
 #include "hil/config.h"
-#include "hil/display/display.h"
+#include "hil/display/view.h"
 #include "hil/run/layout.h"
 #include "hil/run/screen.h"
 #include "hil/store/job.h"
@@ -86,7 +86,9 @@ static void show(hil_t *h) {
     };
     for (uint32_t i = 0; i < view.curve_points; i++)
         curve[i] = model->recent[(view.step + 1 - view.curve_points + i) % HIL_RECENT_STEPS].loss;
-    hil_display_show(h, &view);
+    hil_canvas picture = {0};
+    hil_draw_endless_view(&picture, &view);
+    hil_display_send(h, &picture);
 }
 
 static bool has_setting(const hil_learner *learner, const char *name) {

@@ -2,6 +2,7 @@
 
 import re
 
+from hil.learners.llama.image import IMAGE_AT
 from hil.learners.llama.suite.models import GPT, SMALL, Shelf
 from hil.procedures.virtual_board import VirtualBoard
 from hil.suite.virtual import OnVirtual
@@ -23,7 +24,14 @@ def test_a_typed_prompt_is_answered(on_virtual: OnVirtual, shelf: Shelf) -> None
     generator = shelf.on(virtual).put(GPT, "float32")[2]
     for setting in (b"/length 20", b"/temperature 0.5", b"/seed 7"):
         assert say(virtual, setting).endswith(b"[set]"), f"{setting!r} was not taken"
-    for wrong in (b"/", b"/length 0", b"/length x", b"/seed -1", b"/temperature 101"):
+    for wrong in (
+        b"/",
+        b"/length 0",
+        b"/length x",
+        b"/seed -1",
+        b"/temperature 101",
+        b"/temperature x",
+    ):
         assert b"Type a prompt" in say(virtual, wrong), f"{wrong!r} was not refused"
     # Neither a damaged frame nor esptool's bytes are a prompt. The rest has two typing mistakes.
     noise = b"7 hello*0123abcd\r\xc0\x08\x24\r\x01\r"
@@ -36,4 +44,12 @@ def test_a_typed_prompt_is_answered(on_virtual: OnVirtual, shelf: Shelf) -> None
     assert b"up to 1000" in say(virtual, b"r" * (_LINE_BYTES + 1)), "too long a line was taken"
     shelf.put(SMALL, "float32")
     assert b"the context holds" in say(virtual, b"ZQ" * 20), "too long a prompt was taken"
+    say(virtual, b"/temperature 100")
+    answers = b"".join(say(virtual, b"a\tb") for _ in range(20))
+    assert b"which fill the context" in answers, "a text that fills the context does not say so"
+    assert not re.search(rb"[\0-\x08\x0b\x0c\x0e-\x1f\x7f]", answers), (
+        "a model's control codes reach the terminal"
+    )
+    virtual.write(IMAGE_AT, bytes(4))
     virtual.restart()
+    assert b"holds no model" in say(virtual, b"rust"), "with no model, it does not say so"

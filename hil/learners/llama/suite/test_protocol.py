@@ -2,8 +2,13 @@
 
 import pytest
 
+from hil.checks.continuity import check_fields
+from hil.checks.picture import Picture
 from hil.learners.llama.suite.models import GPT, Shelf
+from hil.procedures import earlier_jobs
+from hil.procedures.job_fixture import NO_JOB, require
 from hil.procedures.raw_requests import expect_answers
+from hil.procedures.virtual_board import MANIFESTS
 from hil.suite.test_protocol import (  # noqa: F401
     test_a_damaged_request_is_ignored,
     test_a_request_that_comes_twice_runs_once,
@@ -40,3 +45,19 @@ def test_a_command_says_what_it_lacks(on_virtual: OnVirtual, shelf: Shelf) -> No
     generator.finish()
     counted = client.counters()
     assert any(counted.values()), "a text that was generated with count=1 has no counters"
+
+
+def test_it_guards_another_apps_job(on_virtual: OnVirtual) -> None:
+    virtual = on_virtual("guarding another app's job")
+    client = virtual.client
+    earlier_jobs.boot_from(virtual, "text-manifest-2")
+    for job in ("unknown", "damaged"):
+        require(
+            check_fields("with a text job in flash", vars(client.status()), job=job, guarded=True)
+        )
+        for manifest in MANIFESTS * (job == "unknown"):
+            virtual.flip_bit(manifest)
+        virtual.restart(display=True, fast_uptime=True)
+    assert Picture.read(virtual.look()).title == ["idle"], "the display keeps the job's picture"
+    client.discard()
+    require(check_fields("after `discard`", vars(client.status()), **NO_JOB))

@@ -1,6 +1,7 @@
 """The display shows what `status` says."""
 
 import time
+from dataclasses import replace
 
 from hil.checks.picture import Picture, check_curve, shows_duration, shows_number
 from hil.learners.text.suite import job_specs
@@ -53,6 +54,12 @@ def test_the_display_follows_a_run(on_virtual: OnVirtual, job_fixture: JobFixtur
         with job_fixture.stored(job_specs.small(1, steps), StoreOptions("trial", every)) as job:
             job.train(2)
             expect_picture(virtual, "idle")
+    job_fixture.configure(replace(spec, job=replace(spec.job, steps=2, lr=30)))
+    client.evaluate(8)
+    client.store(**vars(StoreOptions("trial", eval_windows=8)))
+    client.train()
+    client.wait()
+    expect_picture(virtual, "worse")
     with job_fixture.stored(job_specs.diverging(), StoreOptions("trial")):
         client.train()
         client.wait()

@@ -1,5 +1,6 @@
 """The generic tests of the protocol, and the answers to requests that come at the wrong time."""
 
+import base64
 import struct
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from hil.learners.text.suite.small import SMALL_JOB, small_corpus
 from hil.learners.text.trials import noise_corpus
 from hil.procedures.job_fixture import JobFixture, StoreOptions
 from hil.procedures.raw_requests import expect_answers
+from hil.protocol.state import write_state
 from hil.results.job_mark import TEST_JOB_MARK
 from hil.suite.test_protocol import (  # noqa: F401
     test_a_damaged_request_is_ignored,
@@ -63,7 +65,8 @@ def test_a_command_says_what_it_lacks(on_virtual: OnVirtual, job_fixture: JobFix
                          "configure seeded=0", "configure steps=2 step=3", "limits data=AA==",
                          "configure width=5 heads=2", "configure recipe=fast compact=1",
                          "configure recipe=fast width=1025", "configure recipe=fast batch=65"],
-        "ok": [f"weights offset={size}", "history first=9", "commit", "train steps=0"],
+        "ok": ["sample prompt=AA== temperature=1e-45", "sample prompt=AA== temperature=1E-99",
+               f"weights offset={size}", "history first=9", "commit", "train steps=0"],
     })  # fmt: skip
     client.train(1)
     client.wait()
@@ -75,6 +78,40 @@ def test_a_command_says_what_it_lacks(on_virtual: OnVirtual, job_fixture: JobFix
             "ok": [f"limits data={_BOUND}"], "guarded": [f"limits data={_BOUND}"],
             "no-job": ["rewind", "exported"],
         })  # fmt: skip
+
+
+def test_what_cannot_be_stored_is_refused(on_virtual: OnVirtual, job_fixture: JobFixture) -> None:
+    virtual, spec = on_virtual("refusing bad requests"), job_specs.least(seed=1)
+    client, stored = virtual.client, f"store mode=trial eval_every={TEST_JOB_MARK}"
+    blob = spec.corpus.blob
+    for shape in ((60, 1), (60, 257), (61, 2)):  # The corpus's size does not match these.
+        keys = f"bytes={len(blob)} examples={shape[0]} heldout={shape[1]}"
+        upload = f"dataset {keys} sha256={spec.corpus.sha256}"
+        first, second = (base64.b64encode(part).decode() for part in (blob[:9], blob[9:]))
+        # A host repeats a chunk whose reply was lost, but not with other bytes.
+        expect_answers(client, f"with {keys}", {
+            "ok": [upload, *[f"chunk offset=0 data={first}"] * 2, f"chunk offset=9 data={second}"],
+            "bad-argument": [f"chunk offset=1 data={first}", f"chunk offset=20 data={second}"],
+            "bad-corpus": ["commit"],
+        })  # fmt: skip
+    job_fixture.configure(spec)
+    write_state(client, (b"\xff" * spec.array_bytes[0],))
+    expect_answers(client, "with weights that are NaN", {"not-finite": [stored, "eval"]})
+    job_fixture.configure(job_specs.diverging())
+    client.train(5)
+    client.wait()
+    expect_answers(client, "after training diverged", {"bad-argument": [stored]})
+    with job_fixture.stored(job_specs.diverging(), StoreOptions("trial", 1, 0)):
+        client.train()
+        client.wait()
+        expect_answers(client, "after a stored job diverged", {
+            "not-finite": ["checkpoint"], "ok": ["load"], "no-checkpoint": ["rewind"],
+        })  # fmt: skip
+    with job_fixture.stored(spec, StoreOptions("trial", eval_every=0)):
+        job_fixture.configure(spec)
+        client.train()
+        expect_answers(client, "while another model trains", {"busy": ["load"], "ok": ["stop"]})
+        client.wait()
 
 
 def test_a_real_setting_keeps_every_bit(on_virtual: OnVirtual, job_fixture: JobFixture) -> None:
