@@ -11,10 +11,23 @@ from hil.model.tensors import Buffer, Parameter
 _BUS_CYCLES_PER_BYTE = 2.7  # to fill a line of the cache from PSRAM, or to write one back
 _CYCLES_PER_MAC = 1.1
 _INT8_CYCLES_PER_MAC = 0.3
+_INT8_CYCLES_PER_PASS = 14  # to add to a quantized weight's gradient
 _CYCLES_PER_ACTIVATION = 3  # for each time that a call reads or writes one
 _CYCLES_PER_UPDATE = 30
 _CYCLES_PER_CALL = 6_000  # in which the second core is idle
-_SCRATCH_PENALTY_BYTES = 5 << 10  # Tiles in this much scratch space double a matmul's time.
+_SCRATCH_PENALTY_BYTES = 6 << 10  # Tiles in this much scratch space double a matmul's time.
+
+
+def _matmul_cycles(layer: WeightedLayer) -> float:
+    """Returns those of one example, forward and backward."""
+    matmuls: int = 1 + layer.input.needs_gradient + layer.fields["weight"].needs_gradient
+    return matmuls * layer.mac * (_INT8_CYCLES_PER_MAC if layer.is_quantized else _CYCLES_PER_MAC)
+
+
+def _operand_bytes(layer: WeightedLayer, examples: int) -> int:
+    """Returns the scratch space in which the layer's weights and patches need no tiles."""
+    weight: Parameter = layer.fields["weight"]
+    return 4 * (weight.size + examples * layer.mac // weight.shape[0])
 
 
 class StepCosts:
@@ -25,12 +38,7 @@ class StepCosts:
         self._read_backward = {
             layer.fields["weight"] for layer in weighted if layer.input.needs_gradient
         }
-        self._matmul_cycles = sum(
-            layer.mac
-            * (_INT8_CYCLES_PER_MAC if layer.is_quantized else _CYCLES_PER_MAC)
-            * (1 + layer.input.needs_gradient + layer.fields["weight"].needs_gradient)
-            for layer in weighted
-        )
+        self._weighted = weighted
         self.updated_by_layer = frozenset(
             each
             for layer in weighted
@@ -54,15 +62,24 @@ class StepCosts:
         """`moved_bytes` is the parameters' traffic, and `spilled` are the activations in PSRAM."""
         used = [each for call in self._calls for each in call.buffers]
         moved_bytes += 6 * self._batch * sum(each.size for each in used if each in spilled)
-        weights = sum(each.size for each in self._uses)
+        packing = sum(
+            each.size * (_INT8_CYCLES_PER_PASS if each.quantized and not each.frozen else 1)
+            for each in self._uses
+        )
         trained = sum(each.size for each in self._uses if not each.frozen)
         bus = moved_bytes * _BUS_CYCLES_PER_BYTE
-        work = self._batch * (
-            self._matmul_cycles + sum(each.size for each in used) * _CYCLES_PER_ACTIVATION
+        matmuls = {layer: _matmul_cycles(layer) for layer in self._weighted}
+        elementwise = sum(each.size for each in used) * _CYCLES_PER_ACTIVATION
+        work = self._batch * (sum(matmuls.values()) + elementwise)
+        work += trained * _CYCLES_PER_UPDATE + self._passes(examples) * packing
+        tiled = sum(
+            cycles
+            for layer, cycles in matmuls.items()
+            if _operand_bytes(layer, examples) > scratch_bytes
         )
-        work += trained * _CYCLES_PER_UPDATE + self._passes(examples) * weights
+        penalty = 1 + self._batch * tiled / work * _SCRATCH_PENALTY_BYTES / scratch_bytes
         # Worker 0's transfers overlap worker 1's arithmetic.
-        both = max(bus, (bus + work) / 2) * (1 + _SCRATCH_PENALTY_BYTES / scratch_bytes)
+        both = max(bus, (bus + work) / 2) * penalty
         return both + self._passes(examples) * len(self._calls) * _CYCLES_PER_CALL
 
     def _passes(self, examples: int) -> int:

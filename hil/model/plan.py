@@ -14,8 +14,9 @@ INTERNAL_BYTES = 240 << 10  # what a model may take of the chip's internal RAM
 PSRAM_BYTES = 8 << 20  # an N16R8 module's
 _SCRATCH_SIZES = (16 << 10, 24 << 10, 32 << 10, 48 << 10, 64 << 10, 96 << 10)
 _NEARLY = 1.01  # A plan may be this much slower than the fastest, if it is smaller.
-# Activations and scratch space stay within these bytes, unless that costs more time than this.
-_MODEST_BYTES, _MODEST_COST = 104 << 10, 1.15
+# A modest plan has at most this much of activations and scratch space. It is preferred if its time
+# and its whole size are at most these multiples of the fastest plan's.
+_MODEST_BYTES, _MODEST_COST, _MODEST_SIZE = 104 << 10, 1.15, 0.96
 _SMALL_BYTES = 2 << 10  # Such an array goes to internal RAM first, since any copy has a fixed cost.
 _ALIGNMENT = 16
 _BUFFER_OVERHEAD_BYTES = 96  # a buffer's guard, and its entry in the library's table
@@ -97,6 +98,7 @@ class _Choice:
     """One way to lay out a training step."""
 
     activations: ActivationPlan
+    one_inference: ActivationPlan
     scratch_bytes: int
     parameters: dict[tuple[Parameter, Use], Place]
     cycles: float
@@ -106,8 +108,16 @@ class _Choice:
         return self.scratch_bytes + sum(map(self.activations.bytes_in, Memory))
 
     @property
+    def total_bytes(self) -> int:
+        return self.working_bytes + sum(each.bytes for each in self.parameters.values())
+
+    @property
     def needs_psram(self) -> bool:
-        places = [*self.parameters.values(), *self.activations.places.values()]
+        places = [
+            *self.parameters.values(),
+            *self.activations.places.values(),
+            *self.one_inference.places.values(),
+        ]
         return any(each.memory == Memory.PSRAM and each.bytes for each in places)
 
 
@@ -127,25 +137,26 @@ def plan_memory(
     )
     whole_batch = any(layer.needs_whole_batch for layer in training.layers)
     needs, costs = dict(_parameter_needs(parameters, moments)), StepCosts(training, batch)
-    # Inference shares the activations' memory, and must fit in it with one example.
-    one_example = _place_activations(inference, 1, INTERNAL_BYTES).bytes_in(Memory.INTERNAL)
+    trained, inferred = _Placer(training), _Placer(inference)
     choices = [
-        _choose(training, examples, scratch, one_example, needs, costs)
-        for examples in ([batch] if whole_batch else _pass_sizes(batch))
+        _choose(trained.place(examples, room), inferred.place(1, room), scratch, needs, costs)
         for scratch in scratch_sizes
+        for room in [INTERNAL_BYTES - scratch]
+        for examples in ([batch] if whole_batch else _pass_sizes(batch))
     ]
-    choices = [each for each in choices if not each.needs_psram] or choices
-    modest = [
-        each for each in _within(choices, _MODEST_COST) if each.working_bytes <= _MODEST_BYTES
-    ]
-    best = min(_within(modest or choices, _NEARLY), key=lambda each: each.working_bytes)
-    inferred = _largest_within(
-        inference, _pass_sizes(batch), best.activations.bytes_in(Memory.INTERNAL)
-    ) or _place_activations(inference, 1, INTERNAL_BYTES - best.scratch_bytes)
+    best = _best([each for each in choices if not each.needs_psram] or choices)
+    # Inference shares the activations' memory, and takes as many examples as fit in it.
+    larger = (
+        inferred.place(each, best.activations.bytes_in(Memory.INTERNAL))
+        for each in _pass_sizes(batch)
+    )
+    evaluation = next(
+        (each for each in larger if not each.bytes_in(Memory.PSRAM)), best.one_inference
+    )
     rows = list(_rows(training, best.activations, best.parameters))
     return Plan(
         best.activations,
-        inferred,
+        evaluation,
         best.parameters,
         best.scratch_bytes,
         costs.updated_by_layer,
@@ -153,22 +164,34 @@ def plan_memory(
     )
 
 
-def _within(choices: list[_Choice], factor: float) -> list[_Choice]:
-    limit = factor * min(each.cycles for each in choices)
-    return [each for each in choices if each.cycles <= limit]
+def _best(choices: list[_Choice]) -> _Choice:
+    """Returns the fastest choice, unless a modest one saves enough memory for the time it costs."""
+    fastest = _nearly_fastest(choices)
+    modest = [
+        each
+        for each in choices
+        if each.working_bytes <= _MODEST_BYTES < fastest.working_bytes
+        and each.cycles <= _MODEST_COST * fastest.cycles
+        and each.total_bytes <= _MODEST_SIZE * fastest.total_bytes
+    ]
+    return _nearly_fastest(modest) if modest else fastest
+
+
+def _nearly_fastest(choices: list[_Choice]) -> _Choice:
+    limit = _NEARLY * min(each.cycles for each in choices)
+    return min((each for each in choices if each.cycles <= limit), key=lambda c: c.working_bytes)
 
 
 def _choose(
-    training: Schedule,
-    examples: int,
+    activations: ActivationPlan,
+    one_inference: ActivationPlan,
     scratch: int,
-    inference_bytes: int,
     needs: dict[tuple[Parameter, Use], int],
     costs: StepCosts,
 ) -> _Choice:
     """Gives the internal RAM that is left to the arrays whose bytes are moved most often."""
-    activations = _place_activations(training, examples, INTERNAL_BYTES - scratch)
-    room = INTERNAL_BYTES - scratch - max(activations.bytes_in(Memory.INTERNAL), inference_bytes)
+    shared = max(each.bytes_in(Memory.INTERNAL) for each in (activations, one_inference))
+    room, examples = INTERNAL_BYTES - scratch - shared, activations.examples
     moves = {(each, use): costs.moves(each, examples)[list(Use).index(use)] for each, use in needs}
     placed, moved_bytes = {}, 0
     for key in sorted(needs, key=lambda key: (needs[key] > _SMALL_BYTES, -moves[key], -needs[key])):
@@ -178,7 +201,11 @@ def _choose(
         moved_bytes += 0 if fits else moves[key] * needs[key]
     spilled = {each for each, place in activations.places.items() if place.memory == Memory.PSRAM}
     return _Choice(
-        activations, scratch, placed, costs.cycles(examples, scratch, moved_bytes, spilled)
+        activations,
+        one_inference,
+        scratch,
+        placed,
+        costs.cycles(examples, scratch, moved_bytes, spilled),
     )
 
 
@@ -207,11 +234,6 @@ def _pass_sizes(batch: int) -> list[int]:
     return sorted({-(-batch // passes) for passes in counts}, reverse=True)
 
 
-def _largest_within(schedule: Schedule, sizes: list[int], room: int) -> ActivationPlan | None:
-    plans = (_place_activations(schedule, examples, room) for examples in sizes)
-    return next((each for each in plans if not each.bytes_in(Memory.PSRAM)), None)
-
-
 @dataclass(eq=False)
 class _Block:
     """Buffers that take over each other's memory, and the calls from the first to the last use."""
@@ -219,6 +241,11 @@ class _Block:
     buffers: list[Buffer]
     first: int
     last: int
+
+    def bytes(self, examples: int) -> int:
+        return _aligned(
+            4 * max(each.size * (examples if each.per_example else 1) for each in self.buffers)
+        )
 
 
 def _blocks(schedule: Schedule) -> list[_Block]:
@@ -239,36 +266,36 @@ def _blocks(schedule: Schedule) -> list[_Block]:
     return list(dict.fromkeys(blocks.values()))
 
 
-def _place_activations(schedule: Schedule, examples: int, room: int) -> ActivationPlan:
-    """Tries the blocks from the largest down, and the longest-lived first. Neither always wins."""
+class _Placer:
+    """Places a schedule's activations, so that those which live at the same time do not overlap."""
 
-    def bytes_of(block: _Block) -> int:
-        sizes = (each.size * (examples if each.per_example else 1) for each in block.buffers)
-        return _aligned(4 * max(sizes))
+    def __init__(self, schedule: Schedule) -> None:
+        self._blocks = _blocks(schedule)
+        self._rivals = {
+            block: [b for b in self._blocks if b.first <= block.last and block.first <= b.last]
+            for block in self._blocks
+        }
 
-    sizes = {block: bytes_of(block) for block in _blocks(schedule)}
-    orders = (
-        sorted(sizes, key=lambda block: -sizes[block]),
-        sorted(sizes, key=lambda block: (block.first - block.last, -sizes[block])),
-    )
-    plans = [ActivationPlan(examples, _first_fit(order, sizes, room)) for order in orders]
-    return min(plans, key=lambda each: [each.bytes_in(memory) for memory in reversed(Memory)])
+    def place(self, examples: int, room: int) -> ActivationPlan:
+        """Tries the largest blocks first, and the longest-lived first. Neither always wins."""
+        sizes = {block: block.bytes(examples) for block in self._blocks}
+        by_size = sorted(sizes, key=lambda block: -sizes[block])
+        orders = by_size, sorted(by_size, key=lambda block: block.first - block.last)
+        plans = [ActivationPlan(examples, self._first_fit(each, sizes, room)) for each in orders]
+        return min(plans, key=lambda each: [each.bytes_in(memory) for memory in reversed(Memory)])
 
-
-def _first_fit(order: list[_Block], sizes: dict[_Block, int], room: int) -> dict[Buffer, Place]:
-    """Puts each block at the lowest offset that is free while it lives."""
-    placed: dict[_Block, Place] = {}
-    for block in order:
-        alive = [
-            at
-            for other, at in placed.items()
-            if other.first <= block.last and block.first <= other.last
-        ]
-        place = _lowest_free(Memory.INTERNAL, sizes[block], alive)
-        placed[block] = (
-            place if place.end <= room else _lowest_free(Memory.PSRAM, place.bytes, alive)
-        )
-    return {each: at for block, at in placed.items() for each in block.buffers}
+    def _first_fit(
+        self, order: list[_Block], sizes: dict[_Block, int], room: int
+    ) -> dict[Buffer, Place]:
+        """Puts each block at the lowest offset that is free while it lives."""
+        placed: dict[_Block, Place] = {}
+        for block in order:
+            alive = [placed[other] for other in self._rivals[block] if other in placed]
+            place = _lowest_free(Memory.INTERNAL, sizes[block], alive)
+            placed[block] = (
+                place if place.end <= room else _lowest_free(Memory.PSRAM, place.bytes, alive)
+            )
+        return {each: at for block, at in placed.items() for each in block.buffers}
 
 
 def _lowest_free(memory: Memory, size: int, taken: Iterable[Place]) -> Place:

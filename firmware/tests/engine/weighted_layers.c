@@ -91,7 +91,8 @@ static void fill_arrays(const uint32_t sizes[ARRAYS]) {
 /* Has the layer take a step of plain SGD, as in the last of several passes. */
 static void expect_update(nn_pass *pass, nn_parameter *weight, uint32_t count) {
     static const nn_update update = {.optimizer = {.kind = NN_SGD, .lr = 2}};
-    weight->updated_by_layer = pass->keeps_gradients = true;
+    weight->updated_by_layer = true;
+    pass->keeps_gradients = below(2);
     pass->update = &update;
     pass->first_example = 1;
     for (uint32_t i = 0; i < count; i++)
@@ -134,6 +135,8 @@ static bool check_a_layer(nn_pass *pass) {
         nn_convolution_forward(pass, &c, at[OUT], at[IN]);
         nn_convolution_backward(pass, &c, at[D_IN], at[D_OUT], at[IN]);
     }
+    if (weight.updated_by_layer && !pass->keeps_gradients)
+        memcpy(expected.arrays[D_WEIGHT], at[D_WEIGHT], weights * sizeof(float));
     for (unsigned a = 0; a < ARRAYS; a++)
         for (uint32_t i = 0; i <= sizes[a]; i++) CHECK(at[a][i] == expected.arrays[a][i]);
     return true;
