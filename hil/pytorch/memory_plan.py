@@ -50,7 +50,10 @@ def describe(plan: Plan, facts: dict[str, Any], module: Module, batch: int) -> I
     cells: dict[str, dict[Use, list[str]]] = {}
     for row in plan.rows:
         parts = cells.setdefault(row.layer, {use: [] for use in Use})[row.use]
-        parts.append(f"{row.bytes:,}{'*' if row.memory == Memory.PSRAM else ' '}")
+        if row.memory == Memory.PSRAM:
+            parts.append(f"{row.bytes:,}*")
+        else:
+            parts.insert(0, f"{row.bytes:,} ")
     table = [["layer", *(f"{use} " for use in Use)]]
     table += [[name, *("+ ".join(uses[use]) for use in Use)] for name, uses in cells.items()]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]

@@ -27,7 +27,18 @@ from hil.pytorch.settings import TrainingSettings
 MOMENTS = {"adam": ("exp_avg", "exp_avg_sq"), "sgd": ("momentum_buffer",)}
 MOMENTS["adamw"] = MOMENTS["adam"]
 
-_SUMMING_OPERATORS = frozenset(("addmm", "mm", "bmm", "baddbmm", "convolution"))
+_NORMS = ("native_batch_norm", "native_layer_norm", "native_group_norm")
+_SUMMING_OPERATORS = frozenset(("addmm", "mm", "bmm", "baddbmm", "convolution", *_NORMS))
+# These subtract a mean from the gradient, so some gradients behind them are zero but for rounding.
+_CANCELLING_OPERATORS = frozenset(
+    (
+        *(f"{each}_backward" for each in _NORMS),
+        "_softmax_backward_data",
+        "_log_softmax_backward_data",
+    )
+)
+# These magnify the rounding of what the forward pass kept, such as a mean, or a tanh near 1.
+_SENSITIVE_OPERATORS = _CANCELLING_OPERATORS | {"tanh_backward", "sigmoid_backward"}
 _LOSS_ROUNDING_SHARE = 1 / 16  # of a layer's, since a probability takes few operations
 _LARGEST_LOSS = 1e30
 
@@ -220,11 +231,23 @@ class _AsOnTheBoard(TorchDispatchMode):
             return args[0].copy_(torch.tensor(next(self._masks).copy()).reshape(args[0].shape))
         if kwargs.get("dtype") is torch.float32:  # as from a `.float()` in forward()
             kwargs["dtype"] = torch.float64
+        if self._noise and name in _SENSITIVE_OPERATORS:
+            args = [
+                x * (1 + self._errors_like(x)) if isinstance(x, torch.Tensor) else x for x in args
+            ]
         result = operator(*args, **kwargs)
+        first = result[0] if isinstance(result, tuple) else result
         if self._noise and name in _SUMMING_OPERATORS:
-            finite = result.nan_to_num(0, 0, 0)
-            result += torch.tensor(self._noise(tuple(result.shape))) * finite.square().mean().sqrt()
+            first += self._errors_like(first) * first.nan_to_num(0, 0, 0).square().mean().sqrt()
+        if self._noise and name in _CANCELLING_OPERATORS and first is not None:
+            # The error is as large as the terms, which random signs keep from cancelling.
+            terms = operator(args[0] * self._errors_like(args[0]).sign(), *args[1:], **kwargs)
+            first += self._errors_like(first) * (terms[0] if isinstance(terms, tuple) else terms)
         return result
+
+    def _errors_like(self, tensor: torch.Tensor) -> torch.Tensor:
+        assert self._noise
+        return torch.tensor(self._noise(tuple(tensor.shape)))
 
 
 def _in_float64(module: nn.Module) -> nn.Module:
