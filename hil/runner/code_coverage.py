@@ -115,7 +115,7 @@ def _report(assignment: Assignment, counters: Path) -> CodeCoverage:
         "--gcov-suspicious-hits-threshold=0", f"--json={counts}", str(counters),
     )  # fmt: skip
     if not isinstance(app, UserFirmware) and assignment.build.elf and sys.platform != "darwin":
-        _exclude_unlinked(counts, assignment.build.elf)
+        exclude_unlinked(counts, assignment.build.elf)
     _run_gcovr(
         counters, root, f"--add-tracefile={counts}", f"--json-summary={summary}",
         f"--html-details={page}", "--html-single-page", "--html-self-contained",
@@ -144,7 +144,7 @@ def _run_gcovr(folder: Path, root: Path, *options: str) -> None:
         raise BenchError(f"gcovr could not read the counts:\n{done.stderr[-2000:]}")
 
 
-def _exclude_unlinked(counts: Path, elf: Path) -> None:
+def exclude_unlinked(counts: Path, elf: Path) -> None:
     """Marks the library's functions that this app cannot reach, so that they are not counted."""
     linked, report = linked_functions(elf), json.loads(counts.read_bytes())
     anywhere = {name for _, name in linked}

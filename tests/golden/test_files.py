@@ -107,3 +107,10 @@ def test_the_javascript_formatter_decodes_the_same_fields(formatter):
     inputs = [{"bytes": list(bytes.fromhex(message)), "fPort": 1} for message in messages]
     for decoded, fields in zip(formatter("decodeUplink", inputs), messages.values(), strict=True):
         assert decoded["data"].items() >= fields.items()
+
+
+def test_the_jobs_that_hil_run_resumes_are_golden(root):
+    copies = sorted((root / "fixtures/stored-jobs").glob("*.xz"))
+    assert copies
+    for copy in copies:
+        assert copy.read_bytes() == (root / "tests/golden/4f1fe29" / copy.name).read_bytes()

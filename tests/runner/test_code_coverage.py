@@ -4,12 +4,15 @@ import json
 import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from hil.build.instrumented import find_gcov
 from hil.errors import BenchError
+from hil.runner.code_coverage import exclude_unlinked
 
 RUN = ("run", "--bench", "virtual", "--coverage")
 
@@ -53,3 +56,22 @@ def test_a_missing_gcov_is_named(monkeypatch):
     monkeypatch.setattr("shutil.which", lambda name: None if "cov" in name else real(name))
     with pytest.raises(BenchError, match=r"--coverage needs (gcov|llvm-cov)"):
         find_gcov()
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="it reads ELF symbols")
+def test_a_function_that_is_not_linked_is_not_counted(tmp_path):
+    """Each file has a static function of the same name, and only one of them can be reached."""
+    helper = "static int helper(void) { return 0; }\n"
+    (tmp_path / "used.c").write_text(helper + "int main(void) { return helper(); }\n")
+    (tmp_path / "unused.c").write_text(helper + "int unused(void) { return helper(); }\n")
+    flags = ["-ffunction-sections", "-Wl,--gc-sections"]
+    subprocess.run(["cc", *flags, "used.c", "unused.c", "-o", "app"], cwd=tmp_path, check=True)
+    files = {"used.c": ["helper", "main"], "unused.c": ["helper", "unused"]}
+    report = [
+        {"file": file, "lines": [{"function_name": name, "branches": []} for name in names]}
+        for file, names in files.items()
+    ]
+    (counts := tmp_path / "counts.json").write_text(json.dumps({"files": report}))
+    exclude_unlinked(counts, tmp_path / "app")
+    lines = [line for file in json.loads(counts.read_text())["files"] for line in file["lines"]]
+    assert ["gcovr/excluded" in line for line in lines] == [False, False, True, True]

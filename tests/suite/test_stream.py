@@ -98,7 +98,8 @@ def test_the_suite_names_each_mistake(template, hil):
     with (template / "hil.toml").open("a") as file:
         file.write("[virtual.custom]\ncore_percent = { max = 1e-9 }\n")
     edit(template / "learner.py", ("fault_s = 90", "fault_s = 110"), (">= self.fault_s", ">= 80"))
-    cases, _ = outcomes(hil("run", "--bench", "virtual", "--json", "--", "-k", "not power_cuts"))
+    chosen = "not (power_cuts or test_field or test_radio or test_protocol)"
+    cases, _ = outcomes(hil("run", "--bench", "virtual", "--json", "--", "-k", chosen))
     for name, words in {
         "test_the_healthy_part_raises_no_alarm": "which is healthy then",
         "test_the_fault_raises_an_alarm": "raised no alarm",
@@ -112,6 +113,24 @@ def test_the_suite_names_each_mistake(template, hil):
         assert (cases[name][0], words in cases[name][1]) == ("failed", True), cases[name]
     done = hil("deploy", "--bench", "virtual")
     assert (done.returncode, "wrong order" in done.stderr) == (2, True), done.stderr
+
+
+def test_an_ignored_gap_and_a_modem_that_cannot_be_reached_are_failures(template, hil):
+    edit(
+        template / "main/main.c",
+        ("    if (block->flags & HIL_GAP) clear_window();\n", ""),
+        ("hil_port_buses(), &hil_wio_e5};", "&buses, &hil_wio_e5};"),
+        ("void app_main(void) {", """
+            static void lose(const char *bytes, size_t length) { (void)bytes, (void)length; }
+            void app_main(void) {
+                static hil_buses buses;
+                buses = *hil_port_buses(), buses.uart_write = lose;"""),
+    )  # fmt: skip
+    done = hil("run", "--bench", "virtual", "--json", "--", "-k", "a_gap or reaches_the_network")
+    cases, _ = outcomes(done)
+    assert done.returncode == 1
+    assert "drop the unfinished window" in cases["test_a_gap_in_the_samples_is_heeded"][1]
+    assert "look at the firmware's driver" in cases["test_an_alarm_reaches_the_network"][1]
 
 
 START = "static void start(const hil_job *job) { (void)job; }"

@@ -30,8 +30,7 @@ from hil.virtual.signal import remove_signal
 RADIO = Radio("US915", keys=VIRTUAL_KEYS)
 NEW_JOB = JobState(arrays=(), step=0, history=(), age_s=0, time_s=0)
 
-# On the world's clock. This allows for the radio's longest back-off and its allowance of downlinks.
-_LONGEST_WAIT_S = 12 * 3600
+_LONGEST_WAIT_S = 3 * 3600  # on the world's clock; it allows for the radio's longest back-off
 _POLL_S = 0.02
 
 
