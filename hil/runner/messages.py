@@ -1,6 +1,7 @@
-"""What a board's process sends to its parent, besides each new state of its BoardResult."""
+"""What a board's process sends to its parent."""
 
 from dataclasses import dataclass
+from typing import Any
 
 GRACE_S = 5.0  # the time to free the board; GitHub kills a cancelled job after 7.5 s
 
@@ -13,6 +14,13 @@ class LogLine:
 @dataclass(frozen=True)
 class Progress:
     text: str
+
+
+@dataclass(frozen=True)
+class Changes:
+    """The fields of the BoardResult that have changed. The whole is too large to send each time."""
+
+    fields: dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from multiprocessing.connection import Pipe, wait
 from hil.errors import BenchError, HilError, UsageError
 from hil.results.model import BoardResult
 from hil.runner.assignment import Assignment
-from hil.runner.messages import GRACE_S, Finished, LogLine, Progress
+from hil.runner.messages import GRACE_S, Changes, Finished, LogLine, Progress
 from hil.runner.outcomes import case_for
 from hil.runner.stopping import deadline_error, ignore_interrupts, interruption_error
 
@@ -47,9 +47,9 @@ class _Worker:
         except (EOFError, OSError):
             self.pipe.close()
             return
-        if isinstance(message, BoardResult):
-            self.result = message
-            if message.log and self._draft != self.output:
+        if isinstance(message, Changes):
+            self.result = self.result.model_copy(update=message.fields)
+            if self.result.log and self._draft != self.output:
                 self._draft = self._draft.replace(self.output)
         elif isinstance(message, Finished):
             self.finished = message

@@ -12,9 +12,10 @@ from pathlib import Path
 import pytest
 
 from hil.errors import UsageError
+from hil.results.model import BoardResult
 from hil.runner.assignment import Assignment
 from hil.runner.hooks import RunHooks
-from hil.runner.messages import GRACE_S, Finished, LogLine, Progress
+from hil.runner.messages import GRACE_S, Changes, Finished, LogLine, Progress
 from hil.runner.run import Listener, Run
 
 _ORDINARY_ENDS = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.INTERRUPTED)
@@ -31,7 +32,16 @@ def main() -> None:
         with contextlib.suppress(OSError):
             parent.send(message)
 
-    listener = Listener(lambda text: send(LogLine(text)), lambda text: send(Progress(text)), send)
+    sent = vars(assignment.blank_result()).copy()
+
+    def send_changes(result: BoardResult) -> None:
+        changed = {name: new for name, new in vars(result).items() if new is not sent[name]}
+        sent.update(changed)
+        send(Changes(changed))
+
+    listener = Listener(
+        lambda text: send(LogLine(text)), lambda text: send(Progress(text)), send_changes
+    )
     with contextlib.suppress(KeyboardInterrupt):
         with Run(assignment, listener) as run:
             usage = run_tests(run)
