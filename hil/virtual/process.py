@@ -112,7 +112,11 @@ async def _obey(chip: Chip, reader: asyncio.StreamReader, writer: asyncio.Stream
             chip.start(request["reason"])
         elif request["do"] == "impose":
             chip.impose(Conditions(**request["conditions"]))
-        answer = {"rows": chip.picture()} if request["do"] == "look" else vars(chip.status())
+        answer = vars(chip.status())
+        if request["do"] == "look":
+            answer = {"rows": chip.picture()}
+        elif request["do"] == "air":
+            answer = {"rows": list(chip.world.air)}
         writer.write(json.dumps(answer).encode() + b"\n")
 
 

@@ -65,6 +65,11 @@ class ServedChip:
         """Returns the last whole picture on the display that `impose` attached."""
         return list(self._ask({"do": "look"})["rows"])
 
+    def transmissions(self) -> list[tuple[float, float, bool]]:
+        """Returns the latest: each one's time on the world's clock, its airtime in seconds, and
+        whether the network answered it with a downlink."""
+        return [tuple(row) for row in self._ask({"do": "air"})["rows"]]
+
     def record(self, trouble: str | None) -> None:
         """Does nothing, because a virtual board is never quarantined."""
 

@@ -80,9 +80,3 @@ def limit_trials() -> list[Trial]:
         replace(trial, name="widest FFN", ffn=16384),
         replace(trial, name="longest schedule", job=replace(job, steps=10**9), step=7 * 10**8),
     ]
-
-
-def sample_trials(seed: int) -> list[Trial]:
-    """Returns a few of the trials above, which between them run nearly all of the int8 code."""
-    names = ("odd sizes", "slices", "tiles", "odd heads", "all at once")
-    return [trial for trial in (*shape_trials(seed), *deep_trials(seed)) if trial.name in names]

@@ -76,6 +76,10 @@ def test_it_outlives_its_sensors_faults(in_field: InField) -> None:
         lambda live: not live.sensor and "samples-lost" in field.troubles(),
         "with its sensor unplugged, it does not report samples-lost",
     )
+    endless.give_order(field.client, "restart")  # With no sensor, it then learns nothing.
+    for order in endless.read_orders(field.client):
+        reply = ask(field.client, f"order what={order}")
+        assert reply.word == "ok" or "reason" in reply.keys, f"`{order}` is refused with no reason"
     field.virtual.restart(fault=None)
     field.expect_scores("once its sensor is plugged in again")
 
@@ -113,9 +117,9 @@ def test_a_restored_job_can_be_restarted_and_exported(
     in_field: InField, reference_replay: ReferenceReplay
 ) -> None:
     field = in_field("restoring, restarting and exporting a live job")
-    client, history = field.client, [(10**5 * n, n / 2) for n in range(1, 71)]
+    client, history = field.client, [(10**5 * n, n / 2) for n in range(1, 301)]
     field.deploy(state=JobState(reference_replay.state, history[-1][0], history, 10**7, 0))
-    restored = client.history()
+    restored = client.history()  # which has room for 256 points, so it has merged some
     assert restored[0].step <= 10**6 and client.status().step >= history[-1][0], (  # noqa: PT018
         "a restored job does not have the scores that it was given"
     )
@@ -129,9 +133,6 @@ def test_a_restored_job_can_be_restarted_and_exported(
         assert code in ("ok", "bad-argument"), f"the order `{order}` is answered {code}"
     for _ in range(2):  # A repeated order must not replace the checkpoint that the first one kept.
         endless.give_order(client, "restart")
-    for order in endless.read_orders(client).keys() - {"restart"}:  # It has now learned nothing.
-        reply = ask(client, f"order what={order}")
-        assert reply.word == "ok" or "reason" in reply.keys, f"`{order}` is refused with no reason"
     for _ in range(_MOST_SLOTS + 2):
         client.request("checkpoint")
     field.virtual.restart()

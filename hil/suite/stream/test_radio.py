@@ -6,8 +6,10 @@ import struct
 import time
 from dataclasses import replace
 
+from hil.checks.airtime import check_allowances
 from hil.procedures import endless
 from hil.procedures.endless import REGIONS, Live, Radio
+from hil.procedures.job_fixture import require
 from hil.radio import messages
 from hil.runner.outcomes import NotApplicable
 from hil.suite.stream.example import Example, ReferenceReplay
@@ -122,6 +124,26 @@ def test_it_reaches_the_network_in_each_region(in_field: InField) -> None:
     assert abs(heartbeat.get("battery_v", 0) - 3.3) < 0.03, f"at 3.3 V its heartbeat is {heartbeat}"
     endless.change_radio(virtual.session, None, "")
     assert field.live().region == "none", "its radio cannot be switched off"
+
+
+def test_it_keeps_to_the_networks_limits(in_field: InField) -> None:
+    """Orders ask for more heartbeats than the airtime allows, and power cuts for more joins than
+    the downlinks do. docs/field.md gives the allowances."""
+    field = in_field("the limits on airtime and downlinks", of_library=True)
+    virtual = field.virtual
+    for region, cuts in (("US915", 0), ("EU868", 0), ("US915", 9)):
+        field.client.discard()
+        since_s = virtual.chip.status().world_s
+        field.deploy(Radio(region, 7 if cuts else 10, keys=RADIO.keys))
+        for _ in range(cuts or 30):
+            if cuts:
+                virtual.restart("poweron")
+            field.client.request("order", what="restart")
+            until_s = field.live().time_s + 30
+            virtual.wait_for(lambda s=until_s: field.live().time_s > s, "its clock stands still")  # type: ignore[misc]
+        air = [row for row in virtual.chip.transmissions() if row[0] > since_s + 1]
+        assert len(air) > 2, f"in {region} it transmitted only {len(air)} times"
+        require(check_allowances(air, duty_cycle=region == "EU868"))
 
 
 def test_it_obeys_downlinks(in_field: InField) -> None:

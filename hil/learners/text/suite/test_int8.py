@@ -1,4 +1,5 @@
-"""The tests of an int8 job: small models' steps, bit for bit, and a stored job's lifecycle."""
+"""Small models' steps in int8, bit for bit, and a stored job's lifecycle. A job in floats gets
+these only on the virtual board."""
 
 import pytest
 
@@ -9,14 +10,14 @@ from hil.learners.text.suite import job_specs
 from hil.learners.text.trials import noise_corpus
 from hil.procedures import lifecycle
 from hil.procedures.job_fixture import JobFixture, StoreOptions
-from hil.runner.outcomes import NotApplicable
 from hil.suite.fixtures import Judge
+from hil.suite.virtual import OnVirtual
 
 
 @pytest.fixture(autouse=True)
-def _only_in_int8(session_board: Board) -> None:
+def _in_int8_or_on_virtual(session_board: Board, on_virtual: OnVirtual) -> None:
     if not session_board.job.in_int8:
-        raise NotApplicable
+        on_virtual("the int8 recipes")
 
 
 def test_odd_int8_shapes_match_the_reference(board: Board, judge: Judge) -> None:
@@ -35,7 +36,8 @@ def test_saturated_integers_match_the_reference(board: Board, judge: Judge) -> N
 
 
 def test_an_int8_run_lives_its_whole_life(job_fixture: JobFixture, seed: int) -> None:
-    spec = job_specs.in_int8(seed, 11, job_fixture.board.job.recipe)
+    job = job_fixture.board.job
+    spec = job_specs.in_int8(seed, 11, job.recipe if job.in_int8 else "best")
     lifecycle.run_whole(job_fixture, spec, StoreOptions("attached", 2, eval_every=5))
 
 

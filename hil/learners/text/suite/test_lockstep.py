@@ -3,11 +3,9 @@
 from collections.abc import Callable
 
 from hil.board import Board
-from hil.learners.text import int8_trials, lockstep, trials
+from hil.learners.text import lockstep, trials
 from hil.learners.text.comparison import LOSS_TOLERANCE, nats_error
-from hil.runner.outcomes import NotApplicable
 from hil.suite.fixtures import Judge, ShortRun
-from hil.suite.virtual import OnVirtual
 
 
 def test_odd_shapes_match_the_reference(board: Board, judge: Judge) -> None:
@@ -43,14 +41,3 @@ def test_the_run_starts_at_the_reference_loss(
         assert (step > 0 and not board.job.in_int8) or nats_error(theirs, ours) <= LOSS_TOLERANCE, (
             f"the job's {which} is {ours:.6f}; the reference has {theirs:.6f}"
         )
-
-
-def test_the_other_arithmetic_matches_its_reference(
-    on_virtual: OnVirtual, board: Board, judge: Judge
-) -> None:
-    """A job in int8 has all of test_int8.py. Any other gets these few of its states."""
-    if board.job.in_int8:
-        raise NotApplicable
-    on_virtual("the int8 recipes")
-    for trial in int8_trials.sample_trials(board.job.seed):
-        judge(lockstep.check_trials(board, [trial]))
