@@ -1,8 +1,8 @@
 """Tells a new alarm from a repeated one.
 
 A board repeats an alarm until the network acknowledges it, so an old one may come again after newer
-ones. Alarms are numbered modulo 8, and a board holds at most eight, so it is enough to remember the
-last alarm of each number.
+ones. Alarms are numbered modulo 8, and a board holds at most eight. Where it has merged some, two of
+the eight can have the same number, so the last two alarms of each number are remembered.
 """
 
 from typing import Literal
@@ -24,7 +24,7 @@ class AlarmLog(BaseModel):
     latest: int | None = None  # the number of the board's newest alarm
     latest_s: float = 0  # when that number became known
     skipped: dict[int, float] = {}  # the numbers that have not come, and when each was missed
-    heard: dict[int, _Heard] = {}
+    heard: dict[int, list[_Heard]] = {}  # by number, newest first
 
     def count_to(self, number: int, time_s: float) -> None:
         """Takes `number` as that of the board's newest alarm, as a heartbeat reports it."""
@@ -43,9 +43,13 @@ class AlarmLog(BaseModel):
         if age_s is not None:  # it is rounded down, to at least two thirds
             raised_s = (time_s - 1.5 * age_s - _SLACK_S, time_s - age_s + _SLACK_S)
         alarm = _Heard(content=payload[:-1].hex(), raised_s=raised_s, heard_s=time_s)
-        if self._is_repeat(alarm, number):
-            self.heard[number].heard_s = time_s
-            return "repeated"
+        earlier = self.heard.get(number, [])
+        is_next = (number - (self.latest or 0)) % _NUMBERS == 1
+        # The next number is far likelier to be a new alarm than a repeat from two rounds ago.
+        for before in earlier[:1] if is_next else earlier:
+            if self._is_repeat(alarm, before, number):
+                before.heard_s = time_s
+                return "repeated"
         is_late = (
             number in self.skipped
             and (number - (self.latest or 0)) % _NUMBERS > 1
@@ -55,12 +59,11 @@ class AlarmLog(BaseModel):
         if not is_late:
             self.count_to(number, time_s)
         self.skipped.pop(number, None)
-        self.heard[number] = alarm
+        self.heard[number] = [alarm, *earlier[:1]]
         return "late" if is_late else "new"
 
-    def _is_repeat(self, alarm: _Heard, number: int) -> bool:
-        before = self.heard.get(number)
-        if before is None or before.content != alarm.content:
+    def _is_repeat(self, alarm: _Heard, before: _Heard, number: int) -> bool:
+        if before.content != alarm.content:
             return False
         if before.raised_s and alarm.raised_s and alarm.raised_s[0] <= before.raised_s[1]:
             return True

@@ -14,6 +14,7 @@ from hil.radio import messages
 from hil.radio.table import PLACEHOLDER, MessageTable, NoticeRule
 
 _MISSED_HEARTBEATS = 2.25  # one may be lost by chance, and a second is given time to come
+_SHORTEST_SILENCE_S = 3600  # a board that is out of airtime sends only every 27 minutes
 _GAPS_KEPT = 5
 _SHORTEST_GAP_S = 300  # a heartbeat that comes sooner is an answer to an order, or a repeat
 _BATTERY_RECOVERY_V = 0.2  # so that a battery which warms up by day is not reported each night
@@ -56,10 +57,12 @@ class Board(BaseModel):
     listened_s: float = 0  # the listening clock at that message
     heartbeat_at_s: float | None = None
     heartbeat_gaps_s: list[float] = []
+    ordered_gap_s: float = 0  # the `heartbeat_s` that a downlink last set
     expected_gap_s: float = 0
     battery_v: float | None = None
-    # The conditions that people have been told of, and whether an alarm message reported each.
-    conditions: dict[str, bool] = {}
+    # The conditions that people have been told of, each with the sentence of its last alarm
+    # message, or "" if it has had none.
+    conditions: dict[str, str] = {}
     reported_s: dict[str, float] = {}  # when a message last showed each condition's state
     alarms: AlarmLog = AlarmLog()
 
@@ -74,7 +77,7 @@ class Board(BaseModel):
         elif time_s >= self.received_s:
             self.last_message = facts
             self.alarms.count_to(facts["alarm_number"], time_s)
-            self._time_heartbeat(time_s, table.heartbeat_s)
+            self._time_heartbeat(time_s, self.ordered_gap_s or table.heartbeat_s)
             for condition, rule in _applicable(table.notices, facts).items():
                 self.reported_s[condition] = time_s
                 yield from self._apply(rule, facts, by_alarm=False)
@@ -97,6 +100,9 @@ class Board(BaseModel):
         name = next((n for n in names if messages.setting_key(n) == facts["key"]), "a setting")
         change = f"{name} to {messages.as_word(facts['value']).removesuffix('.0')}"
         if facts["outcome"] == "changed":
+            if name == "heartbeat_s" and facts["value"]:
+                self.ordered_gap_s, self.heartbeat_gaps_s = facts["value"], []
+                self.expected_gap_s = max(self.expected_gap_s, self.ordered_gap_s)
             yield Notice("note", f"{self.name} has changed {change}.")
         else:
             hint = "Check that its firmware lets that setting change, and takes that value."
@@ -119,7 +125,8 @@ class Board(BaseModel):
 
     def check_silence(self, listened_s: float, limit_s: float | None) -> Iterator[Notice]:
         quiet_s = listened_s - self.listened_s
-        if quiet_s > (limit_s or _MISSED_HEARTBEATS * (self.expected_gap_s or 86_400)):
+        usual_limit_s = _MISSED_HEARTBEATS * (self.expected_gap_s or 86_400)
+        if quiet_s > (limit_s or max(usual_limit_s, _SHORTEST_SILENCE_S)):
             text = (
                 f"{self.name} has been silent for {duration(quiet_s)}, so it is not being watched. "
                 "Check its power, its antenna and the gateway."
@@ -163,14 +170,17 @@ class Board(BaseModel):
         elif not by_alarm:
             yield from self._start(rule.starts, Notice("alarm", text))
         else:
-            # If a heartbeat has reported the condition, this is the alarm that began it.
-            if self.conditions.get(rule.starts, True):
+            before = self.conditions.get(rule.starts)
+            self.conditions[rule.starts] = text
+            if before is None:
                 yield Notice("alarm", text)
-            self.conditions[rule.starts] = True
+            # If only a heartbeat has reported the condition, this is the alarm that began it.
+            elif before not in ("", text):
+                yield Notice("alarm", f"{text} Its earlier alarm is still on.")
 
     def _start(self, condition: str, notice: Notice) -> Iterator[Notice]:
         if condition not in self.conditions:
-            self.conditions[condition] = False
+            self.conditions[condition] = ""
             yield notice
 
     def _end(self, condition: str, text: str) -> Iterator[Notice]:

@@ -43,9 +43,11 @@ def _client(config: Config, client_id: str = "") -> Client:
     return client
 
 
-def _cannot_reach(config: Config, error: Exception | str) -> str:
+def _cannot_reach(config: Config, error: BaseException | None) -> str:
     host, port = config.address
-    return f"cannot reach {host}:{port}: {error}. Check `host`, `port` and `tls`"
+    is_untrusted = isinstance(error, ssl.SSLCertVerificationError)
+    keys = "`host` and `ca_file`" if is_untrusted else "`host`, `port` and `tls`"
+    return f"cannot reach {host}:{port}: {str(error) or 'it does not answer'}. Check {keys}"
 
 
 @contextlib.contextmanager
@@ -74,8 +76,7 @@ def send_downlink(config: Config, device: str, payload: bytes) -> None:
             if not sent.is_published():
                 raise TimeoutError
     except (OSError, RuntimeError, queue.Empty) as error:
-        problem = _cannot_reach(config, str(error) or "it does not answer")
-        raise BenchError(f"{problem}.", cause="broker") from None
+        raise BenchError(f"{_cannot_reach(config, error)}.", cause="broker") from None
 
 
 class Subscription:
@@ -154,7 +155,7 @@ class Subscription:
 
     def _on_connect_fail(self, *_: Any) -> None:
         # paho calls this while it handles the error, and does not pass the error on.
-        self._report(f"{_cannot_reach(self._config, str(sys.exception()))}; trying again")
+        self._report(f"{_cannot_reach(self._config, sys.exception())}; trying again")
 
     def _on_disconnect(self, *_: Any) -> None:
         self._is_listening = False

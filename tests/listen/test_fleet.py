@@ -121,6 +121,44 @@ def test_whatever_is_lost_or_repeated_each_alarm_is_told_exactly_once(site):
     assert [told.count(f"by {number} dB") for number in range(1, 61, 2)] == [1] * 30
 
 
+@pytest.mark.parametrize("are_ages_known", [True, False])
+def test_two_waiting_alarms_with_the_same_number_are_each_told_once(site, are_ages_known):
+    """After an outage, a full outbox holds its first seven alarms and the latest."""
+    told = site.hear(heartbeat())
+    site.now_s += DAY_S
+    waiting = [*range(1, 8), 15]
+    for number in waiting + 3 * waiting[-3:]:
+        content = ALARM[:-1] + bytes([128 + number]) if number % 2 else CLEARED
+        age_s = site.now_s - START_S - number * HOUR_S if are_ages_known else UNKNOWN_AGE
+        told += site.hear(alarm(content, number, age_s), 300)
+    assert [told.count(f"by {number} dB") for number in (1, 3, 5, 7, 15)] == [1] * 5
+
+
+def test_while_an_alarm_is_on_another_is_told_only_if_it_says_something_new(site):
+    """A board raises an alarm again if its power fails before the next checkpoint."""
+    assert "still on" not in site.hear(alarm(ALARM, 1))
+    assert site.hear(alarm(ALARM, 2)) == ""
+    louder = site.hear(alarm(ALARM[:-1] + bytes([128 + 55]), 3))
+    assert "by 55 dB" in louder
+    assert louder.endswith("Its earlier alarm is still on.")
+
+
+def test_a_board_is_not_silent_because_its_heartbeats_were_made_rarer(site):
+    for _ in range(6):
+        site.hear(heartbeat(), HOUR_S)
+    fleet = site.fleet()
+    change = fleet.downlink(fleet.find("pump-3"), f"heartbeat_s={DAY_S}")
+    site.hear(alarm(b"\x80" + change[1:] + b"\x80", 1))
+    for gap_s in (HOUR_S, *[DAY_S] * 6):
+        assert site.wait(gap_s) + site.hear(heartbeat(number=1), 0) == ""
+    assert "has been silent" in site.wait(3 * DAY_S)
+
+
+def test_a_board_is_not_silent_because_it_waits_for_airtime(site):
+    for gap_s in [600] * 16 + [27 * 60] * 4:
+        assert site.wait(gap_s) + site.hear(heartbeat(), 0) == ""
+
+
 def test_a_silent_board_is_told_by_its_own_rhythm_and_not_while_nothing_could_be_heard(site):
     site.hear(heartbeat())
     assert site.wait(8 * HOUR_S) == ""
