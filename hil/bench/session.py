@@ -187,6 +187,7 @@ class Session:
             self.name, build, self._log_progress, force, keep, keep_run is True, restore, host_build
         )
         self.speaks_protocol, self._needs_psram = True, bool(needs and needs.psram)
+        self.connection.link.psram_is_optional = build.psram_is_optional
 
         def ask_firmware() -> None:
             if self.answers():

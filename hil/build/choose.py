@@ -1,5 +1,6 @@
 """Chooses the build to flash: the one that was given, or a new one for the board's kind."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from hil.build.app import DEFAULT_APP, TEXT, App, find_app
@@ -25,7 +26,8 @@ def choose_build(
     if given is None:
         source = firmware_dir(firmware)
         if isinstance(app, UserFirmware):
-            return load_build(_compile_user(kind, source, log, app, c_kernels))
+            build = load_build(_compile_user(kind, source, log, app, c_kernels))
+            return replace(build, psram_is_optional=app.psram_is_optional)
         app = find_app(source, app) if isinstance(app, str) else app
         return load_build(compile_firmware(kind, source, log, app, c_kernels=c_kernels))
     if firmware is not None or c_kernels:
@@ -37,7 +39,7 @@ def choose_build(
             f"{given} is a build for the {build.kind} board, not the {kind} one. "
             "Leave out --build, or choose that board."
         )
-    return build
+    return replace(build, psram_is_optional=isinstance(app, UserFirmware) and app.psram_is_optional)
 
 
 def _compile_user(kind: str, firmware: Path, log: Log, user: UserFirmware, c_kernels: bool) -> Path:

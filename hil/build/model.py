@@ -25,6 +25,7 @@ class Build:
     flash_bytes: int  # the size that the bootloader's header declares
     debug_options: tuple[str, ...] = ()  # sdkconfig options that make its times meaningless
     idf_version: Version | None = None
+    psram_is_optional: bool = False  # True for a model that uses any PSRAM only for its data
 
     @property
     def partition_percent(self) -> float:

@@ -65,6 +65,7 @@ class UserFirmware:
     # The files that were generated from a model, by their paths in GENERATED. A virtual board's
     # build takes them from here, and ignores that folder.
     generated: Mapping[str, str] = field(default_factory=dict, repr=False)
+    psram_is_optional: bool = False  # as in Build
 
     def sources(self) -> list[str]:
         """Returns the C, C++ and .ino files, relative to `folder`. A listed folder is searched in

@@ -14,6 +14,7 @@ from hil.crash.signs import (
     CPU_EXCEPTION,
     DETAILS,
     FIXES,
+    NO_PSRAM,
     SIGNS,
     TASK_STARVED,
     WRONG_FLASH_MODE,
@@ -75,6 +76,11 @@ _LONE_PC = re.compile(rb"(?:PC +: |called at PC )0x([0-9a-fA-F]{8})")
 
 def is_alarm(line: bytes) -> bool:
     return ALARM.search(line) is not None
+
+
+def without_missing_psram(log: bytes) -> bytes:
+    """Removes the words with which ESP-IDF says that it found no PSRAM."""
+    return any_of(NO_PSRAM).sub(b"", log)
 
 
 def explain(log: bytes, elf: Path | None = None, *, live: bool = False) -> Crash:

@@ -136,6 +136,19 @@ WRONG_FLASH_MODE = Sign(
     "The build's flash mode does not suit this flash chip.",
     (r"Octal Flash option selected, but EFUSE not",),
 )
+NO_PSRAM = Sign(
+    "psram",
+    Rank.ROOT,
+    _PSRAM,
+    (
+        # From ESP-IDF 5.5 on, a read error can also be a mere warning, with a fallback that
+        # works.
+        r"E \([\d:.]+\) \w*psram: PSRAM ID read error",
+        r"PSRAM (?:chip (?:not found or|is not connected)|init failed!|not found: training)",
+        r"RAM enabled but initialization failed",
+        r"Failed to init external RAM",
+    ),
+)
 
 SIGNS = (
     WRONG_FLASH_MODE,
@@ -159,20 +172,12 @@ SIGNS = (
         "The build expects more flash than there is.",
         (r"\) smaller than the size in the binary", r"exceeds flash chip size"),
     ),
+    NO_PSRAM,
     Sign(
         "psram",
         Rank.ROOT,
         _PSRAM,
-        (
-            # From ESP-IDF 5.5 on, a read error can also be a mere warning, with a fallback that
-            # works.
-            r"E \([\d:.]+\) \w*psram: PSRAM ID read error",
-            r"PSRAM (?:chip (?:not found or|is not connected)|init failed!|not found: training)",
-            r"RAM enabled but initialization failed",
-            r"Failed to init external RAM",
-            r"External RAM (?:failed memory test|could not be added)",
-            r"SPI SRAM memory test fail",
-        ),
+        (r"External RAM (?:failed memory test|could not be added)", r"SPI SRAM memory test fail"),
     ),
     Sign(
         "heap-corruption",

@@ -117,8 +117,9 @@ class JobChoice(_Choice):
         """Returns what to build. A model's firmware is generated as its data is loaded."""
         if not self.chosen.has_model:
             return self.chosen.app
-        firmware: UserFirmware = (self._loaded or [self.load_data()])[0].firmware
-        return firmware
+        (data,) = self._loaded or [self.load_data()]
+        firmware: UserFirmware = data.firmware
+        return replace(firmware, psram_is_optional=data.memory["fits_without_psram"])
 
     def arguments(self) -> list[str]:
         named = {"--project": self.project, "--learner": self.learner}

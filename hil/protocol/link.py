@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import serial
 
-from hil.crash.explain import ALARM
+from hil.crash.explain import ALARM, without_missing_psram
 from hil.errors import BenchError
 from hil.protocol.baud import BAUD, BaudState
 from hil.protocol.frames import FRAME, MAX_LINE_BYTES, Frame, Scanner
@@ -41,6 +41,7 @@ class Link:
         self.rebooted = False  # a frame came from another boot than the expected one
         self.lost: str | None = None
         self.may_vanish = False  # the firmware has finished, and may sleep
+        self.psram_is_optional = False  # the firmware runs as well on a board that has none
         self._boot: str | None = None
         self._awaited: int | None = None
         self._typed_replies = 0
@@ -218,4 +219,8 @@ class Link:
         end = data.rfind(b"\n") + 1
         self._line = data[end:][-MAX_LINE_BYTES:]
         lines = data if len(data) - end > MAX_LINE_BYTES else data[:end]
-        return bool(ALARM.search(lines) and ALARM.search(FRAME.sub(b"", lines)))
+        return bool(ALARM.search(lines) and ALARM.search(self.relevant(FRAME.sub(b"", lines))))
+
+    def relevant(self, log: bytes) -> bytes:
+        """Leaves out the signs of a fault that does not matter to this firmware."""
+        return without_missing_psram(log) if self.psram_is_optional else log

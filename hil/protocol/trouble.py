@@ -40,7 +40,7 @@ def diagnose(link: Link, elf: Path | None) -> HilError | None:
         return None
     if link.alarmed or link.rebooted:
         link.settle(quiet_s=0.15, limit_s=0.6)
-        crash = explain(link.log.recent(), elf, live=True)
+        crash = explain(link.relevant(link.log.recent()), elf, live=True)
         if crash.cause in _BENCH_CAUSES:
             return RigFaultError(crash)
         if crash.cause not in ("clean", "unknown") or link.alarmed:

@@ -37,8 +37,8 @@ _CANCELLING_OPERATORS = frozenset(
         "_log_softmax_backward_data",
     )
 )
-# These magnify the rounding of what the forward pass kept, such as a mean, or a tanh near 1.
-_SENSITIVE_OPERATORS = _CANCELLING_OPERATORS | {"tanh_backward", "sigmoid_backward"}
+# The rounding of these shows where they saturate, as in 1 - tanh(x)^2 or gelu(x) - x.
+_SMOOTH_OPERATORS = frozenset(("tanh", "sigmoid", "gelu", "silu", "elu", "softplus"))
 _LOSS_ROUNDING_SHARE = 1 / 16  # of a layer's, since a probability takes few operations
 _LARGEST_LOSS = 1e30
 
@@ -231,11 +231,13 @@ class _AsOnTheBoard(TorchDispatchMode):
             return args[0].copy_(torch.tensor(next(self._masks).copy()).reshape(args[0].shape))
         if kwargs.get("dtype") is torch.float32:  # as from a `.float()` in forward()
             kwargs["dtype"] = torch.float64
-        if self._noise and name in _SENSITIVE_OPERATORS:
+        if self._noise and name in _CANCELLING_OPERATORS:  # They magnify the rounding of a mean.
             args = [
                 x * (1 + self._errors_like(x)) if isinstance(x, torch.Tensor) else x for x in args
             ]
         result = operator(*args, **kwargs)
+        if self._noise and name.removesuffix("_backward").removesuffix("_") in _SMOOTH_OPERATORS:
+            result *= 1 + self._errors_like(result)
         first = result[0] if isinstance(result, tuple) else result
         if self._noise and name in _SUMMING_OPERATORS:
             first += self._errors_like(first) * first.nan_to_num(0, 0, 0).square().mean().sqrt()

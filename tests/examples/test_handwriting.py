@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -57,8 +58,13 @@ def test_a_power_cut_leaves_the_same_weights_and_they_export(hil, eventually, ex
     assert "generates no text" in hil("sample", "--bench", "virtual").stderr
 
 
-def test_a_run_that_misses_its_accuracy_fails(hil, example):
-    done = hil("train", *example, "--lr", 3, "--steps", 20, "--json")
+def test_it_needs_no_psram_and_a_run_that_misses_its_accuracy_fails(hil, root, tmp_path):
+    """The project is for the default module here, whose PSRAM the board then lacks."""
+    shutil.copy(root / "examples/handwriting/learner.py", tmp_path)
+    description = (root / "examples/handwriting/hil.toml").read_text()
+    (tmp_path / "hil.toml").write_text(description.replace("psram_mb = 0\n", ""))
+    board = ("--bench", "virtual", "--fault", "no-psram")
+    done = hil("train", *board, "--lr", 3, "--steps", 20, "--json")
     assert (done.returncode, json.loads(done.stdout)["cause"]) == (1, "limit")
 
 
