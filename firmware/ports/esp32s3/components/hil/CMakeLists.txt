@@ -24,6 +24,13 @@ idf_component_register(
 # build, and only -w undoes ESP-IDF's -Werror=all.
 target_compile_options(${COMPONENT_LIB} PRIVATE -ffp-contract=off -fno-math-errno -w)
 
+# Xtensa's GCC can stop with an internal error where it makes a conditional move of a float constant
+# (github.com/jcmvbkbc/gcc-xtensa/issues/14), as it does in several of a model's layers at -O2.
+if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
+    file(GLOB layers "${root}/nn/model/*.c")
+    set_source_files_properties(${layers} PROPERTIES COMPILE_OPTIONS -fno-if-conversion)
+endif()
+
 # src/esp32s3/psram_check.c skips the test of the PSRAM on a wake from deep sleep.
 if(CONFIG_TRAINER_BUSES AND CONFIG_SPIRAM_MEMTEST)
     target_link_libraries(${COMPONENT_LIB} INTERFACE
