@@ -15,6 +15,8 @@ from hil.protocol.client import Client
 from hil.protocol.dataset import Init
 from hil.protocol.tensors import WEIGHTS, Tensor, array_bytes, list_tensors
 
+_Shapes = Mapping[tuple[str, ...], tuple[int, ...]]  # by the names of each tensor
+
 _MAX_LISTED = 10
 
 
@@ -38,7 +40,7 @@ class InitFile:
             size = client.request("weights", offset=0).integer("total")
             listed = [Tensor("weights", WEIGHTS, 0, (size,), "uint8")]
         raw = bytearray(array_bytes(listed, WEIGHTS))
-        wanted = {(tensor.name,): tensor.shape for tensor in listed}
+        wanted: _Shapes = {(tensor.name,): tensor.shape for tensor in listed}
         for tensor, values in zip(listed, self.matching(wanted, flattened=True), strict=True):
             with np.errstate(all="ignore"):
                 encoded = tensor.encode(values)
@@ -47,9 +49,7 @@ class InitFile:
             raw[tensor.offset : tensor.offset + tensor.size_bytes] = encoded
         return Init(self.path.name, bytes(raw))
 
-    def matching(
-        self, wanted: Mapping[tuple[str, ...], tuple[int, ...]], *, flattened: bool = False
-    ) -> list[NDArray[Any]]:
+    def matching(self, wanted: _Shapes, *, flattened: bool = False) -> list[NDArray[Any]]:
         """Returns a tensor of each wanted shape, or raises an error that lists every mismatch.
 
         A tensor that is tied has several names, and the file needs only one of them. With
