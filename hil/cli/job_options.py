@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import importlib
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -81,10 +82,8 @@ def _with_given(choice: JobChoice, values: dict[str, Any]) -> JobChoice:
 def with_job_options(command: click.Command, args: Sequence[str]) -> click.Command:
     """Adds the job's options. One that clashes with the command's own can be set only in
     hil.toml."""
-    if command.name == "deploy" and _names_a_trainer(args):
-        from hil.cli import deploy_model
-
-        command = deploy_model.command
+    if command.name in ("deploy", "replay") and _names_a_trainer(args):
+        command = importlib.import_module(f"hil.cli.{command.name}_model").command
     if stream_command := getattr(command.callback, "stream_command", None):
         return _with_stream_options(command, stream_command, args)
     wanted: _Wanted | None = getattr(command.callback, "wanted", None)

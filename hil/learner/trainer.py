@@ -59,6 +59,9 @@ class Learner(BaseLearner):
     # model(self, settings) gives an nn.Module. It takes the place of the C and of a `reference`.
     model: Any = None
 
+    # clips(self, path, settings) gives the Clips that `hil replay` plays to the app's sensor.
+    clips: Any = None
+
     def load(self, path: Path | None, settings: Any) -> Examples | None:
         """The examples to upload; None if the firmware has its own. By default, the rows of a
         table of numbers as float32, with the last tenth held out."""

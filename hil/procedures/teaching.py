@@ -14,7 +14,7 @@ from hil.errors import UsageError
 from hil.learner import Learner
 from hil.procedures.longrun.stored import holds_no_run, load_run
 from hil.protocol.client import Client
-from hil.protocol.dataset import Dataset
+from hil.protocol.dataset import Dataset, Examples, NoData
 from hil.protocol.deployment import rehearsal_data, require_teachable, store_finished
 from hil.protocol.example_file import TaughtExamples, path_beside
 from hil.protocol.init_file import InitFile
@@ -22,6 +22,8 @@ from hil.protocol.replies import StoredJob
 from hil.protocol.settings import Settings
 from hil.protocol.teaching import Receipt, Teacher
 from hil.results.progress import Log, Progress
+
+_LEAST_TO_JUDGE = 20  # held-out examples
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,9 @@ def deploy(session: Session, asked: Deployment, build: Build, log: Log, progress
             refuse_if_too_large(client, identity, Needs(asked.job, kept, stored=True, psram=False))
     store_finished(client, asked.job, kept, weights, progress=progress)
     teacher = Teacher(client)
+    if asked.rehearse is None and isinstance(kept, Examples) and not _knows(teacher, kept):
+        log(f"the model only guesses at {kept.name}, so it keeps none of that. Give its own --data")
+        store_finished(client, asked.job, NoData(), weights, progress=progress)
     if teacher.progress().capacity == 0:
         raise UsageError(
             f"the model is stored, and can predict, but the {identity.store_bytes:,} bytes of the "
@@ -62,6 +67,16 @@ def deploy(session: Session, asked: Deployment, build: Build, log: Log, progress
         for row, heldout in zip(signature.rows(taught.rows), taught.heldout, strict=True):
             teacher.add(row.tobytes(), heldout=bool(heldout))
         client.mark_exported(revision=teacher.progress().revision)
+
+
+def _knows(teacher: Teacher, data: Examples) -> bool:
+    """Returns False for a classifier that is near chance, as it is on another model's data."""
+    signature, rows = teacher.signature, teacher.signature.rows(data.heldout)
+    if signature.classes == 1 or len(rows) < _LEAST_TO_JUDGE:
+        return True
+    chance = 100 / signature.classes
+    accuracy = signature.accuracy(rows, teacher.predict_all(rows["x"])) or 0
+    return accuracy > chance + (100 - chance) / 4
 
 
 def _examples_beside(init: object) -> TaughtExamples | None:

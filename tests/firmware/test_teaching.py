@@ -317,7 +317,7 @@ def test_a_recording_takes_the_place_of_the_sensor(pupils):
     pupil.teacher.forget("all")
     rig.wait(1000)
     played = rig.ok("heard")
-    assert played.crc == zlib.crc32(counts.tobytes())
+    assert played.crc == zlib.crc32(counts[:3000].tobytes())  # The app reads 100 at a time.
     samples.resume_sensor(rig)
     rig.wait(1000)
     assert rig.ok("heard").gaps == played.gaps + 1

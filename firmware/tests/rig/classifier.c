@@ -102,9 +102,9 @@ static hil_result answer_heard(hil_t *hil, hil_request *r) {
 static void hear(hil_t *hil) {
     int16_t counts[100];
     bool gap;
-    for (uint32_t frames; (frames = hil_read_sensor(hil, counts, 100, &gap));) {
-        heard.crc = hil_crc32_extend(gap ? 0 : heard.crc, counts, frames * sizeof *counts);
-        heard.frames += frames;
+    while (hil_read_sensor(hil, counts, 100, &gap)) {
+        heard.crc = hil_crc32_extend(gap ? 0 : heard.crc, counts, sizeof counts);
+        heard.frames += 100;
         heard.gaps += gap;
     }
 }

@@ -52,6 +52,21 @@ uint32_t hil_count_examples(const hil_t *h, uint32_t class_number) {
     return hil_examples_first(h, class_number + 1) - hil_examples_first(h, class_number);
 }
 
+const void *hil_get_example(hil_t *h, uint32_t class_number, uint32_t index) {
+    const hil_job *job = &h->model.job;
+    uint32_t taught = hil_count_examples(h, class_number);
+    if (h->yielding || !h->learner.predict) return NULL;
+    if (taught) {
+        if (index >= taught || !hil_examples_map(h)) return NULL;
+        return hil_examples_at(h, hil_examples_first(h, class_number + 1) - 1 - index);
+    }
+    for (uint32_t i = 0; job->data && i < job->dataset.shape[0] - job->dataset.shape[1]; i++) {
+        const void *example = job->data + i * h->learner.example_bytes;
+        if (hil_class_of(&h->learner, example) == class_number && index-- == 0) return example;
+    }
+    return NULL;
+}
+
 hil_result hil_start_lesson(hil_t *h, hil_lesson lesson) {
     hil_result result = hil_lesson_is_running(h) ? HIL_BUSY : hil_teaching_ready(h);
     return result == HIL_OK ? hil_lesson_begin(h, lesson) : result;
