@@ -25,24 +25,30 @@ def build_rig(program: Path) -> None:
     subprocess.run([compiler, *flags, *sorted(sources), "-o", program], check=True)
 
 
-@click.command()
-@click.argument("what", type=click.Choice(list(TESTS)), nargs=-1, required=True)
-@click.option("--cuts", default=1000)
-@click.option("--days", default=3653)
-def main(what: tuple[str, ...], cuts: int, days: int) -> None:
+def run_on_the_rig(file: str, tests: list[str], scale: dict[str, str]) -> int:
+    """Runs the file's tests whose names hold any of these words, with these variables."""
     with tempfile.TemporaryDirectory() as folder:
         build_rig(rig := Path(folder, "rig"))
-        scale = {"HIL_FIELD_CUTS": str(cuts), "HIL_FIELD_DAYS": str(days), "HIL_RIG": str(rig)}
-        chosen = " or ".join(TESTS[task] for task in what)
         command = [
             sys.executable,
             "-m",
             "pytest",
             "-qs",
             "--tb=line",
-            "tests/firmware/test_endless.py",
+            file,
+            "-k",
+            " or ".join(tests),
         ]
-        sys.exit(subprocess.call([*command, "-k", chosen], cwd=ROOT, env=os.environ | scale))
+        return subprocess.call(command, cwd=ROOT, env=os.environ | scale | {"HIL_RIG": str(rig)})
+
+
+@click.command()
+@click.argument("what", type=click.Choice(list(TESTS)), nargs=-1, required=True)
+@click.option("--cuts", default=1000)
+@click.option("--days", default=3653)
+def main(what: tuple[str, ...], cuts: int, days: int) -> None:
+    scale = {"HIL_FIELD_CUTS": str(cuts), "HIL_FIELD_DAYS": str(days)}
+    sys.exit(run_on_the_rig("tests/firmware/test_endless.py", [TESTS[w] for w in what], scale))
 
 
 if __name__ == "__main__":
