@@ -27,6 +27,9 @@ static nn_int8_patches patches_of(nn_buffer *room, const nn_convolution *layer, 
     };
     p.positions = images * (uint32_t)(p.y.target * p.x.target);
     p.group_channels = p.channels / layer->groups;
+    p.unbroken_lines = p.x.divisor == 1 && (p.x.taps == 1 || (p.x.step == 1 && layer->groups == 1));
+    bool whole_lines = p.x.taps == p.x.source && p.y.step == 1 && layer->groups == 1;
+    p.unbroken_patches = p.unbroken_lines && (p.y.taps == 1 || whole_lines);
     return p;
 }
 
@@ -172,76 +175,68 @@ void nn_log_source(nn_pass *pass, const nn_int8_patches *p) {
 
 /* ---- Gathering a patch ---- */
 
-/* A patch is put together from runs of the band. The last run waits, because the next may continue
- * it. Columns count from the start of the buffer. */
-typedef struct {
-    const nn_int8_kernel_set *kernels;
-    int8_t *buffer;
-    int32_t count, filled;
-    const int8_t *from;
-    int32_t start, end; /* the columns of the run that waits */
-} gathering;
-
-static void zero_up_to(gathering *g, int32_t column) {
-    if (column > g->filled)
-        __builtin_memset(g->buffer + g->filled, 0, (size_t)(column - g->filled));
-}
-
-static void copy_run(gathering *g) {
-    int32_t start = nn_clamped(g->start, 0, g->count), end = nn_clamped(g->end, 0, g->count);
-    if (start == end) return;
-    const int8_t *from = g->from + (start - g->start);
-    uint32_t bytes = (uint32_t)(end - start);
-    zero_up_to(g, start);
-    if (((uintptr_t)from | (uint32_t)start) % 16 == 0)
-        g->kernels->copy(g->buffer + start, from, nn_in_lanes(bytes));
+/* Copies a run of the band to a patch's columns from `start` on, as far as those are wanted. */
+static inline void copy_run(const nn_int8_patches *p, int8_t *buffer, int32_t wanted, int32_t start,
+                            const int8_t *from, int32_t length) {
+    if (start < 0) from -= nn_clamped(start, -length, 0), length += start, start = 0;
+    if (length > wanted - start) length = wanted - start;
+    if (length <= 0) return;
+    if (((uintptr_t)from | (uint32_t)(start | length)) % 16 == 0)
+        p->kernels->copy(buffer + start, from, (uint32_t)length);
     else
-        __builtin_memcpy(g->buffer + start, from, bytes);
-    g->filled = end;
+        __builtin_memcpy(buffer + start, from, (size_t)length);
 }
 
-static inline void add_run(gathering *g, const int8_t *from, int32_t start, int32_t length) {
-    if (start != g->end || from != g->from + (g->end - g->start)) {
-        if (g->end > g->start) copy_run(g);
-        g->from = from;
-        g->start = start;
-    }
-    g->end = start + length;
-}
-
-/* Returns the source index for a numerator of nn_patch_axis's formula, or -1 if there is none. */
+/* Returns the source index for a numerator of nn_patch_axis's formula, or a negative number if
+ * there is none. */
 static inline int32_t source_index(const nn_patch_axis *a, int32_t numerator) {
     int32_t index = numerator / a->divisor;
     return index * a->divisor == numerator && index < a->source ? index : -1;
 }
 
-const int8_t *nn_patch(const nn_int8_patches *p, int8_t *buffer, const nn_position *at,
-                       uint32_t group, nn_span columns) {
-    const nn_patch_axis *y = &p->y, *x = &p->x;
+/* Returns whether each tap sees the source, if the first has this numerator. */
+static inline bool is_inside(const nn_patch_axis *a, int32_t first) {
+    uint32_t last = (uint32_t)(first + (a->taps - 1) * a->step);
+    return a->divisor == 1 && nn_max((uint32_t)first, last) < (uint32_t)a->source;
+}
+
+/* `image` is the band's offset of the image's first pixel, in the group's first channel. */
+__attribute__((noinline)) static void gather(const nn_int8_patches *p, int8_t *buffer,
+                                             int32_t image, int32_t top, int32_t left,
+                                             nn_span columns) {
+    const nn_patch_axis y = p->y, x = p->x;
     int32_t channels = (int32_t)p->channels, length = (int32_t)p->group_channels;
-    int32_t top = at->y * y->stride + y->offset, left = at->x * x->stride + x->offset;
-    int32_t origin = (int32_t)(at->image * image_pixels(p) - p->first_pixel) * channels +
-                     (int32_t)group * length;
-    bool unbroken = x->step == 1 && x->divisor == 1 && length == channels;
-    int32_t first = nn_clamped(-left, 0, x->taps), end = nn_clamped(x->source - left, 0, x->taps);
-    gathering g = {p->kernels, buffer, (int32_t)columns.count, 0, p->band, 0, 0};
-    int32_t column = -(int32_t)columns.first;
-    for (int32_t i = 0; i < y->taps; i++, top += y->step, column += x->taps * length) {
-        int32_t line = source_index(y, top);
+    int32_t first = nn_clamped(-left, 0, x.taps), end = nn_clamped(x.source - left, 0, x.taps);
+    int32_t column = -(int32_t)columns.first, wanted = (int32_t)columns.count;
+    bool by_line = p->unbroken_lines;
+    for (int32_t i = 0; i < y.taps; i++, top += y.step, column += x.taps * length) {
+        int32_t line = source_index(&y, top), start = image + line * x.source * channels;
         if (line < 0) continue;
-        int32_t start = origin + line * x->source * channels;
-        if (unbroken && first < end)
-            add_run(&g, p->band + (start + (left + first) * channels), column + first * length,
-                    (end - first) * length);
-        for (int32_t j = 0; !unbroken && j < x->taps; j++) {
-            int32_t pixel = source_index(x, left + j * x->step);
+        if (by_line && first < end)
+            copy_run(p, buffer, wanted, column + first * length,
+                     p->band + (start + (left + first) * channels), (end - first) * length);
+        for (int32_t j = 0; !by_line && j < x.taps; j++) {
+            int32_t pixel = source_index(&x, left + j * x.step);
             if (pixel >= 0)
-                add_run(&g, p->band + (start + pixel * channels), column + j * length, length);
+                copy_run(p, buffer, wanted, column + j * length,
+                         p->band + (start + pixel * channels), length);
         }
     }
-    if (g.start <= 0 && g.end >= g.count && (uintptr_t)(g.from - g.start) % 16 == 0)
-        return g.from - g.start;
-    copy_run(&g);
-    zero_up_to(&g, g.count);
+}
+
+const int8_t *nn_patch(const nn_int8_patches *p, int8_t *buffer, const nn_position *at,
+                       uint32_t group, nn_span columns) {
+    int32_t top = at->y * p->y.stride + p->y.offset, left = at->x * p->x.stride + p->x.offset;
+    int32_t channels = (int32_t)p->channels;
+    int32_t image = (int32_t)(at->image * image_pixels(p) - p->first_pixel) * channels +
+                    (int32_t)(group * p->group_channels);
+    bool inside = is_inside(&p->y, top) && is_inside(&p->x, left);
+    if (inside && p->unbroken_patches) {
+        const int8_t *from =
+            p->band + (image + (top * p->x.source + left) * channels) + columns.first;
+        return (uintptr_t)from % 16 == 0 ? from : __builtin_memcpy(buffer, from, columns.count);
+    }
+    if (!inside) __builtin_memset(buffer, 0, columns.count);
+    gather(p, buffer, image, top, left, columns);
     return buffer;
 }

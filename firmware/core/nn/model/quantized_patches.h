@@ -20,6 +20,8 @@ typedef struct {
     nn_patch_axis y, x;
     uint32_t images, positions; /* `positions` counts the target's, in all the images. */
     uint32_t channels, group_channels;
+    /* These say whether a line of taps, and a whole patch, see bytes that follow each other. */
+    bool unbroken_lines, unbroken_patches;
     const float *source;
     float *factors;            /* If not NULL, these multiply the channels before quantization. */
     float *scaled[NN_WORKERS]; /* a pixel after that */
