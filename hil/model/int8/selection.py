@@ -117,7 +117,7 @@ def quantize(training: Sequence[Layer], inference: Sequence[Layer]) -> None:
 
 
 def fold_batch_norms(layers: Sequence[Layer], output: Buffer, *, training: bool) -> None:
-    """Folds each BatchNorm that does not learn into the int8 convolution before it, as far as the
+    """Folds each BatchNorm that does not learn into the convolution before it, as far as the
     first layer that needs a gradient."""
     readers = Counter([output, *(each for layer in layers for each in layer.inputs)])
     writers = {layer.output: layer for layer in layers if isinstance(layer, Convolution)}
@@ -127,7 +127,7 @@ def fold_batch_norms(layers: Sequence[Layer], output: Buffer, *, training: bool)
         if not isinstance(norm, BatchNorm) or norm.fields["learns"] or readers[norm.input] > 1:
             continue
         before = writers.get(norm.input)
-        if not before or not before.is_quantized or before.fields.get("relu"):
+        if not before or before.fields.get("relu"):
             continue
         if before.fields["out_channels"] == norm.fields["features"]:
             before.folded, before.output = norm, norm.output

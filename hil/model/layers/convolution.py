@@ -13,13 +13,13 @@ from hil.model.tensors import Rows, UnsupportedError, Value
 
 class Convolution(WeightedLayer):
     c_type = "nn_convolution"
-    folded: BatchNorm | None = None  # It gives the output of this layer, which follows it.
+    folded: BatchNorm | None = None  # the layer after it, if this one gives that one's output
 
     def forward(self) -> list[Call]:
         if not self.folded:
             return super().forward()
         arguments = (self, self.folded, self.output, self.input)
-        return [Call("nn_quantized_convolution_and_norm", arguments)]
+        return [Call(self._function("and_norm"), arguments)]
 
 
 def window(

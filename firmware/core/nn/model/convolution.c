@@ -40,7 +40,7 @@ static nn_operand patches_of(const nn_convolution *layer, const group_shape *s, 
 void nn_convolution_forward(nn_pass *pass, const nn_convolution *layer, float *out,
                             const float *in) {
     if (nn_depthwise_suits(pass, layer)) {
-        nn_depthwise_forward(pass, layer, out, in);
+        nn_depthwise_forward(pass, layer, NULL, out, in);
         return;
     }
     group_shape s = shape_of(pass, layer);
@@ -92,4 +92,14 @@ void nn_convolution_backward(nn_pass *pass, const nn_convolution *layer, float *
         groups_backward(pass, layer, d_in, d_out, in);
     nn_add_bias_gradient(pass, layer->bias, d_out,
                          pass->examples * layer->height.out * layer->width.out);
+}
+
+void nn_convolution_and_norm(nn_pass *pass, const nn_convolution *layer, const nn_batch_norm *norm,
+                             float *out, const float *in) {
+    if (nn_depthwise_suits(pass, layer)) {
+        nn_depthwise_forward(pass, layer, norm, out, in);
+        return;
+    }
+    nn_convolution_forward(pass, layer, out, in);
+    nn_batch_norm_forward(pass, norm, out, NULL, out);
 }

@@ -3,7 +3,7 @@
 #ifndef NN_MODEL_CONVOLUTION_H
 #define NN_MODEL_CONVOLUTION_H
 
-#include "parameter.h"
+#include "normalization.h"
 
 typedef struct {
     nn_window height, width;
@@ -18,5 +18,10 @@ void nn_convolution_forward(nn_pass *pass, const nn_convolution *layer, float *o
                             const float *in);
 void nn_convolution_backward(nn_pass *pass, const nn_convolution *layer, float *d_in,
                              const float *d_out, const float *in);
+
+/* This is the forward pass, and then that of a BatchNorm which does not learn. A depthwise layer
+ * folds that into its filters. */
+void nn_convolution_and_norm(nn_pass *pass, const nn_convolution *layer, const nn_batch_norm *norm,
+                             float *out, const float *in);
 
 #endif

@@ -38,6 +38,7 @@ typedef struct {
     uint32_t pixel;         /* the floats of one pixel in a tile */
     nn_real *filter, *bias; /* (taps, pixel) weights or their gradient, and (pixel) */
     rectangle last, now, next;
+    const nn_batch_norm *norm;
 } schedule;
 
 static uint32_t extent(const axis *a, uint32_t positions) {
@@ -182,6 +183,15 @@ static uint32_t move_cycles(const schedule *s) {
                              s->product == WEIGHT_GRADIENT ? NN_READ : NN_WRITE);
 }
 
+static void fold_norm(const schedule *s) {
+    float *slopes = s->next.values; /* Nothing is there yet. */
+    uint32_t count = s->channels.count;
+    for (uint32_t i = 0; i < count; i++) slopes[i] = 1;
+    nn_batch_norm_fold(s->norm, s->channels, slopes, s->bias);
+    for (float *tap = s->filter; tap < s->bias; tap += s->pixel)
+        for (uint32_t i = 0; i < count; i++) tap[i] *= slopes[i];
+}
+
 static void begin_channels(nn_worker *w, const void *given) {
     const schedule *s = given;
     const nn_parameter *weight = s->layer->weight;
@@ -195,6 +205,7 @@ static void begin_channels(nn_worker *w, const void *given) {
                         s->channels.first);
     else
         w->kernels->copy_block(&(nn_block){s->bias, NULL, 0, 0, 1, s->pixel});
+    if (s->norm) fold_norm(s);
     move_tiles(w, s);
 }
 
@@ -255,7 +266,7 @@ static void convolve(nn_worker *w, const schedule *s, nn_span positions) {
         sum.a.at = nn_grid_row(&corners, y, x);
         w->kernels->sum_window(&sum);
     }
-    if (s->product == FORWARD && s->layer->relu)
+    if (s->product == FORWARD && (s->norm ? s->norm->relu : s->layer->relu))
         w->kernels->rectify(out, out, out, positions.count * s->pixel);
 }
 
@@ -310,8 +321,8 @@ static void run_channels(schedule *s) {
     nn_pool_run_once(&s->pass->pool, end_channels, s);
 }
 
-static void run(nn_pass *pass, const nn_convolution *layer, product p, const float *image,
-                const float *source) {
+static void run(nn_pass *pass, const nn_convolution *layer, const nn_batch_norm *norm, product p,
+                const float *image, const float *source) {
     schedule s = {pass,
                   layer,
                   p,
@@ -320,7 +331,8 @@ static void run(nn_pass *pass, const nn_convolution *layer, product p, const flo
                   {axis_of(&layer->height, p), axis_of(&layer->width, p)},
                   .taps = layer->height.kernel * layer->width.kernel,
                   .filters = layer->out_channels / layer->groups,
-                  .filter = pass->scratch.at};
+                  .filter = pass->scratch.at,
+                  .norm = norm};
     choose_tiles(&s);
     s.bias = s.filter + s.taps * s.pixel;
     for (uint32_t first = 0; first < layer->out_channels; first += s.pixel) {
@@ -329,12 +341,13 @@ static void run(nn_pass *pass, const nn_convolution *layer, product p, const flo
     }
 }
 
-void nn_depthwise_forward(nn_pass *pass, const nn_convolution *layer, float *out, const float *in) {
-    run(pass, layer, FORWARD, out, in);
+void nn_depthwise_forward(nn_pass *pass, const nn_convolution *layer, const nn_batch_norm *norm,
+                          float *out, const float *in) {
+    run(pass, layer, norm, FORWARD, out, in);
 }
 
 void nn_depthwise_backward(nn_pass *pass, const nn_convolution *layer, float *d_in,
                            const float *d_out, const float *in) {
-    if (d_in) run(pass, layer, INPUT_GRADIENT, d_in, d_out);
-    if (!layer->weight->frozen) run(pass, layer, WEIGHT_GRADIENT, d_out, in);
+    if (d_in) run(pass, layer, NULL, INPUT_GRADIENT, d_in, d_out);
+    if (!layer->weight->frozen) run(pass, layer, NULL, WEIGHT_GRADIENT, d_out, in);
 }

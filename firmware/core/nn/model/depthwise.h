@@ -8,8 +8,9 @@
 /* Returns whether the layer is depthwise, and its window fits in the scratch space. */
 bool nn_depthwise_suits(const nn_pass *pass, const nn_convolution *layer);
 
-/* The backward pass leaves the bias to its caller. */
-void nn_depthwise_forward(nn_pass *pass, const nn_convolution *layer, float *out, const float *in);
+/* `norm` is NULL, or is folded in. The backward pass leaves the bias to its caller. */
+void nn_depthwise_forward(nn_pass *pass, const nn_convolution *layer, const nn_batch_norm *norm,
+                          float *out, const float *in);
 void nn_depthwise_backward(nn_pass *pass, const nn_convolution *layer, float *d_in,
                            const float *d_out, const float *in);
 

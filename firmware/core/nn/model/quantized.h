@@ -6,7 +6,6 @@
 
 #include "convolution.h"
 #include "linear.h"
-#include "normalization.h"
 
 void nn_quantized_linear_forward(nn_pass *pass, const nn_linear *layer, float *out,
                                  const float *in);
@@ -18,7 +17,7 @@ void nn_quantized_convolution_forward(nn_pass *pass, const nn_convolution *layer
 void nn_quantized_convolution_backward(nn_pass *pass, const nn_convolution *layer, float *d_in,
                                        const float *d_out, const float *in);
 
-/* This also applies a BatchNorm that does not learn, at no cost. It has no backward pass. */
+/* This folds a BatchNorm that does not learn into the scales and the bias. */
 void nn_quantized_convolution_and_norm(nn_pass *pass, const nn_convolution *layer,
                                        const nn_batch_norm *norm, float *out, const float *in);
 
