@@ -51,9 +51,9 @@ def command(
     job, data = settings.job(), settings.load_data(log)
     target = boards.target(seek_run=not force)
     budgets = settings.chosen.budgets(None, target.kind, job, data)
-    run = LongRun(
-        learner, job, data, detach, checkpoint_every, force, packed_limits(budgets), workers
-    )
+    required = settings.chosen.required_figures(budgets)
+    limits = packed_limits(budgets, required)
+    run = LongRun(learner, job, data, detach, checkpoint_every, force, limits, workers)
     build = functools.cache(lambda: builds.make(target.kind, log, settings.app))
     # Picking up a real board's run must not wait for a toolchain.
     known = build() if builds.build or not target.kind.runs_real_images else None
@@ -85,7 +85,7 @@ def command(
         else:
             lines, facts = _follow_to_end(session, learner, resume_command)
         result |= facts
-        failure = _judge(session, learner, budgets, has_tests=settings.chosen.has_tests)
+        failure = _judge(session, learner, budgets, required)
         try:
             if as_json:
                 print_json(result | (failure_facts(failure) if failure else {}))
@@ -105,7 +105,7 @@ def command(
 
 
 def _judge(
-    session: "Session", learner: Learner, budgets: "Budgets", *, has_tests: bool
+    session: "Session", learner: Learner, budgets: "Budgets", required: Sequence[str]
 ) -> HilError | None:
     """Judges the run. The host's verdict on the limits comes first, since it can name the
     figure."""
@@ -114,9 +114,7 @@ def _judge(
     status, stored = session.client.status(), session.client.job()
     if status.job != "finished":
         return learner.failure(status, stored)
-    # A project's own test may be what measures a figure, and a reset makes the board forget them.
-    all_must_arrive = not (has_tests or status.resumed_step)
-    verdict = judge_limits(session.client, budgets, status.heldout, all_must_arrive=all_must_arrive)
+    verdict = judge_limits(session.client, budgets, status, stored, required)
     if verdict.not_judged:
         log(f"Limits that only `hil run` can judge: {', '.join(verdict.not_judged)}.")
     if verdict.learned and not stored.verdict_on_limits:

@@ -146,7 +146,8 @@ class Learner(BaseLearner):
         began. The board's display follows the same rule."""
         if stored.verdict_on_limits == "missed":
             return FirmwareError(
-                "one of the run's own measurements missed its limit in hil.toml.", cause="limit"
+                "one of the run's own measurements missed its limit in hil.toml, or never arrived.",
+                cause="limit",
             )
         began = stored.first_heldout
         worse = status.job == "finished" and status.heldout > began + _WORSE_SHARE * abs(began)

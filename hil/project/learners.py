@@ -2,12 +2,14 @@
 
 import functools
 import importlib
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hil.build.user import UserFirmware
 from hil.checks.budgets import Budgets, load_budgets
+from hil.checks.series import own_limited_names
 from hil.errors import UsageError
 from hil.files.paths import PACKAGE
 from hil.learner import BaseLearner, Learner, StreamLearner
@@ -19,17 +21,13 @@ from hil.radio import messages
 from hil.radio.table import refuse_stale_header
 
 DEFAULT = "text"
+_CHECK = re.compile(rb"""\.check\(\s*(?:name\s*=\s*)?["']([^"']+)""")
 
 
 @dataclass(frozen=True)
 class Chosen:
     learner: BaseLearner
     project: Project | None = None
-
-    @property
-    def has_tests(self) -> bool:
-        """Whether the project has tests of its own, which only `hil run` runs."""
-        return bool(self.project and self.project.tests)
 
     @property
     def has_model(self) -> bool:
@@ -52,6 +50,15 @@ class Chosen:
         own = [(self.project.file, self.project.path.name)] if self.project else []
         budgets = load_budgets(chosen, kind, shipped=self.learner.budgets, own=own, init=init)
         return self.learner.own_budgets(budgets, job, data)
+
+    def required_figures(self, budgets: Budgets) -> list[str]:
+        """Returns the declared figures with a limit that the firmware must report. The others are
+        those that the project's tests give to `limits.check`, which only `hil run` runs."""
+        paths = self.project.tests if self.project else ()
+        files = [file for path in paths for file in (path, *path.glob("**/*.py")) if file.is_file()]
+        tested = {name for file in files for name in _CHECK.findall(file.read_bytes())}
+        declared = [name for name in own_limited_names(budgets) if name in budgets.declared]
+        return [name for name in declared if name.encode() not in tested]
 
 
 def built_in_names() -> list[str]:

@@ -212,6 +212,7 @@ class StoredJob:
     dataset_bytes: int
     first_heldout: float  # NaN unless it was evaluated before it was stored
     verdict_on_limits: str = ""  # "missed" or "learned", once the board has judged them
+    limits_crc: int = 0  # the CRC-32 of the limits that the board judges
     init_hash: str = ""  # the hash of the initial weights, if the host wrote them
     keys: Mapping[str, str] = dataclasses.field(default_factory=dict)  # all keys, settings included
 

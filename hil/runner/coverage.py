@@ -8,7 +8,6 @@ import pytest
 
 from hil.checks.budgets import failure_message
 from hil.checks.quantities import QUANTITIES
-from hil.checks.series import own_limited_names
 from hil.files.paths import PACKAGE
 from hil.protocol.replies import Identity
 from hil.results.kinds import BoardKind
@@ -114,10 +113,7 @@ class Coverage:
         names = self._unmeasured()
         if request.command != "run":
             # The smoke test measures less, but it does see every figure that the firmware reports.
-            has_tests = request.settings.chosen.has_tests
-            # An undeclared limit may be for a user's own test, which only `hil run` runs.
-            declared = [n for n in own_limited_names(budgets) if n in budgets.declared]
-            names = [] if has_tests else [n for n in names if n in declared]
+            names = [n for n in request.settings.chosen.required_figures(budgets) if n in names]
         elif not whole_suite:
             names = [n for n in names if n not in QUANTITIES and n not in budgets.declared]
         missing = [budgets.measure(name, None) for name in names]

@@ -2,12 +2,14 @@
 
 import struct
 import zlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from hil.checks.budgets import Budgets, failure_message
 from hil.checks.series import (
+    Bound,
     bounds_of,
     goals_met,
     judge_series,
@@ -16,23 +18,33 @@ from hil.checks.series import (
 )
 from hil.errors import FirmwareError, UsageError
 from hil.protocol.client import Client
+from hil.protocol.replies import Status, StoredJob
 
 _TAKES = ("last", "min", "max")  # the values that a board keeps of each figure, by their codes
 _MAX_BOUNDS = 20  # as in firmware/core/hil/store/limits.c
 _HOST_FIGURES = ("heldout_loss", "heldout_drop_percent")  # which hil_report() does not give
+_LARGEST = float(np.finfo(np.float32).max)
 
 
-def packed_limits(budgets: Budgets) -> bytes:
-    """Returns the data of the `limits` command, with which the board judges the run itself."""
-    largest = float(np.finfo(np.float32).max)
+def _board_bounds(budgets: Budgets, name: str, *, required: bool) -> Iterator[Bound]:
+    """A board keeps no mean or median, so such a figure gets a bound that any number meets."""
+    if budgets.quantity(name).take in (None, *_TAKES):
+        yield from bounds_of(budgets, name)
+    elif required:
+        yield Bound(_LARGEST, is_maximum=True, take="max", shows_learning=False)
+
+
+def packed_limits(budgets: Budgets, required: Sequence[str] = ()) -> bytes:
+    """Returns the data of the `limits` command, with which the board judges the run itself. It
+    fails a run that never reports one of the `required` figures."""
     bounds = [
         struct.pack(
-            "<If?B?x", zlib.crc32(name.encode()), min(max(bound.value, -largest), largest),
-            bound.is_maximum, _TAKES.index(bound.take), bound.shows_learning,
+            "<If?B??", zlib.crc32(name.encode()), min(max(bound.value, -_LARGEST), _LARGEST),
+            bound.is_maximum, _TAKES.index(bound.take), bound.shows_learning, name in required,
         )
         for name in own_limited_names(budgets)
-        for bound in bounds_of(budgets, name)
-        if bound.take in _TAKES and name not in _HOST_FIGURES
+        if name not in _HOST_FIGURES
+        for bound in _board_bounds(budgets, name, required=name in required)
     ]  # fmt: skip
     if len(bounds) > _MAX_BOUNDS:
         raise UsageError(
@@ -50,13 +62,10 @@ class Verdict:
 
 
 def judge_limits(
-    client: Client, budgets: Budgets, heldout_loss: float, *, all_must_arrive: bool
+    client: Client, budgets: Budgets, status: Status, stored: StoredJob, required: Sequence[str]
 ) -> Verdict:
-    """Judges a finished run, which must have been evaluated since the board last started.
-
-    With `all_must_arrive`, it fails if the firmware never reported a declared figure with a limit.
-    """
-    last, extremes = client.metrics() | {"heldout_loss": heldout_loss}, client.extremes()
+    """Judges a finished run, which must have been evaluated since the board last started."""
+    last, extremes = client.metrics() | {"heldout_loss": status.heldout}, client.extremes()
     names = [name for name in own_limited_names(budgets) if name != "heldout_drop_percent"]
     judged = {
         name: judge_series(budgets, name, [last[name]], extremes=extremes.get(name, ()))
@@ -66,9 +75,11 @@ def judge_limits(
     missed = [
         series_failure_message(budgets, m, [last[m.name]]) for m in judged.values() if not m.passed
     ]
-    expected = budgets.declared if all_must_arrive else ()
-    absent = [name for name in names if name in expected and name not in last]
-    missed += [failure_message(budgets.measure(name, None)) for name in absent]
+    absent = [name for name in names if name in required and name not in last]
+    # A reset clears the figures, but the board's own verdict on these same limits outlives it.
+    if not status.resumed_step or stored.limits_crc != zlib.crc32(packed_limits(budgets, required)):
+        since = f" since the reset at step {status.resumed_step:,}" * bool(status.resumed_step)
+        missed += [failure_message(budgets.measure(name, None)) + since for name in absent]
     return Verdict(
         FirmwareError(f"{'; '.join(missed)}.", cause="limit") if missed else None,
         learned=bool(goals_met(budgets, judged.values())),

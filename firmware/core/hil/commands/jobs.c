@@ -106,9 +106,7 @@ hil_result hil_answer_job(hil_t *h, hil_request *r) {
     hil_put_uint(h, "eval_every", m->options.eval_every);
     hil_put_uint(h, "eval_windows", m->options.eval_examples);
     hil_put_uint(h, "exported", h->store.exported);
-    hil_limits_verdict limits = hil_limits_read_verdict(h);
-    if (limits != HIL_LIMITS_UNDECIDED)
-        hil_put_word(h, "verdict_on_limits", limits == HIL_LIMITS_MISSED ? "missed" : "learned");
+    hil_limits_put(h);
     return HIL_OK;
 }
 

@@ -21,4 +21,7 @@ bool hil_limits_judge(hil_t *h);
 
 hil_limits_verdict hil_limits_read_verdict(const hil_t *h);
 
+/* Adds the limits' checksum and any verdict to the reply to `job`. */
+void hil_limits_put(hil_t *h);
+
 #endif

@@ -8,6 +8,7 @@
 #define HIL_STORE_LIMITS_AT 520u /* a record, and then the two marks of its verdict */
 #define HIL_STORE_MISSED_AT 776u
 #define HIL_STORE_LEARNED_AT 780u
+#define HIL_STORE_JUDGED_AT 784u /* a mark for each bound of the limits */
 #define HIL_STORE_HEADER_CRC_AT 1020u
 #define HIL_STORE_HEADER_AT 1024u    /* a spare copy of the dataset's header */
 #define HIL_STORE_TEACHING_AT 2048u  /* two copies of the teaching area's record */
