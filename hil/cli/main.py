@@ -1,6 +1,8 @@
 """The `hil` command: finds each subcommand's module, and turns errors into exit codes."""
 
+import atexit
 import contextlib
+import gc
 import importlib
 import re
 import signal
@@ -80,6 +82,7 @@ class _Commands(click.RichGroup):
         return with_job_options(command, args)
 
     def main(self, *args: Any, **kwargs: Any) -> Any:
+        atexit.register(gc.freeze)  # Python's last collection takes 0.4 s once PyTorch is loaded.
         with guarded_output():
             try:
                 return super().main(*args, **kwargs)

@@ -25,7 +25,8 @@ from hil.protocol.tensors import (
     write_tensor,
 )
 from hil.pytorch.int8 import Roundings, StoredModel
-from hil.pytorch.reference import MOMENTS, moment_name, probe_means, probe_name
+from hil.pytorch.optimizers import MOMENTS
+from hil.pytorch.reference import moment_name, probe_means, probe_name
 from hil.pytorch.settings import TrainingSettings
 
 _Tensors = dict[str, tuple[Tensor, Entry]]

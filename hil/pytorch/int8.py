@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from hil.model.int8.reference import INPUT, OUTPUT_GRADIENT
@@ -49,15 +48,6 @@ def rounded_operand(tensor: str) -> tuple[str, str]:
 
 def sized_rounding(expected: Expected) -> Expected:
     return replace(expected, size=_ROUNDING_SIZE)
-
-
-def move_epsilon_under_root(adam: torch.optim.Optimizer, weights: torch.Tensor) -> None:
-    """Changes the step that Adam has just taken into the one for quantized weights, which divides
-    by sqrt(v + eps^2) in place of sqrt(v) + eps."""
-    (group,), state = adam.param_groups, adam.state[weights]
-    first, second = (1 - beta ** float(state["step"]) for beta in group["betas"])
-    mean, square, eps = state["exp_avg"] / first, state["exp_avg_sq"] / second, group["eps"]
-    weights += group["lr"] * mean * (1 / (square.sqrt() + eps) - (square + eps**2).rsqrt())
 
 
 def as_stored(

@@ -31,7 +31,8 @@ from hil.procedures.lockstep.board_model import drawn_batch, heldout_sample, noi
 from hil.protocol.error_codes import RefusedError
 from hil.pytorch.board_module import BoardModule, heldout_outputs
 from hil.pytorch.int8 import ROUNDING, as_stored, rounded_operand, sized_rounding
-from hil.pytorch.reference import MOMENTS, ModuleReference, moment_name, probe_name
+from hil.pytorch.optimizers import MOMENTS
+from hil.pytorch.reference import ModuleReference, moment_name, probe_name
 from hil.results.model import Gap, TensorError
 
 _MAX_STEPS_COMPARED = 12

@@ -19,13 +19,10 @@ from hil.oracle.comparison import LOSS, Array
 from hil.oracle.expectations import Batch, DivergedError, Key, Model, Noise, StepExpectations
 from hil.oracle.reference import Tensors
 from hil.protocol.quantized_matrix import QuantizedMatrix
-from hil.pytorch.int8 import Roundings, move_epsilon_under_root, rounding_key
+from hil.pytorch.int8 import Roundings, rounding_key
 from hil.pytorch.module import as_tensor
+from hil.pytorch.optimizers import MOMENTS, descend
 from hil.pytorch.settings import TrainingSettings
-
-# PyTorch's names for what each optimizer keeps, in the order in which the firmware declares it.
-MOMENTS = {"adam": ("exp_avg", "exp_avg_sq"), "sgd": ("momentum_buffer",)}
-MOMENTS["adamw"] = MOMENTS["adam"]
 
 _NORMS = ("native_batch_norm", "native_layer_norm", "native_group_norm")
 _SUMMING_OPERATORS = frozenset(("addmm", "mm", "bmm", "baddbmm", "convolution", *_NORMS))
@@ -107,32 +104,16 @@ class ModuleReference(StepExpectations):
         return values | self.misfits
 
     def _update(self, before: Model, gradients: Tensors, step: int) -> Model:
-        s = self.settings
-        leaves = {name: torch.tensor(before.weights[name]) for name in gradients}
-        if not leaves:
-            return before
-        options: dict[str, Any] = {"lr": s.lr * _rate_factor(s, step)}
-        options |= {"weight_decay": s.weight_decay, "momentum": s.momentum}
-        if s.optimizer != "sgd":
-            del options["momentum"]
-        kinds = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
-        optimizer = kinds[s.optimizer](leaves.values(), **options)
-        state = {}
-        for name, leaf in leaves.items():
-            leaf.grad = torch.tensor(gradients[name])
-            optimizer.state[leaf]["step"] = torch.tensor(step, dtype=torch.float64)
-            for moment in MOMENTS[s.optimizer]:
-                key = moment_name(name, moment)
-                state[key] = torch.tensor(before.state.get(key, np.zeros(leaf.shape)))
-                optimizer.state[leaf][moment] = state[key]
-        optimizer.step()
-        for each in self.program.parameters:
-            if each.quantized and each.name in leaves and s.optimizer != "sgd":
-                move_epsilon_under_root(optimizer, leaves[each.name])
-        return Model(
-            before.weights | {name: leaf.numpy() for name, leaf in leaves.items()},
-            {key: values.numpy() for key, values in state.items() if key in before.state},
-        )
+        s, weights, state = self.settings, dict(before.weights), {}
+        quantized = {each.name for each in self.program.parameters if each.quantized}
+        for name, gradient in gradients.items():
+            keys = [moment_name(name, moment) for moment in MOMENTS[s.optimizer]]
+            leaf = torch.tensor(before.weights[name])
+            moments = [torch.tensor(before.state.get(key, np.zeros(leaf.shape))) for key in keys]
+            descend(s, step, leaf, torch.tensor(gradient), moments, quantized=name in quantized)
+            weights[name] = leaf.numpy()
+            state |= {k: x.numpy() for k, x in zip(keys, moments, strict=True) if k in before.state}
+        return Model(weights, state) if gradients else before
 
     def _load(self, weights: Tensors, *, training: bool) -> None:
         for each, mode in self._modes.items():
@@ -258,9 +239,3 @@ def _in_float64(module: nn.Module) -> nn.Module:
             if isinstance(value, torch.Tensor) and value.is_floating_point():
                 vars(each)[name] = value.double()
     return module
-
-
-def _rate_factor(settings: TrainingSettings, step: int) -> float:
-    done = step / settings.steps
-    factors = {"linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "constant": 1}
-    return factors[settings.schedule]

@@ -91,6 +91,7 @@ def _arguments(assignment: Assignment) -> list[str]:
     return [
         "-p", "hil.plugin", "-p", "no:labgrid", "-p", "no:cacheprovider", "-c", os.devnull,
         f"--rootdir={here}", f"--confcutdir={here}", "--color=no", "--tb=short", "-v",
+        "--no-header",  # Some plugins take a second to write their line of it.
         *map(str, (*assignment.suite, *assignment.project_tests)), *assignment.request.pytest_args,
     ]  # fmt: skip
 
