@@ -2,8 +2,11 @@
 
 #include "elementwise.h"
 #include "nn/draws.h"
+#include "nn/int8_kernels.h"
 
-#define ELEMENT_CYCLES 22u
+#define ELEMENT_CYCLES 16u
+#define PIECE 128u /* The stack has room for the indices of this many dropped elements. */
+#define FAST_THRESHOLD_LIMIT 0xFFFF0000u /* The fast find_dropped takes only what is less. */
 
 typedef struct {
     uint32_t key, first; /* `first` is the batch's index of the pass's first element. */
@@ -14,10 +17,17 @@ typedef struct {
 static void apply_mask(nn_worker *w, const void *operands, nn_span elements, float *out,
                        const float *in, const float *unused) {
     (void)w, (void)unused;
-    mask m = *(const mask *)operands;
-    uint32_t first = m.first + elements.first;
-    for (uint32_t i = 0; i < elements.count; i++)
-        out[i] = nn_draw(m.key, first + i) < m.least_kept ? 0 : in[i] * m.scale;
+    const mask *m = operands;
+    const nn_int8_kernel_set *kernels =
+        m->least_kept < FAST_THRESHOLD_LIMIT ? nn_trusted_int8_kernels() : &nn_plain_int8_kernels;
+    kernels->scale_floats(out, in, m->scale, elements.count);
+    for (uint32_t done = 0; done < elements.count; done += PIECE, out += PIECE) {
+        uint16_t dropped[PIECE];
+        uint32_t counter = m->key + (m->first + elements.first + done) * NN_GOLDEN;
+        uint32_t count = kernels->find_dropped(dropped, counter,
+                                               nn_min(PIECE, elements.count - done), m->least_kept);
+        for (uint32_t i = 0; i < count; i++) out[dropped[i]] = 0;
+    }
 }
 
 void nn_dropout_forward(nn_pass *pass, const nn_dropout *layer, float *out, const float *in) {

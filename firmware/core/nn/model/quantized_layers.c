@@ -72,13 +72,14 @@ static void load_tile(nn_pass *pass, product *o, uint32_t first_row) {
     if (o->norm) nn_batch_norm_fold(o->norm, (nn_span){first_row, n}, o->scales, o->biases);
 }
 
-/* Fills the tile as (input channels, taps, output channels). */
+/* Fills the tile as (input channels, taps in reverse, output channels). */
 static void load_transposed_tile(product *o) {
     const nn_parameter *weight = o->layer->weight;
     uint32_t inputs = o->out_channels / o->layer->groups, outputs = o->patches.group_channels;
     uint32_t stride = nn_row_stride(weight), length = nn_patch_length(&o->patches);
     const int8_t *from = nn_high_bytes(weight) + o->group * outputs * stride + o->channels.first;
-    for (uint32_t column = 0; column < length; column += outputs, from += inputs) {
+    for (uint32_t column = length; column > 0; from += inputs) {
+        column -= outputs;
         bool aligned = (uintptr_t)from % 16 == 0 && column % 8 == 0;
         (aligned ? o->patches.kernels : &nn_plain_int8_kernels)
             ->transpose(o->tile_buffer + column, o->depth, from, stride, outputs,

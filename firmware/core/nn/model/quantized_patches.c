@@ -7,8 +7,17 @@
 static nn_patch_axis axis_of(const nn_window *w, bool backwards) {
     int32_t in = (int32_t)w->in, out = (int32_t)w->out, taps = (int32_t)w->kernel;
     int32_t stride = (int32_t)w->stride, padding = (int32_t)w->padding, step = (int32_t)w->dilation;
-    return backwards ? (nn_patch_axis){out, in, taps, 1, padding, -step, stride}
-                     : (nn_patch_axis){in, out, taps, stride, -padding, step, 1};
+    if (!backwards) return (nn_patch_axis){in, out, taps, stride, -padding, step, 1, 1};
+    int32_t period = 1;
+    while (period * step % stride) period++;
+    return (nn_patch_axis){out, in, taps, 1, padding - (taps - 1) * step, step, stride, period};
+}
+
+/* Returns the runs of an axis's taps, each of which has `length` bytes in a patch. The source's
+ * indices are `stride` bytes apart. */
+static nn_byte_runs runs_along(const nn_patch_axis *a, int32_t length, int32_t stride) {
+    return (nn_byte_runs){length, a->taps, a->period * length,
+                          a->period * a->step / a->divisor * stride};
 }
 
 /* An image of one line is taken as one column, which has the same layout but allows narrow bands.
@@ -30,6 +39,9 @@ static nn_int8_patches patches_of(nn_buffer *room, const nn_convolution *layer, 
     p.unbroken_lines = p.x.divisor == 1 && (p.x.taps == 1 || (p.x.step == 1 && layer->groups == 1));
     bool whole_lines = p.x.taps == p.x.source && p.y.step == 1 && layer->groups == 1;
     p.unbroken_patches = p.unbroken_lines && (p.y.taps == 1 || whole_lines);
+    int32_t pixel = (int32_t)p.channels, tap = (int32_t)p.group_channels;
+    p.taps = runs_along(&p.x, tap, pixel);
+    p.lines = runs_along(&p.y, p.x.taps * tap, p.x.source * pixel);
     return p;
 }
 
@@ -57,9 +69,8 @@ static nn_span pixels_seen(const nn_int8_patches *p, nn_span positions) {
     const nn_patch_axis *y = &p->y;
     nn_position first = nn_position_of(p, positions.first);
     nn_position last = nn_position_of(p, nn_end_of(positions) - 1);
-    int32_t reach = (y->taps - 1) * y->step;
-    int32_t top = first.y * y->stride + y->offset + (reach < 0 ? reach : 0);
-    int32_t bottom = last.y * y->stride + y->offset + (reach > 0 ? reach : 0);
+    int32_t top = first.y * y->stride + y->offset;
+    int32_t bottom = last.y * y->stride + y->offset + (y->taps - 1) * y->step;
     uint32_t start = first.image * image_pixels(p) +
                      (uint32_t)(nn_clamped(top / y->divisor, 0, y->source) * p->x.source);
     uint32_t end = last.image * image_pixels(p) +
@@ -73,7 +84,7 @@ static uint32_t bytes_for(const nn_int8_patches *p, uint32_t pixels) {
 }
 
 uint32_t nn_least_band_bytes(const nn_int8_patches *p) {
-    int32_t reach = (p->y.taps - 1) * __builtin_abs(p->y.step);
+    int32_t reach = (p->y.taps - 1) * p->y.step;
     return bytes_for(p, (uint32_t)(nn_clamped(reach + 1, 1, p->y.source) * p->x.source));
 }
 
@@ -175,53 +186,57 @@ void nn_log_source(nn_pass *pass, const nn_int8_patches *p) {
 
 /* ---- Gathering a patch ---- */
 
-/* Copies a run of the band to a patch's columns from `start` on, as far as those are wanted. */
-static inline void copy_run(const nn_int8_patches *p, int8_t *buffer, int32_t wanted, int32_t start,
-                            const int8_t *from, int32_t length) {
-    if (start < 0) from -= nn_clamped(start, -length, 0), length += start, start = 0;
-    if (length > wanted - start) length = wanted - start;
-    if (length <= 0) return;
-    if (((uintptr_t)from | (uint32_t)(start | length)) % 16 == 0)
-        p->kernels->copy(buffer + start, from, (uint32_t)length);
-    else
-        __builtin_memcpy(buffer + start, from, (size_t)length);
-}
-
-/* Returns the source index for a numerator of nn_patch_axis's formula, or a negative number if
- * there is none. */
-static inline int32_t source_index(const nn_patch_axis *a, int32_t numerator) {
-    int32_t index = numerator / a->divisor;
-    return index * a->divisor == numerator && index < a->source ? index : -1;
-}
+/* These are the taps along an axis that see the source, and the index that the first one sees. */
+typedef struct {
+    int32_t first, count, index;
+} seeing_taps;
 
 /* Returns whether each tap sees the source, if the first has this numerator. */
-static inline bool is_inside(const nn_patch_axis *a, int32_t first) {
-    uint32_t last = (uint32_t)(first + (a->taps - 1) * a->step);
-    return a->divisor == 1 && nn_max((uint32_t)first, last) < (uint32_t)a->source;
+static inline bool is_inside(const nn_patch_axis *a, int32_t numerator) {
+    return a->divisor == 1 && numerator >= 0 && numerator + (a->taps - 1) * a->step < a->source;
+}
+
+static inline seeing_taps taps_that_see(const nn_patch_axis *a, int32_t numerator) {
+    int32_t first = numerator < 0 ? (a->step - 1 - numerator) / a->step : 0;
+    numerator += first * a->step;
+    for (; first < a->taps && numerator % a->divisor; first++) numerator += a->step;
+    int32_t ahead = (a->source - 1) * a->divisor - numerator;
+    if (first >= a->taps || ahead < 0) return (seeing_taps){0, 0, 0};
+    uint32_t further = nn_min((uint32_t)(ahead / a->step), (uint32_t)(a->taps - 1 - first));
+    return (seeing_taps){first, (int32_t)further / a->period + 1, numerator / a->divisor};
+}
+
+/* Copies runs to a patch's columns from `start` on, as far as those are below `wanted`. */
+static __attribute__((noinline)) void copy_clipped(int8_t *buffer, int32_t wanted, int32_t start,
+                                                   const int8_t *from, const nn_byte_runs *runs) {
+    for (int32_t i = 0; i < runs->count && start < wanted; i++, start += runs->to_step) {
+        int32_t first = start > 0 ? start : 0, end = nn_clamped(start + runs->length, 0, wanted);
+        if (end > first)
+            nn_copy_runs(buffer + first, from + i * runs->from_step + (first - start),
+                         &(nn_byte_runs){.length = end - first, .count = 1});
+    }
 }
 
 /* `image` is the band's offset of the image's first pixel, in the group's first channel. */
-__attribute__((noinline)) static void gather(const nn_int8_patches *p, int8_t *buffer,
+static __attribute__((noinline)) void gather(const nn_int8_patches *p, int8_t *buffer,
                                              int32_t image, int32_t top, int32_t left,
                                              nn_span columns) {
-    const nn_patch_axis y = p->y, x = p->x;
-    int32_t channels = (int32_t)p->channels, length = (int32_t)p->group_channels;
-    int32_t first = nn_clamped(-left, 0, x.taps), end = nn_clamped(x.source - left, 0, x.taps);
-    int32_t column = -(int32_t)columns.first, wanted = (int32_t)columns.count;
-    bool by_line = p->unbroken_lines;
-    for (int32_t i = 0; i < y.taps; i++, top += y.step, column += x.taps * length) {
-        int32_t line = source_index(&y, top), start = image + line * x.source * channels;
-        if (line < 0) continue;
-        if (by_line && first < end)
-            copy_run(p, buffer, wanted, column + first * length,
-                     p->band + (start + (left + first) * channels), (end - first) * length);
-        for (int32_t j = 0; !by_line && j < x.taps; j++) {
-            int32_t pixel = source_index(&x, left + j * x.step);
-            if (pixel >= 0)
-                copy_run(p, buffer, wanted, column + j * length,
-                         p->band + (start + pixel * channels), length);
-        }
+    seeing_taps y = taps_that_see(&p->y, top), x = taps_that_see(&p->x, left);
+    if (y.count < p->y.taps || x.count < p->x.taps) __builtin_memset(buffer, 0, columns.count);
+    if (y.count == 0 || x.count == 0) return;
+    int32_t from = image + (y.index * p->x.source + x.index) * (int32_t)p->channels;
+    int32_t start = y.first * p->lines.length + x.first * p->taps.length - (int32_t)columns.first;
+    nn_byte_runs runs = {p->taps.length, x.count, p->taps.to_step, p->taps.from_step};
+    if (p->unbroken_lines) {
+        runs = (nn_byte_runs){x.count * runs.length, y.count, p->lines.to_step, p->lines.from_step};
+        y.count = 1;
     }
+    bool is_whole = columns.count == nn_patch_length(p);
+    for (; y.count--; start += p->lines.to_step, from += p->lines.from_step)
+        if (is_whole)
+            nn_copy_runs(buffer + start, p->band + from, &runs);
+        else
+            copy_clipped(buffer, (int32_t)columns.count, start, p->band + from, &runs);
 }
 
 const int8_t *nn_patch(const nn_int8_patches *p, int8_t *buffer, const nn_position *at,
@@ -230,13 +245,20 @@ const int8_t *nn_patch(const nn_int8_patches *p, int8_t *buffer, const nn_positi
     int32_t channels = (int32_t)p->channels;
     int32_t image = (int32_t)(at->image * image_pixels(p) - p->first_pixel) * channels +
                     (int32_t)(group * p->group_channels);
-    bool inside = is_inside(&p->y, top) && is_inside(&p->x, left);
-    if (inside && p->unbroken_patches) {
-        const int8_t *from =
-            p->band + (image + (top * p->x.source + left) * channels) + columns.first;
-        return (uintptr_t)from % 16 == 0 ? from : __builtin_memcpy(buffer, from, columns.count);
+    if (p->unbroken_lines && is_inside(&p->y, top) && is_inside(&p->x, left)) {
+        const int8_t *from = p->band + (image + (top * p->x.source + left) * channels);
+        if (p->unbroken_patches) {
+            from += columns.first;
+            if ((uintptr_t)from % 16 == 0) return from;
+            int32_t length = (int32_t)nn_round_up(columns.count, 4);
+            nn_copy_runs(buffer, from, &(nn_byte_runs){.length = length, .count = 1});
+            return buffer;
+        }
+        if (columns.count == nn_patch_length(p)) {
+            nn_copy_runs(buffer, from, &p->lines);
+            return buffer;
+        }
     }
-    if (!inside) __builtin_memset(buffer, 0, columns.count);
     gather(p, buffer, image, top, left, columns);
     return buffer;
 }

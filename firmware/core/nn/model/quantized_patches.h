@@ -1,18 +1,19 @@
 /* Each of a quantized convolution's three matmuls has patches as one operand. A patch is the int8
  * values that the kernel sees at one position of the target. The source is the layer's input or,
- * for the input's gradient, the output's gradient, which the kernel then crosses backwards.
+ * for the input's gradient, the output's gradient, which then meets the kernel's taps in reverse.
  *
  * The source is quantized with one scale for each image, a band of lines at a time. */
 #ifndef NN_MODEL_QUANTIZED_PATCHES_H
 #define NN_MODEL_QUANTIZED_PATCHES_H
 
+#include "byte_runs.h"
 #include "convolution.h"
 #include "quantization.h"
 
 /* At target index i, tap t sees source index (i * stride + offset + t * step) / divisor. It sees a
- * zero if that is not a whole number, or is out of range. */
+ * zero if that is not a whole number, or is out of range. Whole numbers are `period` taps apart. */
 typedef struct {
-    int32_t source, target, taps, stride, offset, step, divisor;
+    int32_t source, target, taps, stride, offset, step, divisor, period;
 } nn_patch_axis;
 
 typedef struct {
@@ -22,6 +23,7 @@ typedef struct {
     uint32_t channels, group_channels;
     /* These say whether a line of taps, and a whole patch, see bytes that follow each other. */
     bool unbroken_lines, unbroken_patches;
+    nn_byte_runs lines, taps; /* the runs of a patch's unbroken lines, and of one line's taps */
     const float *source;
     float *factors;            /* If not NULL, these multiply the channels before quantization. */
     float *scaled[NN_WORKERS]; /* a pixel after that */
