@@ -14,7 +14,7 @@ from hil.bench.installation import Installation, job_in
 from hil.bench.job_copy import JobCopy
 from hil.bench.leftovers import discard_test_job
 from hil.bench.ports import PORT_ERRORS, pulse_reset
-from hil.bench.startup import BOOT_S, reached_app_main
+from hil.bench.startup import BOOT_S, hang, reached_app_main
 from hil.bench.target import DEFAULT_WAIT_S, ClaimedBoard, Target
 from hil.build.idf_versions import boot_caveat
 from hil.build.model import Build
@@ -29,6 +29,7 @@ from hil.protocol.log import SerialLog, rotated
 from hil.protocol.replies import Identity
 from hil.protocol.trouble import unexpected_reboot
 from hil.results.progress import Log
+from hil.virtual.serve import ServedChip
 
 _MAX_RECOVERIES = 3
 
@@ -477,6 +478,16 @@ class Session:
     def _handshake(self, not_boot: str | None) -> Identity:
         try:
             return self.connection.handshake(not_boot=not_boot)
+        except BenchError as trouble:
+            # A virtual board has no cable or supply to blame, unless a fault was injected.
+            chip = self.claimed
+            if (
+                trouble.cause == "silent"
+                and isinstance(chip, ServedChip)
+                and not chip.status().fault
+            ):
+                raise hang(self.log.recent()) from None
+            raise
         except FirmwareError as failure:
             caveat = self.build and boot_caveat(self.build.idf_version)
             if caveat and not reached_app_main(self.log.recent()):

@@ -7,6 +7,7 @@ import pytest
 from hil.bench import connection, session
 from hil.bench.local import PortTarget
 from hil.bench.startup import usb_went_dead
+from hil.bench.virtual_target import VirtualTarget
 from hil.build.load import load_build
 from hil.errors import BenchError, FirmwareError
 
@@ -105,3 +106,13 @@ def test_an_early_hang_names_esp_idfs_own_fault(stuck, virtual_build, version, l
     with pytest.raises(FirmwareError, match="hang") as failure:
         stuck(HANDOVER + last_line, build)
     assert ("fixed that in v5.5.5" in str(failure.value)) == named
+
+
+def test_a_virtual_board_that_does_not_restart_is_the_firmwares_fault(virtual_build, monkeypatch):
+    with session.connect(VirtualTarget("virtual", "virtual"), print) as board:
+        board.provision(load_build(virtual_build))
+        ask = board.client.request
+        monkeypatch.setattr(board.client, "request", lambda _: ask("hello"))  # `reboot` is ignored
+        monkeypatch.setattr(connection, "BOOT_S", 0.5)
+        with pytest.raises(FirmwareError, match="the app started, and did not answer"):
+            board.reboot()
