@@ -15,12 +15,7 @@ from pathlib import Path
 from benchmarks.runs import hil_run
 from hil.report.folder import COVERAGE_COUNTS
 
-RUNS = {
-    "text": ("--learner", "text"),
-    "llama": ("--learner", "llama"),
-    "vibration": ("--learner", "vibration"),
-    "soil": ("--learner", "soil"),
-}
+LEARNERS = ("text", "llama", "vibration", "soil")
 EACH_LINES_PERCENT, JOINT_LINES_PERCENT, JOINT_BRANCHES_PERCENT = 95, 97, 88
 
 Line = tuple[str, int]
@@ -83,16 +78,24 @@ def report(files: Mapping[str, Path], *, missed: bool) -> bool:
     )
 
 
+def measure(learner: str, folder: Path) -> Path:
+    """Returns the file of a learner's counts. It runs the learner unless `folder` has them."""
+    file = folder.resolve() / learner / COVERAGE_COUNTS
+    if not file.exists():
+        run = hil_run("--coverage", "--out", file.parent, "--learner", learner)
+        if run.exit_code:
+            file.unlink(missing_ok=True)
+            sys.exit(f"Unaltered, {learner} fails, so nothing is proved: {run.reason}")
+    return file
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.coverage", description=__doc__)
     parser.add_argument("--missed", action="store_true", help="list the lines that nothing ran")
+    parser.add_argument("--counts", type=Path, help="a folder that keeps the counts, to use again")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for name, arguments in RUNS.items():
-            if (run := hil_run("--coverage", "--out", Path(folder, name), *arguments)).exit_code:
-                print(f"{name} fails: {run.reason}")
-                return 1
-        files = {name: Path(folder, name, COVERAGE_COUNTS) for name in RUNS}
+        files = {name: measure(name, options.counts or Path(folder)) for name in LEARNERS}
         return 0 if report(files, missed=options.missed) else 1
 
 

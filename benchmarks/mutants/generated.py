@@ -5,6 +5,7 @@ again if it does not compile, or compiles to the same machine code. A survivor m
 which only a reader can judge, so each is printed with its line."""
 
 import argparse
+import functools
 import json
 import os
 import random
@@ -19,15 +20,14 @@ from pathlib import Path
 
 from elftools.elf.elffile import ELFFile
 
+from benchmarks.coverage import LEARNERS, measure
 from benchmarks.mutants.bugs import ROOT, Program
 from benchmarks.mutants.mutations import KINDS, Mutation, mutations_of
 from benchmarks.runs import hil_run
 from hil.build.app import find_app
 from hil.build.host import build_host
 from hil.errors import FirmwareError
-from hil.report.folder import COVERAGE_COUNTS
 
-LEARNERS = ("text", "llama", "vibration", "soil")
 _FIRMWARE = ROOT / "firmware"
 
 
@@ -55,11 +55,11 @@ class Fate:
 class Population:
     """The mutations of the code that one learner links."""
 
-    def __init__(self, learner: str) -> None:
+    def __init__(self, learner: str, counts_folder: Path) -> None:
         self.program = Program(learner)
         self._machine_code = _machine_code(_FIRMWARE, learner)
         self._by_kind: dict[str, list[Candidate]] = {kind: [] for kind in KINDS}
-        for file, counts in sorted(_line_counts(self.program).items()):
+        for file, counts in sorted(_line_counts(measure(learner, counts_folder)).items()):
             for mutation in mutations_of((_FIRMWARE / file).read_bytes()):
                 if not counts.keys().isdisjoint(mutation.function_lines):
                     candidate = Candidate(file, mutation, counts.get(mutation.line) != 0)
@@ -96,13 +96,9 @@ class Population:
         return False
 
 
-def _line_counts(program: Program) -> dict[str, dict[int, int]]:
+def _line_counts(counts: Path) -> dict[str, dict[int, int]]:
     """Returns how often the unaltered firmware's run executes each linked line of each C file."""
-    with tempfile.TemporaryDirectory() as out:
-        run = hil_run(*program.arguments(_FIRMWARE), "--coverage", "--out", out)
-        if run.exit_code:
-            sys.exit(f"Unaltered, {program.name} fails, so nothing is proved: {run.reason}")
-        files = json.loads(Path(out, COVERAGE_COUNTS).read_bytes())["files"]
+    files = json.loads(counts.read_bytes())["files"]
     return {
         file["file"][file["file"].rindex("core/") :]: {
             line["line_number"]: line["count"]
@@ -134,19 +130,25 @@ def main() -> int:
     parser = argparse.ArgumentParser("python -m benchmarks.mutants.generated", description=__doc__)
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--first", type=int, default=0, help="go on from the mutant of this number")
+    parser.add_argument(
+        "--counts", type=Path, help="from `benchmarks.coverage`, of the same source"
+    )
     parser.add_argument("--learner", action="append", choices=LEARNERS, help="all by default")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options, began, fates = parser.parse_args(), time.monotonic(), []
     with tempfile.TemporaryDirectory() as cache, ThreadPoolExecutor(options.jobs) as pool:
         os.environ["HIL_CACHE_DIR"] = cache  # so that no mutant outlives the benchmark
-        populations = list(pool.map(Population, options.learner or LEARNERS))
+        populate = functools.partial(Population, counts_folder=options.counts or Path(cache))
+        populations = list(pool.map(populate, options.learner or LEARNERS))
 
         def try_number(number: int) -> Fate:
             return populations[number % len(populations)].try_one(f"{options.seed}-{number}")
 
-        for fate in pool.map(try_number, range(options.count)):
-            verdict = "caught" if fate.caught else "SURVIVED"
-            print(f"{verdict:9}{fate.learner:10}{fate.candidate}\n{'':19}{fate.note}", flush=True)
+        numbers = range(options.first, options.count)
+        for number, fate in zip(numbers, pool.map(try_number, numbers), strict=True):
+            verdict = f"{number:<4}{'caught' if fate.caught else 'SURVIVED':9}{fate.learner:10}"
+            print(f"{verdict}{fate.candidate}\n{'':23}{fate.note}", flush=True)
             fates.append(fate)
     print_shares(fates)
     print(f"\nThis took {(time.monotonic() - began) / 60:.1f} minutes.")
