@@ -5,12 +5,16 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from hil.files.paths import packaged
 
 _WIDTH, _GLYPH_WIDTH, _GLYPH_HEIGHT, _BAND_GLYPHS = 128, 5, 9, 12
 _TITLE_Y, _BAR_Y, _FIGURES_Y, _CAPTION_Y = 0, 10, 14, 55
 _CURVE_ROWS = range(24, 51)
 _UNIT_S = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+_DURATION = re.compile(r"\d{3,}d|\d\d?(d[0-2]\dh|h[0-5]\dm|m[0-5]\ds|s)")
+_SMOOTHING_REACH, _RULE_Y = 2, 52
 
 Rows = Sequence[str]
 
@@ -50,6 +54,14 @@ class Picture:
     @classmethod
     def read(cls, rows: Rows) -> "Picture":
         tops = (next((y for y in _CURVE_ROWS if rows[y][x] == "#"), None) for x in range(_WIDTH))
+        bar, under_it = rows[_BAR_Y], rows[_BAR_Y + 1]
+        dotted = ".#" * (_WIDTH // 2)
+        assert (
+            "#" not in bar + under_it or under_it == bar.rstrip(".") + dotted[bar.count("#") :]
+        ), "the display's progress bar does not lie on a dotted line"
+        assert rows[_RULE_Y] == dotted or not read_line(rows, _CAPTION_Y), (
+            "the display has no dotted line over its caption"
+        )
         return cls(
             read_line(rows, _TITLE_Y).split(), read_line(rows, _FIGURES_Y).split(),
             read_line(rows, _CAPTION_Y), rows[_BAR_Y].count("#"),
@@ -59,7 +71,7 @@ class Picture:
 
 def shows_duration(text: str, least_s: float, most_s: float) -> bool:
     """Returns whether a text such as 3h05m can stand for a time in this range."""
-    parts = re.findall(r"(\d+)([dhms])", text)
+    parts = re.findall(r"(\d+)([dhms])", text) if _DURATION.fullmatch(text) else []
     shown_s = sum(int(number) * _UNIT_S[unit] for number, unit in parts)
     return bool(parts) and least_s - _UNIT_S[parts[-1][1]] < shown_s <= most_s
 
@@ -73,11 +85,18 @@ def shows_number(text: str, value: float) -> bool:
 
 
 def check_curve(picture: Picture, values: Sequence[float]) -> Iterator[str]:
-    heights = [height for height in picture.curve if height is not None]
-    if len(heights) < _WIDTH:
-        yield f"the curve has dots in only {len(heights)} of the display's {_WIDTH} columns"
-    elif abs(rise := values[-1] - values[0]) > (max(values) - min(values)) / 2 + 1e-3:
-        if (heights[-1] - heights[0]) * rise <= 0:
-            yield f"the curve does not go from {values[0]:.3g} to {values[-1]:.3g}"
-        if max(heights) != len(_CURVE_ROWS) - 1:
-            yield "the curve does not fill its band"
+    """The values are spread over the width, smoothed, and scaled to fill the curve's band."""
+    if missing := picture.curve.count(None):
+        yield f"the curve has dots in only {_WIDTH - missing} of the display's {_WIDTH} columns"
+        return
+    spread = np.interp(np.linspace(0, len(values) - 1, _WIDTH), range(len(values)), values)
+    reaches = (min(_SMOOTHING_REACH, x, _WIDTH - 1 - x) for x in range(_WIDTH))
+    smooth = np.array([spread[x - n : x + n + 1].mean() for x, n in enumerate(reaches)])
+    if np.ptp(smooth) < 1e-3 * max(1, np.abs(smooth).max()):
+        return  # the picture of a flat curve is made by rounding
+    heights = (len(_CURVE_ROWS) - 1) * (smooth - smooth.min()) / np.ptp(smooth)
+    tops = np.maximum(heights, np.append(0, heights[:-1] - 1))  # a column reaches to the one before
+    errors = np.abs(np.array(picture.curve) - tops)
+    if errors.max() > 0.6:
+        x = int(errors.argmax())
+        yield f"in column {x} the curve is {picture.curve[x]} dots high, and not {tops[x]:.0f}"

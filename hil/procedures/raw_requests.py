@@ -54,6 +54,14 @@ def expect_answers(client: Client, when: str, commands: Mapping[str, Sequence[st
             assert code == expected, f"{when}, `{command:.60}` is answered {code}, not {expected}"
 
 
+def expect_keys(client: Client, commands: Mapping[str, str]) -> None:
+    """Sends each command, whose reply must have the keys that are listed with it. The client does
+    without many keys, for the sake of older firmware, and so would not miss them."""
+    for command, keys in commands.items():
+        missing = sorted(set(keys.split()).difference(ask(client, command).keys))
+        assert not missing, f"the reply to `{command:.60}` lacks {', '.join(missing)}"
+
+
 def check_repeat(client: Client, command: str) -> None:
     """Checks that a repeated request is not run again. Running `command` twice must change its
     reply."""

@@ -15,8 +15,8 @@ _FIRST = (
 )  # fmt: skip
 _LAST = (
     "test_determinism", "test_seeds", "test_leaks", "test_lifecycle", "test_large_job",
-    "test_limits", "test_protocol", "test_live", "test_field", "test_radio", "test_damage",
-    "test_display", "test_memory", "test_suite",
+    "test_limits", "test_protocol", "test_live", "test_field", "test_radio", "test_schedule",
+    "test_damage", "test_display", "test_memory", "test_suite",
 )  # fmt: skip
 
 

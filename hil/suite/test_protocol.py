@@ -1,6 +1,7 @@
 """The board keeps to docs/reference/protocol.md, whatever the host and the line do."""
 
 import base64
+import string
 import time
 from collections.abc import Mapping
 from decimal import Decimal
@@ -11,6 +12,7 @@ from hil.board import Board
 from hil.procedures.raw_requests import (
     ask,
     check_repeat,
+    expect_keys,
     framed,
     is_ignored,
     refused_key,
@@ -95,6 +97,17 @@ def test_every_command_refuses_a_key_that_it_does_not_know(
         )
 
 
+def test_the_board_says_all_that_it_should_of_itself(on_virtual: OnVirtual) -> None:
+    expect_keys(on_virtual("the keys of each reply").client, {
+        "hello": "protocol build kind clock chip mac reset flash_bytes psram_bytes store_bytes "
+                 "kernels learner example_bytes rx_bytes max_baud",
+        "memory": "internal_largest psram_largest stack0_size stack1_size state_bytes static_bytes",
+        "status": "state error step steps loss heldout step_us elapsed_us left_s job guarded "
+                  "loaded saved_step checkpoint_us checkpoint_every resumed_step fallback "
+                  "corpus_damaged crashes crash_reason",
+    })  # fmt: skip
+
+
 def test_requests_that_pile_up_are_all_answered(on_virtual: OnVirtual) -> None:
     """The queue holds two, so it may answer `busy`. Pipelined requests must all run."""
     client, ids = on_virtual("requests that pile up").client, range(1, 8)
@@ -144,7 +157,8 @@ def test_the_baud_rate_rises_and_falls_back(on_virtual: OnVirtual) -> None:
     for length in (1, 2, 3, 255, 256):
         data = base64.b64encode(bytes(range(256))[-length:]).decode()
         assert baud(f"rate={BAUD} data={data}").get("data") == data, f"{length} bytes echo wrongly"
-    for data in ("", "A", "AA=A", "A===", "AA==AAAA", "AA!A", "AAAA" * 86):
+    no_digits = [f"AA{sign}A" for sign in string.punctuation if sign not in "+/@*"]
+    for data in ("", "A", "A===", "AA=", "AAA", "AA==AAAA", "AAAA" * 85 + "AAA=", *no_digits):
         assert baud(f"rate={BAUD} data={data}").get("key") == "data", f"data={data:.9} was taken"
     for rate in (BAUD - 1, fast + 1):
         assert baud(f"rate={rate}").get("key") == "rate", f"the rate {rate} was taken"

@@ -5,6 +5,8 @@ from hil.errors import FirmwareError
 from hil.protocol.error_codes import RefusedError
 from hil.runner.outcomes import NotApplicable
 
+_WORDS_A_ROUND = 3 * 32_768  # one worker reads 128 KiB, and then both do
+
 
 def test_psram_keeps_its_data_with_two_cores(board: Board) -> None:
     if board.client.workers == 1:
@@ -23,3 +25,5 @@ def test_psram_keeps_its_data_with_two_cores(board: Board) -> None:
             "Use another board, or give --workers 1 to `hil smoke` and `hil train`.",
             cause="psram-erratum",
         )
+    words, rounds = reply.integer("words"), reply.integer("rounds")
+    assert words == rounds * _WORDS_A_ROUND > 0, f"it read {words:,} words in {rounds} rounds"

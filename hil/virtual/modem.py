@@ -1,5 +1,6 @@
 """Imitates a Wio-E5 modem's AT commands, and the LoRaWAN network behind it."""
 
+import hashlib
 import math
 import re
 from collections import deque
@@ -40,9 +41,14 @@ def airtime_ms(spreading_factor: int, length: int) -> float:
     return (12.25 + 8 + 5 * groups) * symbol_ms
 
 
+def digest_of_key(digits: str) -> str:
+    """Returns what the modem keeps of a key, since its settings are written to a file."""
+    return hashlib.sha256(bytes.fromhex(digits)).hexdigest()[:8]
+
+
 @dataclass
 class WioE5:
-    """The modem. `eeprom` holds the settings that survive a power cut, and whether a key is set."""
+    """The modem. `eeprom` holds the settings that survive a power cut, and digests of the keys."""
 
     fault: str | None = None
     on_air: Callable[[Transmission], None] = lambda _: None
@@ -124,9 +130,10 @@ class WioE5:
             spreading_factor = self._spreading_factor()
             return [f"DR{rate[1]}", f"{eeprom['BAND']} DR{rate[1]} SF{spreading_factor} BW125K"]
         if name == "ID" and (eui := re.fullmatch(f"(DEV|APP)EUI,{_HEX % '{8}'}", value)):
+            eeprom[f"{eui[1]}EUI"] = digest_of_key(eui[2])
             return [f"{eui[1].title()}Eui, {bytes.fromhex(eui[2]).hex(':').upper()}"]
         if name == "KEY" and (key := re.fullmatch(f"APPKEY,{_HEX % '{16}'}", value)):
-            eeprom["KEY"] = "set"
+            eeprom["KEY"] = digest_of_key(key[1])
             return [f"APPKEY {key[1]}"]
         if name not in _PLAIN_SETTINGS or not re.fullmatch(_PLAIN_SETTINGS[name], value):
             return []

@@ -1,5 +1,6 @@
 """The display shows what `live` says."""
 
+import struct
 from dataclasses import replace
 
 from hil.checks.picture import Picture, check_curve, shows_duration, shows_number
@@ -7,6 +8,7 @@ from hil.procedures.job_fixture import require
 from hil.suite.stream.field import NEW_JOB, RADIO, InField
 
 _NOTES = ("no sensor", "no modem", "joining", "unsent", "no signal", "radio ok")
+_CAPTION_ROWS = 12
 
 
 def test_the_display_follows_a_replay_and_a_live_job(in_field: InField) -> None:
@@ -14,13 +16,18 @@ def test_the_display_follows_a_replay_and_a_live_job(in_field: InField) -> None:
     virtual, client, example = field.virtual, field.client, field.example
     assert Picture.read(virtual.look()).title == ["idle"], "with no job, the display is not idle"
     played = example.start(client).play_all([example.signal])
-    picture, score = Picture.read(virtual.look()), client.status().loss
+    picture, score = Picture.read(rows := virtual.look()), client.status().loss
+    assert "#" not in "".join(rows[-_CAPTION_ROWS:]), "the display has a caption, or its line"
     shown = f"the display shows {' '.join(picture.title + picture.figures)!r}"
     assert [picture.title[0], picture.figures[-1]] == [played.phase, "replay"], (
         f"after a replay that ended in the phase {played.phase}, {shown}"
     )
     assert shows_number(picture.figures[1], score), f"{shown}, and the score is {score}"
     require(check_curve(picture, played.scores[-128:]))
+    for step, score in enumerate((-1, 9.998, 1234.6, 9999), len(played.scores) + 1):
+        client.request("scores", data=struct.pack("<If", step, score))
+        figure = Picture.read(virtual.look()).figures[1]
+        assert shows_number(figure, score), f"the display shows a score of {score} as {figure}"
 
     for age_s, radio in ((0, None), (3600, RADIO), (86_400, RADIO), (10**8, RADIO)):
         virtual.impose(outage_from_s=0 if age_s == 3600 else None)

@@ -11,10 +11,12 @@ from hil.procedures import endless
 from hil.procedures.endless import REGIONS, Live, Radio
 from hil.procedures.job_fixture import require
 from hil.radio import messages
+from hil.radio.keys import Keys
 from hil.runner.outcomes import NotApplicable
 from hil.suite.stream.example import Example, ReferenceReplay
 from hil.suite.stream.field import NEW_JOB, RADIO, Field, InField, blaming_firmware
 from hil.suite.stream.test_field import other_settings
+from hil.virtual.modem import digest_of_key
 from hil.virtual.world import queue_downlink
 
 _OUTBOX_ALARMS = 8
@@ -124,6 +126,22 @@ def test_it_reaches_the_network_in_each_region(in_field: InField) -> None:
     assert abs(heartbeat.get("battery_v", 0) - 3.3) < 0.03, f"at 3.3 V its heartbeat is {heartbeat}"
     endless.change_radio(virtual.session, None, "")
     assert field.live().region == "none", "its radio cannot be switched off"
+
+
+def test_the_modem_gets_the_keys_and_the_channels(in_field: InField) -> None:
+    field = in_field("setting the modem up", of_library=True)
+    keys = Keys("0123456789abcdef", "f1e2d3c4b5a69788", "8899aabbccddeeff0011223344556677")
+    for sub_band, channels in ((1, "0-7"), (8, "56-63")):
+        field.deploy(Radio("AU915", sub_band=sub_band, keys=keys))
+        modem = json.loads(field.virtual.flash.with_suffix(".modem").read_bytes())
+        expected = {
+            "MODE": "LWOTAA", "CLASS": "A", "PORT": "1", "REPT": "1", "RETRY": "1",
+            "CH": f"NUM,{channels}", "DEVEUI": digest_of_key(keys.dev_eui),
+            "APPEUI": digest_of_key(keys.join_eui), "KEY": digest_of_key(keys.app_key),
+        }  # fmt: skip
+        wrong = [name for name, value in expected.items() if modem.get(name) != value]
+        assert not wrong, f"in sub-band {sub_band}, the modem was given a wrong {wrong[0]}"
+        assert field.live().sub_band == sub_band, "`live` gives another sub-band"
 
 
 def test_it_keeps_to_the_networks_limits(in_field: InField) -> None:

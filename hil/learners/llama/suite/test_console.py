@@ -42,6 +42,7 @@ def test_a_typed_prompt_is_answered(on_virtual: OnVirtual, shelf: Shelf) -> None
         assert expected in found, f"a typed prompt was answered {found!r}, not {expected!r}"
     assert b"no token" in say(virtual, b"1234"), "characters that the model lacks were taken"
     assert b"up to 1000" in say(virtual, b"r" * (_LINE_BYTES + 1)), "too long a line was taken"
+    assert b"[20 tokens" in say(virtual, b"r" * _LINE_BYTES), "the longest line was refused"
     shelf.put(SMALL, "float32")
     assert b"the context holds" in say(virtual, b"ZQ" * 20), "too long a prompt was taken"
     say(virtual, b"/temperature 100")

@@ -80,12 +80,16 @@ def test_a_prompt_and_the_draws(shelf: Shelf) -> None:
         for prompt in ("rust", "Try rusty"):
             greedy = write(generator, 8, shelf.seed, prompt, temperature=0)
             assert greedy.errors(model).max() <= _CLOSE, "a prompt leaves the key-value cache wrong"
-    assert list(greedy.new.tokens) == greedy.logits.argmax(axis=1).tolist(), (
-        "at temperature 0, the sampler did not take the likeliest tokens"
-    )
-    drawn = write(generator, 24, shelf.seed, temperature=_TEMPERATURE)
+        assert list(greedy.new.tokens) == greedy.logits.argmax(axis=1).tolist(), (
+            "at temperature 0, the sampler did not take the likeliest tokens"
+        )
+        _check_draws(generator, shelf.seed)
+
+
+def _check_draws(generator: Generator, seed: int) -> None:
+    drawn = write(generator, 24, seed, temperature=_TEMPERATURE)
     for number, (token, logits) in enumerate(zip(drawn.new.tokens, drawn.logits, strict=True)):
-        expected = drawn_tokens(logits.astype(float), _TEMPERATURE, shelf.seed, number, _TOLERANCE)
+        expected = drawn_tokens(logits.astype(float), _TEMPERATURE, seed, number, _TOLERANCE)
         assert token in expected, f"the sampler took token {token}, not {min(expected)}"
 
 

@@ -21,8 +21,15 @@ def test_every_memory_and_either_core_give_the_same_bits(
         return write(generator, 3, shelf.seed, _PROMPT).logits.tobytes()
 
     expected, before = logits(generator), board.client.memory()
+    quickest = generator.held()
     for memory in ("psram", "flash"):
         held = generator.reload(memory=memory)
+        freed = board.client.memory().internal_free - before.internal_free
+        moved = quickest.internal_bytes - held.internal_bytes
+        assert moved > 0 and abs(freed - moved) < moved / 8, (  # noqa: PT018
+            f"with the weights in {memory}, it holds {moved:,} bytes less of internal RAM, and "
+            f"{freed:,} were freed"
+        )
         assert (held.flash_bytes > 0) == (memory == "flash" or not board.identity.psram_bytes)
         assert logits(generator) == expected, f"with the weights in {memory}, the logits change"
     generator.reload(workers=1)

@@ -3,8 +3,9 @@
 import pytest
 
 from hil.checks.continuity import check_fields
+from hil.checks.counters import check_counters
 from hil.checks.picture import Picture
-from hil.learners.llama.suite.models import GPT, Shelf
+from hil.learners.llama.suite.models import GPT, STORIES_260K, Shelf
 from hil.procedures import earlier_jobs
 from hil.procedures.job_fixture import NO_JOB, require
 from hil.procedures.raw_requests import expect_answers
@@ -15,6 +16,7 @@ from hil.suite.test_protocol import (  # noqa: F401
     test_every_command_refuses_a_key_that_it_does_not_know,
     test_requests_that_pile_up_are_all_answered,
     test_the_baud_rate_rises_and_falls_back,
+    test_the_board_says_all_that_it_should_of_itself,
 )
 from hil.suite.virtual import OnVirtual
 
@@ -41,10 +43,28 @@ def test_a_command_says_what_it_lacks(on_virtual: OnVirtual, shelf: Shelf) -> No
         "bad-argument": ["generate temperature=101", "generate temperature=x", "next most=65",
                          "generate prompt_bytes=1", "prompt offset=1 data=AA==", "reload memory=x"],
     })  # fmt: skip
-    generator.start("", 5, 1, count=True)
-    generator.finish()
-    counted = client.counters()
-    assert any(counted.values()), "a text that was generated with count=1 has no counters"
+    expect_answers(client, "at the limits", {
+        "ok": ["generate temperature=100", "generate temperature=0.01e+4", "next most=64",
+               "generate temperature=1000000000000000000000e-19", "psram_test rounds=1"],
+        "bad-argument": ["generate temperature=100.00001", "generate temperature=0.0101E4",
+                         "generate seed=4294967296", "next most=0", "psram_test rounds=257"],
+    })  # fmt: skip
+
+
+def test_it_describes_its_model_and_its_work(on_virtual: OnVirtual, shelf: Shelf) -> None:
+    client = on_virtual("the counters").client
+    for shape, precision, workers in ((GPT, "float32", 1), (STORIES_260K, "int8", 2)):
+        generator = shelf.put(shape, precision)[2]
+        held = generator.reload(workers=workers)
+        said = held.architecture, held.precision, held.vocab, held.context
+        assert said == (shape.architecture, precision, shape.vocab, shape.context), f"it has {held}"
+        generator.start("rust", 5, 1, endless=True, count=True)
+        new = generator.finish()
+        assert new.prompt_us > 0, "the prompt took no time"
+        require(check_counters(client.counters(), us=new.us, workers=workers))
+        generator.start("rust", 0, 1)
+        assert not any(client.counters().values()), "a new text begins with the last one's counters"
+        assert generator.finish().us == 0, "a new text begins with the last one's time"
 
 
 def test_it_guards_another_apps_job(on_virtual: OnVirtual) -> None:

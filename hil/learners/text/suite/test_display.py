@@ -44,7 +44,9 @@ def test_the_display_follows_a_run(on_virtual: OnVirtual, job_fixture: JobFixtur
     client.train()
     client.wait()
     picture = expect_picture(virtual, "done")
-    require(check_curve(picture, [point.train_loss for point in client.history()]))
+    history = client.history()  # The curve takes it at 128 evenly spaced steps.
+    losses = [next(p for p in history if p.step * 128 >= n * spec.steps) for n in range(1, 129)]
+    require(check_curve(picture, [point.train_loss for point in losses]))
     assert len(picture.caption) > 10 and set(picture.caption) <= set(spec.corpus.symbols), (  # noqa: PT018
         f"the display's sample of a model of digits is {picture.caption!r}"
     )

@@ -2,18 +2,22 @@
 
 import base64
 import struct
+import time
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from hil.board import Board
+from hil.checks.counters import check_counters
 from hil.learners.text.job_spec import TextJobSpec
 from hil.learners.text.settings import Job
 from hil.learners.text.suite import job_specs
 from hil.learners.text.suite.small import SMALL_JOB, small_corpus
 from hil.learners.text.trials import noise_corpus
-from hil.procedures.job_fixture import JobFixture, StoreOptions
-from hil.procedures.raw_requests import expect_answers
+from hil.procedures.job_fixture import JobFixture, StoreOptions, require
+from hil.procedures.raw_requests import ask, expect_answers
+from hil.protocol.frames import Frame
 from hil.protocol.state import write_state
 from hil.results.job_mark import TEST_JOB_MARK
 from hil.suite.test_protocol import (  # noqa: F401
@@ -23,10 +27,12 @@ from hil.suite.test_protocol import (  # noqa: F401
     test_every_command_refuses_a_key_that_it_does_not_know,
     test_requests_that_pile_up_are_all_answered,
     test_the_baud_rate_rises_and_falls_back,
+    test_the_board_says_all_that_it_should_of_itself,
 )
 from hil.suite.virtual import OnVirtual
 
 _BOUND = "AAAAAAAAAAAAAAAA"  # one limit, in base64
+_STEP_EVENT_GAP_S = 0.05
 
 
 @pytest.fixture
@@ -116,10 +122,52 @@ def test_what_cannot_be_stored_is_refused(on_virtual: OnVirtual, job_fixture: Jo
 
 def test_a_real_setting_keeps_every_bit(on_virtual: OnVirtual, job_fixture: JobFixture) -> None:
     client, spec = on_virtual("real numbers of any size").client, job_specs.least(seed=1)
-    for lr in (1e-9, 1 / 3, 0.1, 1, 9.9999999, 123.456789, 1000):
-        with job_fixture.stored(replace(spec, job=replace(spec.job, lr=lr)), StoreOptions("trial")):
-            text = client.job().keys["lr"]
-        assert struct.pack("f", float(text)) == struct.pack("f", lr), f"lr={lr} came back as {text}"
+    job_fixture.configure(spec)
+    # The whole numbers lie halfway between two floats, or just past that.
+    for lr in ("1e-9", "0." + "3" * 30, "0.1", "9.9999999", "123.456789", "1e+3", "1" * 25, "1E-44",
+               "3.4028234e38", "16777217", "16777219", "1073741889"):  # fmt: skip
+        ask(client, f"configure width=2 context=2 batch=1 lr={lr}")
+        client.store(**vars(StoreOptions("trial", eval_windows=1)))
+        text = client.job().keys["lr"]
+        assert struct.pack("f", float(text)) == struct.pack("f", float(lr)), (
+            f"lr={lr} came back as {text}"
+        )
+
+
+def test_the_events_say_what_the_commands_do(
+    on_virtual: OnVirtual, job_fixture: JobFixture
+) -> None:
+    virtual = on_virtual("events")
+    client, events = virtual.client, virtual.client.exchange.link.events
+
+    def train(steps: int) -> Frame:
+        events.clear()
+        client.train(steps)
+        return virtual.wait_for(lambda: events.get("done"), "training ends with no `done` event")
+
+    with job_fixture.stored(job_specs.least(seed=1), StoreOptions("trial", 2000)):
+        time.sleep(2 * _STEP_EVENT_GAP_S)
+        first, began = train(1).number, time.monotonic()
+        (record,), step = client.steps(1), events["step"].keys
+        said = int(step["step"]), np.float32(step["loss"]), int(step["us"])
+        assert said == (1, record.loss, record.us), f"the event of {record} says {dict(step)}"
+        done = train(1999)
+        status, saved = client.request("status").keys, events["saved"].keys
+        assert done.keys == status, f"`done` says {dict(done.keys)}, and `status` {dict(status)}"
+        assert (saved["step"], saved["us"]) == ("2000", status["checkpoint_us"]), (
+            f"the event of the checkpoint of step 2,000 says {dict(saved)}"
+        )
+        most = 6 + (time.monotonic() - began) / _STEP_EVENT_GAP_S
+        assert done.number - first <= most, f"2,000 quick steps sent {done.number - first} events"
+
+
+def test_the_counters_add_up(on_virtual: OnVirtual, job_fixture: JobFixture) -> None:
+    client = on_virtual("the counters").client
+    for workers in (1, 2):
+        job_fixture.configure(replace(job_specs.roomy(seed=1), workers=workers))
+        client.train(1, count=True)
+        client.wait()
+        require(check_counters(client.counters(), us=client.steps(1)[0].us, workers=workers))
 
 
 def test_a_job_that_diverged_goes_back_a_checkpoint(

@@ -1,0 +1,119 @@
+"""What it reports, and when, is what docs/vibration.md says."""
+
+import numpy as np
+import pytest
+
+from hil.files.samples import Recording
+from hil.learners.vibration.learned import Window
+from hil.learners.vibration.machine import Run, from_time
+from hil.learners.vibration.monitor import Monitor
+from hil.learners.vibration.suite.small_machine import (
+    A_MINUTE,
+    MACHINE,
+    TRAINING,
+    altered,
+    trained,
+)
+from hil.procedures.raw_requests import refused_key
+from hil.procedures.replay import Replay
+from hil.protocol.tensors import list_tensors
+from hil.radio.messages import decode
+from hil.suite.virtual import OnVirtual, on_virtual  # noqa: F401
+
+_NAME = "the times and figures of its reports"
+_STATUS_LEARNED, _STATUS_SEEN = 1, 18  # floats of the firmware's `detector_status`
+
+
+def test_a_heartbeat_has_the_latest_and_the_hourly_score(on_virtual: OnVirtual) -> None:  # noqa: F811
+    monitor = Monitor(on_virtual(_NAME).client, MACHINE.settings().changed(heartbeat_s=600))
+    monitor.learn(TRAINING)
+    runs = [Run(1.0, 1210)]
+    outcome = monitor.watch(MACHINE.recording("", runs, take=1, bearing=from_time(900, 0.5)))
+    hourly = [0.0]
+    for score in outcome.scores:
+        hourly.append(hourly[-1] + (score - hourly[-1]) / 3600)
+    beats = [(each.time_s, decode(each.message)) for each in outcome.uplinks]
+    beats = [(time_s, beat) for time_s, beat in beats if "hourly_score" in beat]
+    assert [time_s for time_s, _ in beats] == [0, 600, 1200], f"its heartbeats are {beats}"
+    for (time_s, beat), phase in zip(beats[1:], ("watching", "alarm"), strict=True):
+        due = phase, len(MACHINE.speeds), outcome.scores[time_s - 1], hourly[time_s]
+        found = tuple(beat[key] for key in ("phase", "states", "score", "hourly_score"))
+        assert found == pytest.approx(due, abs=0.0051), f"a heartbeat says {found}, not {due}"
+    due_metrics = {
+        "states": len(MACHINE.speeds), "learned_s": len(monitor.training[0].scores),
+        "unlearned_percent": 0, "score": outcome.scores[-1], "hourly_score": hourly[-1],
+    }  # fmt: skip
+    metrics = monitor.replay.phase()[1]
+    assert metrics == pytest.approx(due_metrics, abs=1e-3), f"{metrics} should be {due_metrics}"
+
+
+def test_an_alarm_clears_after_five_calm_minutes(on_virtual: OnVirtual) -> None:  # noqa: F811
+    monitor = trained(on_virtual(_NAME).board)
+    runs = [Run(1.0, 400)]
+    outcome = monitor.watch(MACHINE.recording("", runs, take=1, bearing=lambda s: 1.0 * (s < 50)))
+    calm = [n for n, score in enumerate(outcome.scores, 1) if n > 50 and score < 0.8]
+    last = outcome.uplinks[-1]
+    assert decode(last.message)["type"] == "vibration-cleared", "the alarm was never cleared"
+    assert last.time_s == calm[299] - 1, f"it cleared at {last.time_s} s, not at {calm[299]} s"
+
+
+@pytest.mark.parametrize(("value", "phase"), [(0, "sensor-stuck"), (1e13, "sensor-missing")])
+def test_a_sensor_fault_is_reported_after_ten_seconds(
+    on_virtual: OnVirtual,  # noqa: F811
+    value: float,
+    phase: str,
+) -> None:
+    """It is withdrawn after six times as long."""
+    monitor = trained(on_virtual(_NAME).board)
+
+    def faulty_for(fault_s: int, seconds: int) -> Recording:
+        recording = MACHINE.recording("", [Run(1.0, seconds)], take=1)
+        return altered(recording, lambda g: g[: round(fault_s * MACHINE.rate_hz), 0].fill(value))
+
+    assert not monitor.watch(faulty_for(9, 20)).sensor_reports, "9 s of a fault were reported"
+    monitor.watch(faulty_for(10, 11))
+    assert monitor.replay.phase()[0] == phase, f"after 10 s of a fault it is not {phase}"
+    heartbeat = monitor.replay.play_all(faulty_for(1, 1).pieces()).uplinks[0]
+    assert decode(heartbeat.message)["phase"] == "sensor-fault", "a heartbeat hides the fault"
+    last_s = monitor.watch(faulty_for(20, 90)).uplinks[-1].time_s
+    assert 79 <= last_s <= 80, f"a fault that ended at 20 s was withdrawn at {last_s} s"
+
+
+def test_the_margin_and_the_window_are_heeded(on_virtual: OnVirtual) -> None:  # noqa: F811
+    client, scores = on_virtual(_NAME).client, []
+    for margin in (1, 2.5):
+        monitor = Monitor(client, MACHINE.settings().changed(margin=margin))
+        monitor.learn(TRAINING)
+        scores.append(
+            margin * np.array(monitor.watch(MACHINE.recording("", A_MINUTE, take=1)).scores)
+        )
+    assert np.allclose(*scores), "the margin does not divide the scores"
+    assert refused_key(client, "configure rate=100 window=0.31") == "window", "31 samples sufficed"
+    settings = MACHINE.settings(0.7)
+    replay = Replay(client, settings.settings())
+    ends_s = [Window.parse(each).end_s for each in replay.play(TRAINING.pieces(), start_s=10**8)]
+    due_s = 10**8 + settings.window_s * np.arange(1, len(ends_s) + 1)
+    assert np.abs(ends_s - due_s).max() < 0.01, "the windows' records have the wrong times"
+
+
+def test_it_learns_for_ten_minutes_after_the_order_normal(on_virtual: OnVirtual) -> None:  # noqa: F811
+    monitor = trained(on_virtual(_NAME).board)
+    monitor.accept(MACHINE.recording("a new speed", [Run(1.25, 60)], take=1))
+    played = monitor.replay.play_all(MACHINE.recording("", [Run(1.25, 610)], take=2).pieces())
+    assert played.scores.count(0) == 600, f"it learned for {played.scores.count(0)} s"
+
+
+def test_it_counts_more_windows_than_a_float_can(on_virtual: OnVirtual) -> None:  # noqa: F811
+    """A month of the shortest windows is past 2²⁴, where adding 1 to a float changes nothing."""
+    client, windows = on_virtual(_NAME).client, 2**24 - 4
+    settings = MACHINE.settings().changed(learn_s=0)
+    replay = Replay(client, settings.settings())
+    replay.play_all(MACHINE.recording("", [Run(1.0, 10)]).pieces())
+    weights, state, *_ = replay.save()
+    status = next(each for each in list_tensors(client) if each.name == "status")
+    floats = np.frombuffer(state, "<f4").copy()
+    floats[status.offset // 4 + np.array([_STATUS_LEARNED, _STATUS_SEEN])] = windows
+    replay.restore((weights, floats.tobytes()))
+    played = replay.play_all(MACHINE.recording("", [Run(1.0, 20)], take=1).pieces())
+    counted = played.measurements["learned_s"]
+    assert np.float32(counted) == windows + 20, f"it counts {counted:,.0f} of {windows + 20:,} s"
