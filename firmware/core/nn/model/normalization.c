@@ -169,15 +169,15 @@ void nn_layer_norm_backward(nn_pass *pass, const nn_layer_norm *layer, float *d_
     run_layer_norm(pass, layer, d_in, d_out, in);
 }
 
-/* ---- BatchNorm. Its output is y = slope x + offset, and u = gain x + shift is a second function
- * of the input. If a ReLU follows, d is d_out where y > 0, and otherwise it is all of d_out. Each
- * sweep over the rows does one of these to every feature. ---- */
+/* ---- BatchNorm. Its output is y = slope x + offset, and u = x + shift is the centred input, whose
+ * products lose no digits to a large mean. If a ReLU follows, d is d_out where y > 0, and otherwise
+ * it is all of d_out. Each sweep over the rows does one of these to every feature. ---- */
 
 typedef enum {
     MEASURE,       /* sums u, and its square */
     TRANSFORM,     /* result = y */
     CORRELATE,     /* sums d, and d u */
-    DIFFERENTIATE, /* result = slope d + u */
+    DIFFERENTIATE, /* result = slope d + gain u + lift */
 } sweep_task;
 
 typedef struct {
@@ -189,8 +189,9 @@ typedef struct {
     /* A line is a few whole rows, so that lines are long and aligned. Each of these vectors, and
      * each of the sums, is as long as a line. */
     uint32_t line;
-    float *slope, *offset, *gain, *shift;
+    float *slope, *offset, *ones, *shift;
     partial_sums sums;
+    float *gain, *lift;        /* These take over the memory of two sums. */
     float *pieces[NN_WORKERS]; /* (2, LINE) each */
     nn_buffer room;
 
@@ -213,13 +214,14 @@ static void sweep_line(nn_worker *w, const batch_norm *n, uint32_t length, float
         }
         float *u = n->pieces[w->id], *gated = u + LINE;
         const float *d = n->task == MEASURE ? u : d_out + at;
-        k->madd_rows(u, in + at, n->gain + at, n->shift + at, count);
+        k->madd_rows(u, in + at, n->ones + at, n->shift + at, count);
         if (n->rectifies) {
             k->madd_rows(gated, in + at, n->slope + at, n->offset + at, count);
             k->rectify(gated, d, gated, count);
             d = gated;
         }
         if (n->task == DIFFERENTIATE) {
+            k->madd_rows(u, u, n->gain + at, n->lift + at, count);
             k->madd_rows(result + at, d, n->slope + at, u, count);
         } else {
             float *products = n->sums.second[w->id] + at;
@@ -275,9 +277,10 @@ static batch_norm begin_batch_norm(nn_pass *pass, const nn_batch_norm *layer,
                     .in = in};
     n.slope = nn_take_floats(&n.room, n.line);
     n.offset = nn_take_floats(&n.room, n.line);
-    n.gain = nn_take_floats(&n.room, n.line);
+    n.ones = nn_take_floats(&n.room, n.line);
     n.shift = nn_take_floats(&n.room, n.line);
     n.sums = take_sums(&n.room, n.line);
+    n.gain = n.sums.first[0], n.lift = n.sums.second[0];
     for (unsigned id = 0; id < NN_WORKERS; id++) n.pieces[id] = nn_take_floats(&n.room, 2 * LINE);
     return n;
 }
@@ -300,13 +303,13 @@ static void prepare_measuring(nn_worker *w, const void *operands) {
     uint32_t features = n->layer.features, samples = nn_min(n->rows, SAMPLED_ROWS);
     uint32_t gap = n->rows / samples;
     float share = -1 / (float)samples;
-    for (uint32_t f = 0; f < features; f++) n->gain[f] = 1, n->shift[f] = 0;
+    for (uint32_t f = 0; f < features; f++) n->ones[f] = 1, n->shift[f] = 0;
     for (uint32_t i = 0; i < samples; i++) {
         /* The second term keeps the samples from being the same corner of different images. */
         const float *row = n->in + (i * gap + i * gap / samples) * features;
         for (uint32_t f = 0; f < features; f++) n->shift[f] = nn_madd(row[f], share, n->shift[f]);
     }
-    repeat_along_line(n, n->gain, n->shift);
+    repeat_along_line(n, n->ones, n->shift);
     clear_sums(&n->sums, n->line);
 }
 
@@ -329,7 +332,12 @@ static void finish_statistics(const batch_norm *n) {
     }
 }
 
-/* This makes y the output, and u the normalized input. */
+static float inverse_deviation(const batch_norm *n, uint32_t feature) {
+    const nn_batch_norm *layer = &n->layer;
+    return layer->learns ? n->statistics[layer->features + feature]
+                         : nn_real_rsqrt(layer->running_var->values[feature] + layer->epsilon);
+}
+
 static void prepare_normalizing(nn_worker *w, const void *operands) {
     (void)w;
     const batch_norm *n = operands;
@@ -338,14 +346,12 @@ static void prepare_normalizing(nn_worker *w, const void *operands) {
     if (n->new_statistics) finish_statistics(n);
     for (uint32_t f = 0; f < layer->features; f++) {
         float mean = layer->learns ? n->statistics[f] : layer->running_mean->values[f];
-        n->gain[f] = layer->learns ? n->statistics[layer->features + f]
-                                   : nn_real_rsqrt(layer->running_var->values[f] + layer->epsilon);
-        n->shift[f] = -mean * n->gain[f];
-        n->slope[f] = weight ? n->gain[f] * weight[f] : n->gain[f];
+        n->ones[f] = 1, n->shift[f] = -mean;
+        n->slope[f] = inverse_deviation(n, f) * (weight ? weight[f] : 1);
         n->offset[f] = nn_madd(-mean, n->slope[f], bias ? bias[f] : 0);
     }
     repeat_along_line(n, n->slope, n->offset);
-    repeat_along_line(n, n->gain, n->shift);
+    repeat_along_line(n, n->ones, n->shift);
     clear_sums(&n->sums, n->line);
 }
 
@@ -380,21 +386,22 @@ void nn_batch_norm_recompute(nn_pass *pass, const nn_batch_norm *layer, float *o
     transform(pass, &n, out);
 }
 
-/* Adds to the parameters' gradients, and makes u what the statistics add to the input's. */
+/* Adds to the parameters' gradients, and finds what the statistics add to the input's. */
 static void finish_correlating(nn_worker *w, const void *operands) {
     (void)w;
     const batch_norm *n = operands;
     const nn_batch_norm *layer = &n->layer;
     float per_row = 1 / (float)n->rows;
     for (uint32_t f = 0; f < layer->features; f++) {
-        float d_bias = total_of(n, n->sums.first, f), d_weight = total_of(n, n->sums.second, f);
+        float inverse = inverse_deviation(n, f), d_bias = total_of(n, n->sums.first, f);
+        float d_weight = total_of(n, n->sums.second, f) * inverse;
         if (is_trained(layer->bias)) layer->bias->gradient[f] += d_bias;
         if (is_trained(layer->weight)) layer->weight->gradient[f] += d_weight;
         float factor = -n->slope[f] * per_row;
-        n->shift[f] = layer->learns ? factor * nn_madd(d_weight, n->shift[f], d_bias) : 0;
-        n->gain[f] = layer->learns ? factor * d_weight * n->gain[f] : 0;
+        n->gain[f] = layer->learns ? factor * d_weight * inverse : 0;
+        n->lift[f] = layer->learns ? factor * d_bias : 0;
     }
-    repeat_along_line(n, n->gain, n->shift);
+    repeat_along_line(n, n->gain, n->lift);
 }
 
 static void prepare_scaling(nn_worker *w, const void *operands) {
