@@ -10,24 +10,28 @@ import contextlib
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
+from numpy.typing import NDArray
 
 from benchmarks.mutants.bugs import ROOT
 from hil.bench.session import Session, connect
 from hil.bench.virtual_target import VirtualTarget
 from hil.checks import projection
 from hil.files.clips import Clip
+from hil.files.usercode import import_file
 from hil.procedures.clip_replay import ClipPlayer
 from hil.procedures.teaching import Deployment, deploy
 from hil.project.choices import BuildChoice, JobChoice
+from hil.protocol.samples import read_sensor, resume_sensor
 from hil.protocol.teaching import Lesson, Teacher
 
 EXAMPLE = ROOT / "examples/keywords"
+RATE_HZ = 8000
 Choice = Callable[[str, int, int], bool]  # takes a speaker, a digit and a take
 
 
@@ -46,11 +50,12 @@ class Digits:
 
     @contextlib.contextmanager
     def choice_of(self, clips: list[Clip], **given: Any) -> Iterator[JobChoice]:
-        """Yields the example's job, with these clips as its data."""
+        """Yields the example's job, with these clips as its data, or else its own."""
         with tempfile.TemporaryDirectory() as folder:
             for clip in clips:
                 Path(folder, Path(clip.name).name).symlink_to(Path(clip.name).resolve())
-            yield JobChoice({"data": Path(folder), "precision": self.precision, **given}, EXAMPLE)
+            data = {"data": Path(folder)} if clips else {}
+            yield JobChoice({**data, "precision": self.precision, **given}, EXAMPLE)
 
     @contextlib.contextmanager
     def deployed(
@@ -70,9 +75,9 @@ class Digits:
 
     def model_alone(self, session: Session, clips: list[Clip]) -> float:
         """Returns the network's own accuracy, with no word detection and no "unknown"."""
-        with self.choice_of(clips) as choice:
-            data, teacher = choice.load_data(), Teacher(session.client)
-        rows = teacher.signature.rows(np.concatenate([data.train, data.heldout]))
+        features, teacher = import_file(EXAMPLE / "learner.py").features, Teacher(session.client)
+        x, y = [features(clip.samples) for clip in clips], [clip.label for clip in clips]
+        rows = teacher.signature.rows((x, y))
         return teacher.signature.accuracy(rows, teacher.predict_all(rows["x"])) or 0
 
 
@@ -111,40 +116,82 @@ def accuracy(session: Session, clips: list[Clip]) -> float:
     return 100 * float(np.mean(np.equal(recognized(session, clips), [c.label for c in clips])))
 
 
-def one_speaker(digits: Digits, speaker: str) -> list[float]:
+def disturbed(clips: list[Clip]) -> dict[str, list[Clip]]:
+    """Noise is measured against each clip's own power, and begins half a second before it."""
+    random = np.random.default_rng(0)
+
+    def noisy(samples: NDArray[Any], snr_db: float) -> NDArray[Any]:
+        padded = np.pad(samples, RATE_HZ // 2)
+        white = np.fft.rfft(random.normal(size=len(padded)))
+        pink = np.fft.irfft(white / np.sqrt(50 + np.fft.rfftfreq(len(padded), 1 / RATE_HZ)))
+        pink = np.resize(pink, len(padded))
+        return np.asarray(padded + pink / pink.std() * samples.std() * 10 ** (-snr_db / 20))
+
+    changes: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
+        "20 dB quieter": lambda samples: samples / 10,
+        "clipped": lambda samples: 3 * samples / abs(samples).max(),
+        "noise 20 dB down": lambda samples: noisy(samples, 20),
+        "noise 10 dB down": lambda samples: noisy(samples, 10),
+    }
+    return {
+        name: [replace(clip, samples=change(clip.samples)) for clip in clips]
+        for name, change in changes.items()
+    }
+
+
+def other_sounds() -> list[Clip]:
+    """Returns ten each of hisses, rumbles, knocks, beeps, whistles and buzzes."""
+    random, sounds = np.random.default_rng(0), []
+    for _ in range(10):
+        s = np.arange(random.integers(1500, 6000)) / RATE_HZ
+        hiss, swell = random.normal(size=len(s)), np.hanning(len(s)) ** random.uniform(0, 1)
+        rumble = np.convolve(hiss, random.uniform(0.7, 0.97) ** np.arange(50), "same")
+        turns = 2 * np.pi * random.uniform(100, 400) * s
+        tones = np.sin(7 * turns), np.sin(3 * turns + 9000 * s**2), np.sign(np.sin(turns))
+        sounds += [rumble * np.exp(-25 * s), *(swell * each for each in (hiss, rumble, *tones))]
+    return [Clip("a sound", 0.2 * sound / abs(sound).max()) for sound in sounds]
+
+
+def unknown(session: Session, clips: list[Clip]) -> float:
+    return 100 * recognized(session, clips).count(None) / len(clips)
+
+
+def one_speaker(digits: Digits, speaker: str) -> dict[str, float]:
     def own(takes: range, classes: range = range(10)) -> list[Clip]:
         return digits.pick(lambda who, d, take: who == speaker and d in classes and take in takes)
 
-    def scores(session: Session, taught: list[Clip]) -> list[float]:
+    def score(name: str, taught: list[Clip]) -> None:
         Teacher(session.client).forget("all")
-        teach(session, taught)
-        return [accuracy(session, test), digits.model_alone(session, test)]
+        if taught:
+            teach(session, taught)
+        found[name] = accuracy(session, test)
+        found[f"{name}, the network alone"] = digits.model_alone(session, test)
+        found[f"{name}, other sounds unknown"] = unknown(session, other_sounds())
 
+    found: dict[str, float] = {}
     test, others = own(range(5, 25)), digits.pick(lambda who, *_: who != speaker)
     with digits.deployed(others, 1200) as session:
-        found = [accuracy(session, test), digits.model_alone(session, test)]
-        found += scores(session, own(range(1))) + scores(session, own(range(5)))
-    with digits.deployed(own(range(5)), 0) as session:
-        found += scores(session, own(range(5)))
-        for classes in (range(5), range(1)):
+        score("deployed", [])
+        score("one take", own(range(1)))
+        for name, clips in disturbed(own(range(5, 10))).items():
+            found[f"one take, {name}"] = accuracy(session, clips)
+        score("five takes", own(range(5)))
+    with digits.deployed([], 0) as session:
+        score("from scratch", own(range(5)))
+        for takes in (1, 5):
             Teacher(session.client).forget("all")
-            teach(session, own(range(5), classes))
-            untaught = own(range(5, 15), range(len(classes), 10))
-            found.append(100 * recognized(session, untaught).count(None) / len(untaught))
+            teach(session, own(range(takes), range(5)))
+            untaught = own(range(5, 15), range(5, 10))
+            found[f"{takes} of each of five digits, the rest unknown"] = unknown(session, untaught)
     return found
 
 
 def new_speaker(digits: Digits, speakers: tuple[str, ...]) -> None:
-    line = (
-        "{}: deployed {:.1f}% ({:.1f}%), one take {:.1f}% ({:.1f}%), five {:.1f}% ({:.1f}%), from "
-        "scratch {:.1f}% ({:.1f}%); other digits are unknown {:.0f}% after five, {:.0f}% after one"
-    )
-    print("The network's own accuracy is in brackets.")
-    results = []
-    for speaker in speakers:
-        results.append(one_speaker(digits, speaker))
-        print(line.format(speaker, *results[-1]), flush=True)
-    print(line.format("mean", *np.mean(results, axis=0)))
+    results = [one_speaker(digits, speaker) for speaker in speakers]
+    print(f"{'percent':45}", *(f"{name:>8}" for name in (*speakers, "mean")))
+    for name in results[0]:
+        each = [found[name] for found in results]
+        print(f"{name:45}", *(f"{percent:8.1f}" for percent in (*each, np.mean(each))))
 
 
 def five_after_five(digits: Digits, seed: int) -> list[float]:
@@ -188,7 +235,8 @@ def speed(digits: Digits, speaker: str) -> None:
             lines()
             teach(session, digits.pick(lambda who, _, t, n=takes: who == speaker and t < n))  # type: ignore[misc]
             teacher.forget("lessons")
-            before = lines()
+            resume_sensor(client)
+            before, gaps = lines(), read_sensor(client).gaps
             teacher.start_lesson(Lesson())
             lesson = teacher.wait()
             cycles = (lines() - before) @ (
@@ -198,7 +246,8 @@ def speed(digits: Digits, speaker: str) -> None:
             waits_s = cycles / projection.CPU_HZ
             print(
                 f"{10 * takes} words: {lesson.steps} steps take a projected "
-                f"{lesson.us / 1e6 + waits_s:.2f} s, saving included; {waits_s:.2f} s is memory"
+                f"{lesson.us / 1e6 + waits_s:.2f} s, saving included; {waits_s:.2f} s is memory. "
+                f"The microphone had {read_sensor(client).gaps - gaps} gaps."
             )
             times_ms = []
             for clip in digits.pick(lambda who, _, take: who == speaker and take in (5, 6)):

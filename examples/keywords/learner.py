@@ -1,29 +1,36 @@
 """The keyword model, and the same features as main/main.c computes on the board."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from torch import nn
 
 from hil.learner import Clip, Examples, Learner, read_clips, split_clips
 
 WORDS = ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9"]  # each class's LABEL in files' names
-RATE_HZ, WINDOW, HOP, BANDS, FRAMES = 8000, 256, 160, 32, 48
+RATE_HZ, WINDOW, HOP, BANDS, CEPSTRA, FRAMES = 8000, 256, 160, 32, 16, 48
 CORNERS_HZ = np.geomspace(700 + 60, 700 + 3900, BANDS + 2) - 700  # evenly spaced in mels
 BINS_HZ = np.fft.rfftfreq(WINDOW, 1 / RATE_HZ)
 FILTERS = np.array([np.interp(BINS_HZ, CORNERS_HZ, peak) for peak in np.eye(BANDS + 2)[1:-1]])
+WEIGHTS = np.sqrt(np.arange(CEPSTRA).clip(0.045, 6)) / 24  # so that each cepstrum counts alike
+COSINES = WEIGHTS * np.cos(np.pi / BANDS * np.outer(np.arange(BANDS) + 0.5, np.arange(CEPSTRA)))
 
 
 def features(samples):
-    """Returns the log-mel levels of the word around the loudest frame, as (BANDS, FRAMES)."""
+    """Returns the cepstra of the word around the loudest frame, as (CEPSTRA, FRAMES)."""
     counts = np.pad(np.round(32768 * samples), (WINDOW - HOP, WINDOW + HOP))
-    frames = np.lib.stride_tricks.sliding_window_view(counts, WINDOW)[::HOP]
+    frames = sliding_window_view(counts, WINDOW)[::HOP]
     power = np.abs(np.fft.rfft(frames * np.hanning(WINDOW + 1)[:-1])) ** 2 @ FILTERS.T
-    loudness = np.log1p(power.sum(axis=1))
+    loudness = np.log1p(power[:, 3:].sum(axis=1))
+    room = min((max(run) for run in sliding_window_view(loudness, 3) if all(run)), default=0)
+    room = max(room if sum((loudness > 0) & (loudness < room + 0.8)) >= 14 else 0, 9.5)
     peak = loudness.argmax()
-    loud = np.flatnonzero(loudness >= min(loudness[peak], max(loudness[peak] - 8, 14)))
+    loud = np.flatnonzero(loudness >= np.clip(room + 0.8, loudness[peak] - 7, loudness[peak]))
     loud = loud[(loud >= peak - 20) & (loud < peak - 20 + FRAMES)]
-    word = np.log1p(power[loud[0] : loud[-1] + 1]).T
-    levels = np.maximum(2 + (word - word.max()) / 6, 0)
-    return np.pad(levels, ((0, 0), (0, FRAMES - word.shape[1])))
+    levels = np.log1p(power[loud[0] : loud[-1] + 1])
+    word = np.maximum(13 + levels - levels.max(), 0) @ COSINES
+    word -= word.mean(axis=0) / 2
+    word *= 4 / np.sqrt(1 + np.sum(word**2, axis=1, keepdims=True))
+    return np.pad(word.T, ((0, 0), (0, FRAMES - len(word))))
 
 
 def synthetic_word(word, take):
@@ -42,7 +49,7 @@ def synthetic_word(word, take):
 class Keywords(Learner):
     def model(self, settings):
         layers = []
-        for inputs, outputs, size, stride in (BANDS, 48, 5, 2), (48, 64, 5, 2), (64, 64, 3, 1):
+        for inputs, outputs, size, stride in (CEPSTRA, 48, 5, 2), (48, 64, 5, 2), (64, 64, 3, 1):
             layers += [nn.Conv1d(inputs, outputs, size, stride, size // 2), nn.ReLU()]
         head = nn.Linear(64, len(WORDS))
         return nn.Sequential(*layers, nn.AdaptiveAvgPool1d(1), nn.Flatten(), head)

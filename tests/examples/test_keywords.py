@@ -44,20 +44,24 @@ def test_the_firmware_has_pythons_features_and_gives_itself_a_lesson_in_a_noisy_
     clips = learner.clips(None, choice.job())
     with connect(VirtualTarget("keywords", "virtual"), quiet) as session:
         build = BuildChoice().make("virtual", quiet, choice.app)
-        deploy(session, Deployment(learner, choice.job(), data), build, quiet, quiet)
+        deploy(session, Deployment(learner, choice.job(), data, rehearse=12), build, quiet, quiet)
         client, teacher = session.client, Teacher(session.client)
         ClipPlayer(client).teach(clips[:2], Lesson(steps=1), quiet)
         on_board = teacher.read(teacher.stored())["x"]
         assert on_board == pytest.approx(data.train["x"][:2].reshape(2, -1), abs=0.02)
 
-        samples.play(client, np.r_[32768 * clips[2].samples, np.zeros(4 * 8000)], label=2)
+        def in_a_room(*numbers):
+            room = np.random.default_rng(0).normal(0, 0.002, (len(numbers) + 6) * 8000)
+            for second, number in enumerate(numbers, 2):
+                room[8000 * second :][: len(clips[number].samples)] += clips[number].samples
+            return room
+
+        samples.play(client, 32768 * in_a_room(2), label=2)  # The noise must not take the label.
         assert (teacher.wait().lessons, teacher.class_counts()) == (2, {0: 1, 1: 1, 2: 1})
 
-        room = np.random.default_rng(0).normal(0, 0.002, 7 * 8000)
-        for second, clip in zip((3, 4, 5), (clips[6], clips[4], clips[5]), strict=True):
-            room[8000 * second :][: len(clip.samples)] += clip.samples
-        heard = ClipPlayer(client).hear(Clip("a room", room))
-        assert [number for _, number in heard.sounds] == [None, 2, 0, 1]  # The first is the room.
+        for gain in (1, 0.03):  # Only the job's own data has word 3.
+            heard = ClipPlayer(client).hear(Clip("a room", gain * in_a_room(6, 4, 5, 7)))
+            assert [number for _, number in heard.sounds] == [2, 0, 1, 3]
 
 
 def test_its_code_stays_short(root):

@@ -13,35 +13,32 @@
 #include "driver/gpio.h"
 #endif
 
-enum {
-    RATE_HZ = 8000,
-    WINDOW = 256,
-    HOP = 160,
-    BANDS = 32,
-    FRAMES = 48,
-    HISTORY = 80,
-    CANDIDATES = 3
-};
-enum { BEFORE_PEAK = 20, SHORTEST = 4, PAUSE = 15, LESSON_PAUSE = 150 }; /* in frames of 20 ms */
+enum { RATE_HZ = 8000, WINDOW = 256, HOP = 160, BANDS = 32, CEPSTRA = 16 };
+enum { CANDIDATES = 3, COMPARED = 3 }; /* the classes that a word may be, and examples of each */
+/* These count frames of 20 ms. */
+enum { FRAMES = 48, BEFORE_PEAK = 20, SHORTEST = 4, PAUSE = 15, HISTORY = 80, LESSON_PAUSE = 150 };
 /* Loudness is the natural logarithm of a frame's power, so a step of 1 is 4.3 dB. */
-static const float QUIETEST_ROOM = 11.5f, OVER_ROOM = 2.5f, WORD_RANGE = 8, ROOM_RISE = 0.02f;
-static const float DISTANCE_WEIGHT = 33; /* in logits */
+static const float QUIETEST_ROOM = 9.5f, ROOM_SWING = 0.8f, OVER_ROOM = 2, WORD_RANGE = 7;
+/* A lower UNKNOWN_DISTANCE rejects more sounds that were not taught, and more of those that were.
+ */
+static const float UNKNOWN_DISTANCE = 3.1f, DISTANCE_WEIGHT = 6;
 
 typedef struct {
-    float levels[BANDS][FRAMES]; /* from 0 to 2, and 0 after the word's end */
+    float cepstra[CEPSTRA][FRAMES]; /* 0 after the word's end */
     int32_t label;
 } example;
 
 static hil_t hil;
 static float power[HISTORY][BANDS], loudness[HISTORY]; /* frame n is at n % HISTORY */
-static float taper[WINDOW], twiddles[WINDOW], bin_place[WINDOW / 2];
+static float taper[WINDOW], twiddles[WINDOW], bin_place[WINDOW / 2], cosines[CEPSTRA][BANDS];
 static int32_t button_class = HIL_NO_CLASS;
 static uint32_t frames_to_lesson;
 
 static float smaller(float a, float b) { return a < b ? a : b; }
+static float square(float a) { return a * a; }
 static float larger(float a, float b) { return a > b ? a : b; }
 
-/* ---- Log-mel features ---- */
+/* ---- Features: the log-mel spectrum of each frame, compressed into cepstra (MFCCs). ---- */
 
 static void prepare_features(void) {
     nn_fft_prepare(twiddles, WINDOW);
@@ -53,6 +50,10 @@ static void prepare_features(void) {
         for (; shifted_hz >= corner * ratio; below++) corner *= ratio;
         bin_place[bin] = (float)below + (shifted_hz - corner) / (corner * ratio - corner);
     }
+    for (int c = 0; c < CEPSTRA; c++)
+        for (int b = 0; b < BANDS; b++)
+            cosines[c][b] = sqrtf(c ? smaller((float)c, 6) : 0.045f) / 24 *
+                            cosf(3.1415927f / BANDS * ((float)b + 0.5f) * (float)c);
 }
 
 static void analyze(const int16_t *samples, uint32_t frame) {
@@ -65,79 +66,74 @@ static void analyze(const int16_t *samples, uint32_t frame) {
         corners[below] += (1 - upper_share) * spectrum[2 * bin];
         corners[below + 1] += upper_share * spectrum[2 * bin];
     }
-    for (int b = 0; b < BANDS; b++) total += power[frame % HISTORY][b] = corners[b + 1];
+    memcpy(power[frame % HISTORY], corners + 1, sizeof power[0]);
+    for (int b = 3; b < BANDS; b++) total += corners[b + 1]; /* The lowest bands are rumble. */
     loudness[frame % HISTORY] = nn_real_log(1 + total);
 }
 
+/* The top level, half of the word's mean and each frame's scale are taken out, because they differ
+ * more between voices and rooms than between words. */
 static void make_features(example *word, uint32_t first, uint32_t length) {
-    float top = 0;
+    float levels[FRAMES][BANDS], mean[CEPSTRA] = {0}, top = 0;
     memset(word, 0, sizeof *word);
     for (uint32_t t = 0; t < length; t++)
         for (int b = 0; b < BANDS; b++)
-            top =
-                larger(top, word->levels[b][t] = nn_real_log(1 + power[(first + t) % HISTORY][b]));
-    for (uint32_t t = 0; t < length; t++)
-        for (int b = 0; b < BANDS; b++)
-            word->levels[b][t] = larger(2 + (word->levels[b][t] - top) * (1.0f / 6), 0);
+            top = larger(top, levels[t][b] = nn_real_log(1 + power[(first + t) % HISTORY][b]));
+    for (uint32_t t = 0; t < length; t++) {
+        for (int b = 0; b < BANDS; b++) levels[t][b] = larger(13 + levels[t][b] - top, 0);
+        for (int c = 0; c < CEPSTRA; c++) {
+            float sum = 0;
+            for (int b = 0; b < BANDS; b++) sum += cosines[c][b] * levels[t][b];
+            mean[c] += (word->cepstra[c][t] = sum) * (1 / (float)length);
+        }
+    }
+    for (uint32_t t = 0; t < length; t++) {
+        float squares = 1;
+        for (int c = 0; c < CEPSTRA; c++) squares += square(word->cepstra[c][t] -= mean[c] / 2);
+        float scale = 4 * nn_real_rsqrt(squares);
+        for (int c = 0; c < CEPSTRA; c++) word->cepstra[c][t] *= scale;
+    }
 }
 
 /* ---- Recognition. A classifier picks some class for any sound, so the model's favourites are also
  * compared with their stored examples, by dynamic time warping. ---- */
 
-typedef struct {
-    float frames[FRAMES][BANDS / 2]; /* pairs of bands, less most of the frame's mean */
-    int length;
-} outline;
-
-static void trace(outline *o, const example *word) {
-    o->length = 1;
-    for (int t = 0; t < FRAMES; t++) {
-        float sum = 0;
-        for (int b = 0; b < BANDS; b += 2)
-            sum += o->frames[t][b / 2] = 0.5f * (word->levels[b][t] + word->levels[b + 1][t]);
-        for (int b = 0; b < BANDS / 2; b++) o->frames[t][b] -= sum * (0.7f / (BANDS / 2));
-        if (sum > 0) o->length = t + 1;
-    }
-}
-
-static float warped_distance(const outline *a, const outline *b) {
+static float warped_distance(const example *a, const example *b) {
     float cheapest[FRAMES + 1] = {0};
-    for (int j = 1; j <= b->length; j++) cheapest[j] = INFINITY;
-    for (int i = 0; i < a->length; i++) {
+    int i = 0, b_length = 0;
+    while (b_length < FRAMES && b->cepstra[0][b_length] != 0) cheapest[++b_length] = INFINITY;
+    for (; i < FRAMES && a->cepstra[0][i] != 0; i++) {
         float diagonal = cheapest[0];
         cheapest[0] = INFINITY;
-        for (int j = 0; j < b->length; j++) {
-            float cost = 0, above = cheapest[j + 1];
-            for (int k = 0; k < BANDS / 2; k++) cost += fabsf(a->frames[i][k] - b->frames[j][k]);
+        for (int j = 0; j < b_length; j++) {
+            float squares = 1e-6f, above = cheapest[j + 1];
+#pragma GCC unroll 16
+            for (int c = 0; c < CEPSTRA; c++)
+                squares += square(a->cepstra[c][i] - b->cepstra[c][j]);
+            float cost = squares * nn_real_rsqrt(squares);
             cheapest[j + 1] = cost + smaller(smaller(above, cheapest[j]), diagonal + cost);
             diagonal = above;
         }
     }
-    return cheapest[b->length] / (float)((a->length + b->length) * BANDS / 2);
+    return cheapest[b_length] / (float)(i + b_length);
 }
 
 static int32_t recognize(const example *word) {
-    static outline heard, stored;
     float logits[MODEL_OUTPUTS], best_score = -INFINITY;
     int32_t best = HIL_NO_CLASS;
-    if (hil_predict(&hil, word->levels, sizeof word->levels, logits, MODEL_OUTPUTS)) return best;
-    trace(&heard, word);
+    if (hil_predict(&hil, word->cepstra, sizeof word->cepstra, logits, MODEL_OUTPUTS)) return best;
     for (int rank = 0; rank < CANDIDATES; rank++) {
-        uint32_t c = 0, taught;
+        uint32_t c = 0;
         for (uint32_t i = 1; i < MODEL_OUTPUTS; i++) c = logits[i] > logits[c] ? i : c;
         float logit = logits[c], distance = INFINITY;
         logits[c] = -INFINITY;
         const example *each;
-        for (uint32_t i = 0; logit > best_score && i < 5 && (each = hil_get_example(&hil, c, i));
-             i++) {
-            trace(&stored, each);
-            distance = smaller(distance, warped_distance(&heard, &stored));
-        }
+        for (uint32_t i = 0; i < COMPARED && (each = hil_get_example(&hil, c, i)); i++)
+            distance = smaller(distance, warped_distance(word, each));
         if (!(logit - DISTANCE_WEIGHT * distance > best_score)) continue;
         best_score = logit - DISTANCE_WEIGHT * distance;
         /* Few examples lie further off, and so do a deployed model's, which are of other voices. */
-        float limit =
-            (taught = hil_count_examples(&hil, c)) ? 0.165f + 0.025f / (float)taught : 0.22f;
+        float limit = UNKNOWN_DISTANCE + (hil_count_examples(&hil, c) < COMPARED ? 0.2f : 0);
         best = distance < limit ? (int32_t)c : HIL_NO_CLASS;
     }
     return best;
@@ -160,26 +156,37 @@ static void recognize_or_learn(uint32_t first, uint32_t length) {
 
 /* ---- Word detection. A word is the loud frames around a peak, and ends with a pause. ---- */
 
+/* The room is the quietest that the recent frames have been, if enough of them were that quiet. A
+ * loudness of 0 is a frame that is missing, or a recording's padding. */
+static float room_loudness(uint32_t frame) {
+    float room = INFINITY;
+    for (uint32_t t = frame + 1; t < frame + HISTORY - 1; t++) {
+        float a = loudness[t % HISTORY], b = loudness[(t + 1) % HISTORY];
+        float c = loudness[(t + 2) % HISTORY];
+        if (a > 0 && c > 0) room = smaller(room, larger(a, larger(b, c)));
+    }
+    int quiet = 0;
+    for (int t = 0; t < HISTORY; t++) quiet += loudness[t] > 0 && loudness[t] < room + ROOM_SWING;
+    return quiet >= PAUSE - 1 ? larger(room, QUIETEST_ROOM) : QUIETEST_ROOM;
+}
+
 static void hear(const int16_t *samples, bool gap) {
-    static uint32_t frame, start, peak, last_loud; /* `start` is 0 between words */
-    static float room;
-    if (gap) frame = start = 0, room = QUIETEST_ROOM;
+    static uint32_t frame = HISTORY, peak, last_loud, last_end; /* `peak` is 0 between words */
+    if (gap) peak = 0, memset(loudness, 0, sizeof loudness);
     analyze(samples, ++frame);
-    float now = loudness[frame % HISTORY];
-    room = larger(smaller(now, room + ROOM_RISE), QUIETEST_ROOM);
-    if (!start && now < room + OVER_ROOM) return;
-    if (!start) start = peak = frame;
-    if (now > loudness[peak % HISTORY]) peak = frame;
-    float loud = larger(room + OVER_ROOM, loudness[peak % HISTORY] - WORD_RANGE);
-    if (now >= loud) last_loud = frame;
+    float now = loudness[frame % HISTORY], room = room_loudness(frame);
+    if (!peak && now < room + OVER_ROOM) return;
+    if (!peak || now > loudness[peak % HISTORY]) peak = frame;
+    float top = loudness[peak % HISTORY], edge = larger(room + ROOM_SWING, top - WORD_RANGE);
+    if (now >= larger(room + OVER_ROOM, edge)) last_loud = frame;
     if (frame - last_loud < PAUSE && frame - peak < HISTORY - BEFORE_PEAK - 1) return;
-    if (frame - last_loud < PAUSE) room = now; /* A sound that goes on is the room's. */
-    uint32_t first = peak - start > BEFORE_PEAK ? peak - BEFORE_PEAK : start, end = peak + 1;
-    while (first < peak && loudness[first % HISTORY] < loud) first++;
-    for (uint32_t t = end; t <= last_loud && t < peak + FRAMES - BEFORE_PEAK; t++)
-        if (loudness[t % HISTORY] >= loud) end = t + 1;
-    start = 0;
-    if (end - first >= SHORTEST) recognize_or_learn(first, end - first);
+    uint32_t first = peak - BEFORE_PEAK, last = first + FRAMES - 1;
+    while (first < peak && (first <= last_end || loudness[first % HISTORY] < edge)) first++;
+    while (last > peak && (last > frame || loudness[last % HISTORY] < edge)) last--;
+    peak = 0;
+    if (top < room + OVER_ROOM || last + 1 - first < SHORTEST) return;
+    last_end = last;
+    recognize_or_learn(first, last + 1 - first);
 }
 
 /* While the button is held, words are examples of the first class that had none. */
@@ -194,10 +201,10 @@ static void read_button(void) {
 
 void app_main(void) {
     static hil_sensor_reader reader;
-    static int16_t buffer[RATE_HZ], window[WINDOW];
+    static int16_t buffer[RATE_HZ / 2], window[WINDOW];
     const hil_stream_plan microphone = {.channels = 1, .rate_hz = RATE_HZ, .sensor = &hil_inmp441};
     hil_init(&hil, &(hil_config){nn_model_learner(&keywords_model), hil_port(), 20});
-    hil_open_sensor(&hil, &reader, hil_port_buses(), microphone, buffer, RATE_HZ);
+    hil_open_sensor(&hil, &reader, hil_port_buses(), microphone, buffer, RATE_HZ / 2);
     prepare_features();
 #ifndef HIL_VIRTUAL
     gpio_config(&(gpio_config_t){1ull << GPIO_NUM_0, GPIO_MODE_INPUT, GPIO_PULLUP_ENABLE});

@@ -11,6 +11,7 @@
 #include "hil/teach/taught_weights.h"
 
 #define ANY_CLASS UINT32_MAX
+#define LARGE_PRIME 2654435761u
 
 hil_result hil_predict(hil_t *h, const void *input, size_t input_bytes, float *outputs,
                        size_t output_count) {
@@ -60,8 +61,10 @@ const void *hil_get_example(hil_t *h, uint32_t class_number, uint32_t index) {
         if (index >= taught || !hil_examples_map(h)) return NULL;
         return hil_examples_at(h, hil_examples_first(h, class_number + 1) - 1 - index);
     }
-    for (uint32_t i = 0; job->data && i < job->dataset.shape[0] - job->dataset.shape[1]; i++) {
-        const void *example = job->data + i * h->learner.example_bytes;
+    /* A dataset is often sorted, so this strides through it to give a varied sample. */
+    uint32_t count = job->data ? job->dataset.shape[0] - job->dataset.shape[1] : 0;
+    for (uint32_t i = 0, at = 0; i < count; i++, at = (at + LARGE_PRIME % count) % count) {
+        const void *example = job->data + at * h->learner.example_bytes;
         if (hil_class_of(&h->learner, example) == class_number && index-- == 0) return example;
     }
     return NULL;
