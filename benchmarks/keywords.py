@@ -201,13 +201,18 @@ def five_after_five(digits: Digits, seed: int) -> list[float]:
     new_test = digits.pick(lambda _, digit, take: digit not in old and take >= 15)
     trained = digits.pick(lambda _, digit, take: digit in old and take < 15)
     with digits.deployed(trained, 600, seed) as session:
-        before = digits.model_alone(session, old_test)
+        before = accuracy(session, old_test), digits.model_alone(session, old_test)
         teach(session, digits.pick(lambda _, digit, take: digit not in old and take < 3))
-        return [before, *(digits.model_alone(session, test) for test in (old_test, new_test))]
+        after = [
+            (accuracy(session, t), digits.model_alone(session, t)) for t in (old_test, new_test)
+        ]
+        return [*before, *after[0], *after[1]]
 
 
 def new_classes(digits: Digits, seeds: int) -> None:
-    line, results = "{}: the network's old digits go from {:.1f}% to {:.1f}%; new {:.1f}%", []
+    line = "{}: old digits go from {:.1f}% ({:.1f}%) to {:.1f}% ({:.1f}%); new {:.1f}% ({:.1f}%)"
+    print("The network's own accuracy is in brackets.")
+    results = []
     for seed in range(1, seeds + 1):
         results.append(five_after_five(digits, seed))
         print(line.format(f"seed {seed}", *results[-1]), flush=True)

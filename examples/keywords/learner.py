@@ -49,9 +49,9 @@ def synthetic_word(word, take):
 class Keywords(Learner):
     def model(self, settings):
         layers = []
-        for inputs, outputs, size, stride in (CEPSTRA, 48, 5, 2), (48, 64, 5, 2), (64, 64, 3, 1):
+        for inputs, outputs, size, stride in (CEPSTRA, 32, 5, 2), (32, 48, 3, 2), (48, 48, 3, 1):
             layers += [nn.Conv1d(inputs, outputs, size, stride, size // 2), nn.ReLU()]
-        head = nn.Linear(64, len(WORDS))
+        head = nn.Linear(48, len(WORDS))
         return nn.Sequential(*layers, nn.AdaptiveAvgPool1d(1), nn.Flatten(), head)
 
     def clips(self, path, settings):

@@ -56,9 +56,11 @@ def command(
     learner, job, given = settings.trainer(), settings.job(), settings.given
     named = bool(boards.bench or boards.port or boards.board or os.environ.get("HIL_BENCH"))
     to_teach, to_hear = _choose_clips(settings, lessons, paths, named=named)
-    target = boards.target(seek_run=True) if named else VirtualTarget("replay", "virtual")
+    # A board that is not named is scratch, so what an earlier replay taught it is not guarded.
+    target = boards.target(seek_run=True) if named else VirtualTarget("replay-model", "virtual")
+    force = force or not named
     with connect(target, log, wait_s=boards.wait) as session, bar() as move:
-        if force or "init" in given or not (named and teaching.holds_a_job(session)):
+        if force or "init" in given or not teaching.holds_a_job(session):
             asked = teaching.Deployment(learner, job, load_examples(settings), force=force)
             build = builds.make(target.kind, log, settings.app)
             teaching.deploy(session, asked, build, log, lambda n, of: move(n, of, "deploying"))

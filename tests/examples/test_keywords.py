@@ -37,6 +37,8 @@ def test_it_learns_recorded_words_and_calls_other_sounds_unknown(hil, choice, tm
     assert (result["accuracy"], result["examples"], result["lessons"]) == (100, 12, 1)
     assert [clip["recognized"] for clip in result["clips"]].count(None) == 3
     assert ["9_me_0.wav was not taught" in warning for warning in result["warnings"]] == [True]
+    again = hil("replay", "--project", choice.project, "test/silence.wav", "--json")
+    assert (again.returncode, json.loads(again.stdout)["examples"]) == (0, 0), again.stderr
 
 
 def test_the_firmware_has_pythons_features_and_gives_itself_a_lesson_in_a_noisy_room(choice):

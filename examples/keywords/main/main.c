@@ -13,15 +13,14 @@
 #include "driver/gpio.h"
 #endif
 
-enum { RATE_HZ = 8000, WINDOW = 256, HOP = 160, BANDS = 32, CEPSTRA = 16 };
-enum { CANDIDATES = 3, COMPARED = 3 }; /* the classes that a word may be, and examples of each */
+enum { RATE_HZ = 8000, WINDOW = 256, HOP = 160, BANDS = 32, CEPSTRA = 16, COMPARISONS = 9 };
 /* These count frames of 20 ms. */
 enum { FRAMES = 48, BEFORE_PEAK = 20, SHORTEST = 4, PAUSE = 15, HISTORY = 80, LESSON_PAUSE = 150 };
 /* Loudness is the natural logarithm of a frame's power, so a step of 1 is 4.3 dB. */
 static const float QUIETEST_ROOM = 9.5f, ROOM_SWING = 0.8f, OVER_ROOM = 2, WORD_RANGE = 7;
 /* A lower UNKNOWN_DISTANCE rejects more sounds that were not taught, and more of those that were.
  */
-static const float UNKNOWN_DISTANCE = 3.1f, DISTANCE_WEIGHT = 6;
+static const float UNKNOWN_DISTANCE = 3.05f, DISTANCE_WEIGHT = 6;
 
 typedef struct {
     float cepstra[CEPSTRA][FRAMES]; /* 0 after the word's end */
@@ -74,16 +73,17 @@ static void analyze(const int16_t *samples, uint32_t frame) {
 /* The top level, half of the word's mean and each frame's scale are taken out, because they differ
  * more between voices and rooms than between words. */
 static void make_features(example *word, uint32_t first, uint32_t length) {
-    float levels[FRAMES][BANDS], mean[CEPSTRA] = {0}, top = 0;
+    float levels[BANDS], mean[CEPSTRA] = {0}, top = 0;
     memset(word, 0, sizeof *word);
-    for (uint32_t t = 0; t < length; t++)
-        for (int b = 0; b < BANDS; b++)
-            top = larger(top, levels[t][b] = nn_real_log(1 + power[(first + t) % HISTORY][b]));
+    for (uint32_t t = first; t < first + length; t++)
+        for (int b = 0; b < BANDS; b++) top = larger(top, power[t % HISTORY][b]);
+    float bottom = nn_real_log(1 + top) - 13;
     for (uint32_t t = 0; t < length; t++) {
-        for (int b = 0; b < BANDS; b++) levels[t][b] = larger(13 + levels[t][b] - top, 0);
+        for (int b = 0; b < BANDS; b++)
+            levels[b] = larger(nn_real_log(1 + power[(first + t) % HISTORY][b]) - bottom, 0);
         for (int c = 0; c < CEPSTRA; c++) {
             float sum = 0;
-            for (int b = 0; b < BANDS; b++) sum += cosines[c][b] * levels[t][b];
+            for (int b = 0; b < BANDS; b++) sum += cosines[c][b] * levels[b];
             mean[c] += (word->cepstra[c][t] = sum) * (1 / (float)length);
         }
     }
@@ -119,21 +119,24 @@ static float warped_distance(const example *a, const example *b) {
 }
 
 static int32_t recognize(const example *word) {
-    float logits[MODEL_OUTPUTS], best_score = -INFINITY;
+    float logits[MODEL_OUTPUTS], priority[MODEL_OUTPUTS], best_score = -INFINITY;
+    uint32_t compared[MODEL_OUTPUTS] = {0};
     int32_t best = HIL_NO_CLASS;
     if (hil_predict(&hil, word->cepstra, sizeof word->cepstra, logits, MODEL_OUTPUTS)) return best;
-    for (int rank = 0; rank < CANDIDATES; rank++) {
+    memcpy(priority, logits, sizeof logits);
+    for (int left = COMPARISONS; left > 0;) {
         uint32_t c = 0;
-        for (uint32_t i = 1; i < MODEL_OUTPUTS; i++) c = logits[i] > logits[c] ? i : c;
-        float logit = logits[c], distance = INFINITY;
-        logits[c] = -INFINITY;
-        const example *each;
-        for (uint32_t i = 0; i < COMPARED && (each = hil_get_example(&hil, c, i)); i++)
-            distance = smaller(distance, warped_distance(word, each));
-        if (!(logit - DISTANCE_WEIGHT * distance > best_score)) continue;
-        best_score = logit - DISTANCE_WEIGHT * distance;
+        for (uint32_t i = 1; i < MODEL_OUTPUTS; i++) c = priority[i] > priority[c] ? i : c;
+        if (!(priority[c] > -INFINITY)) break;
+        const example *stored = hil_get_example(&hil, c, compared[c]++);
+        priority[c] -= stored ? 0.5f : INFINITY; /* so that a likelier class gets more turns */
+        if (!stored) continue;
+        left--;
+        float distance = warped_distance(word, stored);
+        if (logits[c] - DISTANCE_WEIGHT * distance <= best_score) continue;
+        best_score = logits[c] - DISTANCE_WEIGHT * distance;
         /* Few examples lie further off, and so do a deployed model's, which are of other voices. */
-        float limit = UNKNOWN_DISTANCE + (hil_count_examples(&hil, c) < COMPARED ? 0.2f : 0);
+        float limit = UNKNOWN_DISTANCE + (hil_count_examples(&hil, c) < 3 ? 0.25f : 0);
         best = distance < limit ? (int32_t)c : HIL_NO_CLASS;
     }
     return best;
@@ -207,7 +210,7 @@ void app_main(void) {
     hil_open_sensor(&hil, &reader, hil_port_buses(), microphone, buffer, RATE_HZ / 2);
     prepare_features();
 #ifndef HIL_VIRTUAL
-    gpio_config(&(gpio_config_t){1ull << GPIO_NUM_0, GPIO_MODE_INPUT, GPIO_PULLUP_ENABLE});
+    gpio_config(&(gpio_config_t){.pin_bit_mask = 1, .mode = GPIO_MODE_INPUT, .pull_up_en = 1});
 #endif
     for (bool gap;; hil_poll(&hil)) {
         read_button();
