@@ -174,14 +174,6 @@ end_function \name
 to_integers llama_xtensa_to_int8, s8i, 1
 to_integers llama_xtensa_to_int16, s16i, 2
 
-.macro extreme op, into, q
-    ee.movi.32.a \q, \into, 0
-.irp lane, 1, 2, 3
-    ee.movi.32.a \q, a9, \lane
-    \op     \into, \into, a9
-.endr
-.endm
-
 function llama_xtensa_largest /* (in, bits, n) */
     spread  a3
     ee.vld.128.ip q5, a1, 0
