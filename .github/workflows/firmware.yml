@@ -52,6 +52,7 @@ jobs:
           - template: learner
           - template: prints
           - template: stream
+          - template: torch
     defaults:
       run:
         shell: bash
@@ -64,6 +65,8 @@ jobs:
           persist-credentials: false
       - if: matrix.app
         run: exec /opt/esp/entrypoint.sh ci/hil-tox -e build -- --kind esp32s3 --app "$APP"
+      - if: matrix.template == 'torch'
+        run: echo 'TOX_OVERRIDE=testenv:build.extras=torch' >>"$GITHUB_ENV"
       - if: matrix.template
         run: |
           /opt/esp/entrypoint.sh ci/hil-tox exec -e build -- \
