@@ -132,7 +132,7 @@ def test_a_huge_file_is_refused_before_it_is_read(path):
 
 
 def test_only_one_module_opens_safetensors_files(root):
-    opens = re.compile(r"safe_open\(|safetensors\.\w+\.load(?:_file)?\((?!\))")
+    opens = re.compile(r"safe_open\(|\.load_file\((?!\))")
     readers = [path.name for path in root.glob("hil/**/*.py") if opens.search(path.read_text())]
     assert readers == ["tensor_file.py"]
 
