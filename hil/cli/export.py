@@ -111,6 +111,8 @@ def _from_board(
         if folder:
             folder.refuse_unless_it_holds(session.identity.learner)
         export = learner_on(session.identity).export(client, stored)
+        if export.doubt and export.doubt not in warnings:
+            warn(export.doubt)
         teacher = Teacher(client) if session.identity.outputs else None
         taught = teacher.wait() if teacher else None
         if not force:

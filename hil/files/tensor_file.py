@@ -47,6 +47,11 @@ def read_tensor_file(path: Path) -> TensorFile:
     except safetensors.SafetensorError as error:
         if is_safetensors(head) or not head:
             reason = f"it is cut short or damaged, at {size:,} bytes. Copy or export it again"
+        elif head.startswith(b"PK"):
+            reason = (
+                "it is not a safetensors file, but a zip as from torch.save(). Load it into your "
+                "module, and save that with safetensors.torch.save_model(module, FILE)"
+            )
         else:
             reason = (
                 "it is not a safetensors file. Give one from `hil export`: a llama2.c checkpoint "

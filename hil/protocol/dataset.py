@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from hil.errors import UsageError
 from hil.protocol.frames import Value
@@ -140,10 +140,18 @@ def _records(x: NDArray[Any], y: NDArray[Any], which: str) -> NDArray[Any]:
     return records
 
 
-def _rows(values: ArrayLike, which: str) -> NDArray[Any]:
-    if isinstance(values, tuple) and len(values) == 2 and hasattr(values[0], "shape"):
-        return _records(_rows(values[0], which), _rows(values[1], which), which)
+def _is_pair(values: Any) -> bool:
+    """Tells (x, y) from two examples. Plain lists are a pair only if they differ in rank."""
+    if not isinstance(values, tuple | list) or len(values) != 2:
+        return False
+    x, y = values
+    return (isinstance(values, tuple) and hasattr(x, "shape")) or np.ndim(x) != np.ndim(y)
+
+
+def _rows(values: Any, which: str) -> NDArray[Any]:
     try:
+        if _is_pair(values):
+            return _records(_rows(values[0], which), _rows(values[1], which), which)
         array = np.asarray(values)
     except ValueError:
         raise UsageError(f"the {which} examples differ in length. Give all one size.") from None

@@ -50,8 +50,6 @@ class TensorExport:
     """The export for any learner, with each tensor under the name that the firmware gives it. A
     generated model's is its module's state_dict."""
 
-    doubt = None
-
     def __init__(self, client: Client, stored: StoredJob, learner: str) -> None:
         self._tensors = [each for each in list_tensors(client) if each.array == WEIGHTS]
         self._config = {row.name: stored.keys.get(row.name) for row in client.settings()}
@@ -60,6 +58,16 @@ class TensorExport:
         self._layout = StateDictLayout.of_firmware(client)
         self.facts: dict[str, Fact] = {"learner": learner, "data_sha256": stored.sha256}
         self.size_bytes = array_bytes(self._tensors, WEIGHTS) or _unlisted_bytes(client)
+
+    @property
+    def doubt(self) -> str | None:
+        if not (self._layout and self._layout.missing):
+            return None
+        return (
+            f"the export lacks the module's buffers and unused layers, as {self._layout.missing} "
+            "is not on this machine. Run `hil build` here with the run's options and export again, "
+            "or load it with strict=False."
+        )
 
     def save(self, path: Path, raw: bytes, facts: Mapping[str, Fact]) -> None:
         tensors = {t.name: t.decode(raw[t.offset : t.offset + t.size_bytes]) for t in self._tensors}

@@ -1,15 +1,18 @@
 """How the weights on a board become a PyTorch module's state_dict.
 
 The firmware of a generated model carries this as its description, so `hil export` needs neither the
-project nor PyTorch."""
+project nor PyTorch. Only large tensors that the board does not train, such as a table of positions,
+stay on the host, since the app's partition has no room for them."""
 
 import base64
 import binascii
+import hashlib
 import itertools
 import json
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -18,13 +21,15 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from hil.errors import FirmwareError, UsageError
-from hil.files.tensor_file import MAX_FILE_BYTES
+from hil.files.paths import state_dir, write_atomically
+from hil.files.tensor_file import MAX_FILE_BYTES, read_tensor_file
 from hil.protocol.client import Client
 from hil.protocol.error_codes import RefusedError
 from hil.protocol.quantized_matrix import QuantizedMatrix, padded_columns
 
 _VERSION = 1
 _LINE_CHARACTERS = 480
+_MAX_CARRIED_BYTES = 64 << 10  # of the tensors that the board does not hold
 _MAX_LINES = 1 << 15  # more than an app's partition holds
 
 
@@ -78,6 +83,7 @@ class StateDictLayout:
     entries: Mapping[str, Entry]  # by the board's names, in its order
     others: Mapping[str, NDArray[Any]]  # the tensors that the board does not hold
     counters: Mapping[str, int]  # what a step adds to those that count batches
+    missing: Path | None = None  # the file with the rest of `others`, if this host lacks it
 
     def weights(self, tensors: Mapping[str, NDArray[Any]]) -> bytes:
         """Returns the board's array of weights, for the tensors of a state_dict."""
@@ -97,16 +103,24 @@ class StateDictLayout:
         return {**held, **self.others, **counted}
 
     def description(self) -> list[str]:
-        """Returns lines of base64. An order is stored as differences, which compress well."""
+        """Returns lines of base64, and saves what they leave out in the state folder. An order is
+        stored as differences, which compress well."""
+        carried, apart = self.others, None
+        if sum(each.nbytes for each in carried.values()) > _MAX_CARRIED_BYTES:
+            content = safetensors.numpy.save(dict(carried))
+            carried = {name: carried[name] for name in self.counters}
+            apart = hashlib.sha256(content).hexdigest()[:16]
+            _path_of(apart).parent.mkdir(exist_ok=True)
+            write_atomically(_path_of(apart), content)
         listed = [
             [name, each.names, each.shape, each.storage] for name, each in self.entries.items()
         ]
         header = {
             "version": _VERSION, "fingerprint": self.fingerprint, "entries": listed,
-            "counters": self.counters,
+            "counters": self.counters, "apart": apart,
         }  # fmt: skip
         tensors = {"header": np.frombuffer(json.dumps(header).encode(), "u1")}
-        tensors |= {f"other/{name}": values for name, values in self.others.items()}
+        tensors |= {f"other/{name}": values for name, values in carried.items()}
         for name, entry in self.entries.items():
             tensors[f"order/{name}"] = np.diff(entry.order, prepend=0).astype("<i4")
         text = base64.b64encode(zlib.compress(safetensors.numpy.save(tensors), 9)).decode()
@@ -133,7 +147,14 @@ class StateDictLayout:
             message = "the firmware's description of its model is damaged. Generate its C again."
             raise FirmwareError(message, cause="protocol") from error
         others = {n.removeprefix("other/"): x for n, x in tensors.items() if n.startswith("other/")}
-        return cls(header["fingerprint"], entries, others, header["counters"])
+        missing = _path_of(header["apart"]) if header.get("apart") else None
+        if missing and missing.exists():
+            others, missing = dict(read_tensor_file(missing).tensors), None
+        return cls(header["fingerprint"], entries, others, header["counters"], missing)
+
+
+def _path_of(digest: str) -> Path:
+    return state_dir() / "weights" / Path(f"{digest}.buffers.safetensors").name
 
 
 def _read_description(client: Client) -> list[str]:
