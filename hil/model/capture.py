@@ -21,8 +21,9 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-import hil.model.layers  # noqa: F401 (registers the rules)
 from hil.model.graph import RULES, Graph
+from hil.model.layers.arithmetic import add
+from hil.model.layers.strided import detach
 from hil.model.tensors import TRACED_EXAMPLES, Buffer, Parameter, UnsupportedError, Value
 
 # These operators only rearrange their first argument's elements, so they are run on its positions.
@@ -44,7 +45,15 @@ _READS_DATA = (
     "brings a tensor's value into Python, as an `if`, `.item()` or `.numpy()` does. The board runs "
     "the same layers for every input"
 )
-_CANNOT_BE_COPIED = "holds something that copy.deepcopy() refuses, as after nn.utils.weight_norm"
+_CHANGES_WEIGHTS = (
+    "changes a parameter, which on the board only the optimizer does. Leave the parameter as it "
+    "is, and use the changed value"
+)
+OWN_GRADIENT = (
+    "has a gradient of its own, from an autograd.Function or a hook, which the board cannot run. "
+    "Use plain operators, such as x + (y - x).detach() for the value of y with the gradient of x"
+)
+_LARGEST_ID = 1 << 24  # A float32 holds every whole number up to this.
 _NOT_USERS = (str(Path(torch.__file__).parent), str(Path(__file__).parent), contextlib.__file__)
 _LINE = "_hil_line"  # the attribute in which a module keeps the line that added it to its parent
 
@@ -76,6 +85,13 @@ def _callers() -> Iterator[tuple[str, int]]:
         frame = frame.f_back
 
 
+def _line_of_custom_function() -> str:
+    """Returns the line that called an autograd.Function, if one is running."""
+    callers = _callers()
+    inside = any(file == torch.autograd.function.__file__ for file, _ in callers)
+    return _users_line(callers) if inside else ""
+
+
 @contextlib.contextmanager
 def noting_lines() -> Iterator[None]:
     """Notes the line at which each module is put together. An nn.Sequential runs no line of the
@@ -102,6 +118,13 @@ def parameters_of(module: nn.Module) -> dict[str, Parameter]:
     return by_name
 
 
+def copy_of(module: nn.Module) -> nn.Module:
+    """Unlike copy.deepcopy(), this takes a computed attribute, as weight_norm and pruning leave."""
+    values = (value for each in module.modules() for value in vars(each).values())
+    computed = [each for each in values if isinstance(each, torch.Tensor) and not each.is_leaf]
+    return copy.deepcopy(module, {id(each): each.detach().clone() for each in computed})
+
+
 @dataclass(frozen=True)
 class _Tracked:
     tensor: torch.Tensor  # Keeping it alive keeps its id and its memory's address unique.
@@ -120,31 +143,35 @@ class Capture(TorchDispatchMode):
         self._modules: list[tuple[str, nn.Module]] = []  # those that are running, outermost first
         self._tracked: dict[int, _Tracked] = {}
         self._writes: dict[int, int] = {}
+        self._weights: set[int] = set()  # the addresses of the parameters' memory
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         """Nothing is compiled here, and PyTorch's default would import its compiler for 2 s."""
         return False
 
-    def run(self, module: nn.Module, example_shape: Sequence[int], *, training: bool) -> Any:
+    def run(self, module: nn.Module, x: torch.Tensor, *, training: bool) -> Any:
         """Returns what `forward()` returned, as a Value if it is a tensor. It runs on a copy, since
         a forward pass can change a module."""
         try:
-            module = copy.deepcopy(module) if training else copy.deepcopy(module).eval()
+            module = copy_of(module) if training else copy_of(module).eval()
         except (RuntimeError, TypeError, copy.Error) as error:
-            self.problems.append(Problem("", "The model", f"{_CANNOT_BE_COPIED}: {error}"[:300]))
+            fault = f"holds something that copy.deepcopy() refuses: {error}"[:300]
+            self.problems.append(Problem("", "The model", fault))
             return None
         for name, tensor in module.state_dict(keep_vars=True).items():
             if name in self.parameters:
                 self._track(tensor, Value.of(self.parameters[name]))
         for name, each in module.named_modules():
-            each.register_forward_pre_hook(lambda m, _, name=name: self._modules.append((name, m)))
+            each.register_forward_pre_hook(
+                lambda m, _, name=name: self._modules.append((name, m)), prepend=True
+            )
             each.register_forward_hook(lambda *_: self._modules.__delitem__(-1))
-        dtype = torch.int64 if self.graph.input.holds_ids else torch.float32
-        x = torch.zeros(TRACED_EXAMPLES, *example_shape, dtype=dtype)
+        self._weights = {_memory(each) for each in module.parameters()}
+        x = x.clone()
         self._track(x, Value(self.graph.input, np.arange(x.numel()).reshape(x.shape), batched=True))
         try:
-            with _simple_operators(), _PythonWatcher(self), self:
+            with simple_operators(), _PythonWatcher(self), self:
                 y = module(x)
             return self._value(y) if isinstance(y, torch.Tensor) else y
         except UnsupportedError as error:
@@ -172,7 +199,7 @@ class Capture(TorchDispatchMode):
         else:
             subject = self.function or "forward()"
         line = line or _users_line(_callers()) or getattr(module, _LINE, "")
-        if fault == _READS_DATA:  # The operators of the condition are then beside the point.
+        if fault in (_READS_DATA, _CHANGES_WEIGHTS, OWN_GRADIENT):  # No operator is then to blame.
             subject = "forward()"
             self.problems = [each for each in self.problems if each.line != line]
         if not any((each.line, each.subject) == (line, subject) for each in self.problems):
@@ -185,9 +212,17 @@ class Capture(TorchDispatchMode):
         name, overload = operator.__name__.split(".")
         in_place, name = name.endswith("_") and name[-2] != "_", name.removesuffix("_")
         tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
+        if in_place and name not in _REARRANGE and _memory(tensors[0]) in self._weights:
+            self.refuse(_CHANGES_WEIGHTS)
+            return tensors[0]
         is_random = torch.Tag.nondeterministic_seeded in operator.tags
         if name in _FROM_SHAPE or not (is_random or any(map(self.follows, tensors))):
             return operator(*args, **kwargs)
+        if line := _line_of_custom_function():
+            self.refuse(OWN_GRADIENT, line)
+        if name == "add" and all(each.dtype == torch.bool for each in tensors):
+            with self:
+                return (torch.Tensor.bitwise_or_ if in_place else torch.bitwise_or)(*args)
         rule = RULES.get(f"{name}.{overload}") or RULES.get(name)
         if not rule and name not in _REARRANGE | _REFUSED_WHOLE:
             with self:
@@ -206,10 +241,14 @@ class Capture(TorchDispatchMode):
             result = operator(*args, **kwargs)
             if rule:
                 made = rule(self.graph, *values)
+                if in_place and self._has_lost_gradient(values[0]):  # It keeps the one that it had.
+                    change = add(self.graph, made, values[0], -1)
+                    self.graph.gradient_enabled = True
+                    made = add(self.graph, values[0], change)
             elif name in _REARRANGE:
                 made = self._rearranged(operator, args, kwargs, values)
             else:
-                made = _converted(name, values[0] if values else None, tensors, result)
+                made = _converted(self.graph, name, values[0] if values else None, tensors, result)
         except UnsupportedError as error:
             self.refuse(str(error))
             result = operator(*args, **kwargs) if result is None else result
@@ -230,10 +269,17 @@ class Capture(TorchDispatchMode):
         self.graph.name = ".".join(filter(None, (name, suffix))) or operator
         self.graph.gradient_enabled = torch.is_grad_enabled()
 
+    def _has_lost_gradient(self, value: Value) -> bool:
+        """Returns whether this is under torch.no_grad(), and the value was computed outside it."""
+        writers = (layer for layer in self.graph.layers if layer.output is value.storage)
+        return not (self.graph.gradient_enabled or all(each.stops_gradient for each in writers))
+
     def _rearranged(self, operator: Any, args: Any, kwargs: Any, values: Any) -> Any:
         if any(isinstance(each, Value) and each.known is None for each in tree_leaves(values[1:])):
             raise UnsupportedError("picks elements by an index that depends on the input")
         value = values[0]
+        if self._has_lost_gradient(value):
+            value = detach(self.graph, value)
         # Every operator takes float64, and `view` needs the elements in order.
         positions = torch.tensor(value.positions, dtype=torch.float64).contiguous()
         moved = operator(positions, *args[1:], **kwargs)
@@ -258,18 +304,25 @@ class Capture(TorchDispatchMode):
         return tracked.value
 
 
-def _converted(name: str, value: Value | None, tensors: list[torch.Tensor], result: Any) -> Value:
+def _converted(
+    graph: Graph, name: str, value: Value | None, tensors: list[torch.Tensor], result: Any
+) -> Value:
     """Handles an operator that has no rule. Only a conversion that changes nothing is allowed."""
     if name == "_local_scalar_dense" or not tree_leaves(result) or isinstance(result, bool):
         raise UnsupportedError(_READS_DATA)
+    if name == "copy":
+        raise UnsupportedError("assigns to part of a tensor. Build a new one, as with torch.cat")
     if name == "_to_copy" and isinstance(value, Value):
-        holds_ids = isinstance(value.storage, Buffer) and value.storage.holds_ids
-        kept = (torch.int32, torch.int64) if holds_ids else (torch.float32,)
-        if result.dtype in kept or tensors[0].dtype == torch.bool:
+        is_index = result.dtype in (torch.int32, torch.int64)
+        given = tensors[0]
+        if is_index and given.is_floating_point() and value.storage is graph.input:
+            graph.require_ids(value, limit=_LARGEST_ID)
             return value
-        raise UnsupportedError(
-            f"converts to {result.dtype}. Have load() return float32, or integers for an embedding"
-        )
+        if result.dtype == torch.float32 or given.dtype == torch.bool:
+            return value
+        if is_index and not given.is_floating_point():
+            return value
+        raise UnsupportedError(f"converts to {result.dtype}, and the board computes in float32")
     raise UnsupportedError(
         f"is not supported, as the board lacks the operator `{name.strip('_')}`. Use those that "
         "docs/pytorch.md lists"
@@ -281,7 +334,7 @@ def _stand_in(tensor: torch.Tensor) -> Value:
     without a second complaint."""
     batched = tensor.shape[:1] == (TRACED_EXAMPLES,)
     size = tensor.numel() // TRACED_EXAMPLES if batched else tensor.numel()
-    buffer = Buffer("refused", size, holds_ids=not tensor.is_floating_point())
+    buffer = Buffer("refused", size)
     return Value(buffer, np.arange(tensor.numel()).reshape(tensor.shape), batched)
 
 
@@ -306,11 +359,15 @@ class _PythonWatcher(TorchFunctionMode):
         name = self._capture.function = function.__name__
         if name in ("numpy", "tolist", "__array__") and self._capture.follows(args[0]):
             self._capture.refuse(_READS_DATA)
+        elif name == "register_hook":
+            return self._capture.refuse(OWN_GRADIENT)
+        elif function == torch.Tensor.data.__set__ and isinstance(args[0], nn.Parameter):
+            return self._capture.refuse(_CHANGES_WEIGHTS)
         return function(*args, **(kwargs or {}))
 
 
 @contextlib.contextmanager
-def _simple_operators() -> Iterator[None]:
+def simple_operators() -> Iterator[None]:
     """Has PyTorch dispatch whole operators, such as `linear`, and none of its fused kernels. The
     gradient stays enabled only so that a `torch.no_grad()` of the user's can be seen."""
     was_fast = torch.backends.mha.get_fastpath_enabled()

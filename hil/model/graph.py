@@ -4,7 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
-from hil.model.tensors import Buffer, Parameter, Positions, Storage, UnsupportedError, Value
+import numpy as np
+
+from hil.model.tensors import Buffer, Floats, Parameter, Positions, Storage, UnsupportedError, Value
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,10 @@ LayerT = TypeVar("LayerT", bound=Layer)
 @dataclass(eq=False)
 class Graph:
     input: Buffer
-    constants: dict[tuple[Any, ...], Parameter]  # The graphs of one model share these.
+    # The graphs of one model share these two. An element of the input that is an id has the least
+    # number that it may not be, and any other has infinity.
+    constants: dict[tuple[Any, ...], Parameter]
+    id_limits: Floats
     layers: list[Layer] = field(default_factory=list)
     dropouts: list[DropoutSite] = field(default_factory=list)
     # These describe the operator that is being captured.
@@ -115,6 +120,10 @@ class Graph:
         layer.name, layer.stops_gradient = self.name, not self.gradient_enabled
         self.layers.append(layer)
         return layer
+
+    def require_ids(self, part_of_input: Value, limit: int) -> None:
+        taken = part_of_input.positions % self.input.size
+        self.id_limits[taken] = np.minimum(self.id_limits[taken], limit)
 
     def parameter(self, value: Value) -> Parameter | None:
         """Returns a parameter that lies on the board just as `value` is arranged, if it can."""

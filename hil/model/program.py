@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import nn
 
@@ -16,11 +17,12 @@ from hil.model.capture import Capture, Problem, parameters_of
 from hil.model.graph import DropoutSite, Graph
 from hil.model.int8.selection import fold_batch_norms, quantize
 from hil.model.layers.dropout import kept_elements
-from hil.model.layers.embedding import id_limits
+from hil.model.layers.normalization import BatchNorm
 from hil.model.layers.strided import dense
 from hil.model.plan import INTERNAL_BYTES, PSRAM_BYTES, Plan, plan_memory
 from hil.model.schedule import Schedule, needed_layers, reached_by_gradient, schedule
-from hil.model.tensors import TRACED_EXAMPLES, Buffer, Parameter, UnsupportedError, Value
+from hil.model.side_effects import dependence_on_batch_size, gradient_hooks, lasting_changes
+from hil.model.tensors import TRACED_EXAMPLES, Buffer, Floats, Parameter, UnsupportedError, Value
 
 _WIRE_NAME_LENGTH = 24  # This leaves room within HIL_MAX_NAME for an optimizer's suffix.
 _MOST_PROBLEMS = 20
@@ -34,7 +36,7 @@ class Options:
     loss: str = "cross_entropy"
     optimizer: str = "adam"
     momentum: float = 0
-    ids: bool = False  # whether the input is integers, for an embedding
+    ids: bool = False  # whether forward() is given integers
     psram_bytes: int = PSRAM_BYTES  # what the module has
 
     @property
@@ -48,7 +50,8 @@ class Program:
     source: str
     options: Options
     output_shape: tuple[int, ...]  # of one example, as PyTorch has it
-    id_limits: NDArray[np.int64]  # the least number that is no id, for each element of the input
+    id_limits: Floats  # as in a Graph, in the shape of an example
+    takes_ids: bool  # whether the board takes the input as int32, and not as float32
     parameters: list[Parameter]  # those that the board stores, in its order
     layer_names: list[str]
     plan: Plan
@@ -83,19 +86,21 @@ def compile_model(module: nn.Module, example_shape: Sequence[int], options: Opti
     mode. Raises a UsageError that lists all that the board cannot do."""
     _refuse_too_large(sum(each.numel() for each in module.parameters()), "its weights", options)
     _refuse_too_large(4 * math.prod(example_shape), "one example", options)
-    problems = _prepare_batch_norms(module)
+    problems = [*_prepare_batch_norms(module), *gradient_hooks(module)]
     by_name = parameters_of(module)
     constants: dict[tuple[Any, ...], Parameter] = {}
+    x = torch.zeros(TRACED_EXAMPLES, *example_shape, dtype=torch.int64 if options.ids else None)
+    limits = np.full(x[0].numel(), np.inf, np.float32)
     graphs, outputs = [], []
     for training in (True, False):
-        source = Buffer("input", math.prod(example_shape), holds_ids=options.ids)
-        capture = Capture(Graph(source, constants), by_name)
-        result = capture.run(module, example_shape, training=training)
+        capture = Capture(Graph(Buffer("input", limits.size), constants, limits), by_name)
+        result = capture.run(module, x, training=training)
         problems += capture.problems
         if not problems:
             outputs.append(_output(capture.graph, result, options, problems))
         graphs.append(capture.graph)
-    _refuse(problems)
+    _refuse([*problems, *_lone_values(graphs[0], options.batch)])
+    _refuse(lasting_changes(module, x) or dependence_on_batch_size(module, x))
     (trained, shape), (inferred, inferred_shape) = outputs
     if shape != inferred_shape:
         raise UsageError(f"the model gives {shape} in training, but {inferred_shape} in eval mode.")
@@ -118,7 +123,7 @@ def compile_model(module: nn.Module, example_shape: Sequence[int], options: Opti
     plan = plan_memory(train, infer, parameters, options.batch, options.moments)
     total = INTERNAL_BYTES + plan.psram_bytes if plan.psram_bytes else plan.internal_bytes
     _refuse_too_large(total, f"training it on a batch of {options.batch}", options)
-    limits = id_limits(layers, train.input.size).reshape(example_shape)
+    takes_ids = options.ids and bool(np.isfinite(limits).all())
     facts = {
         "name": options.name,
         "precision": f"NN_{options.precision.upper()}",
@@ -126,7 +131,7 @@ def compile_model(module: nn.Module, example_shape: Sequence[int], options: Opti
         "input_size": train.input.size,
         "output_size": trained.size,
         "classes": shape[0] if options.loss == "cross_entropy" else 0,
-        "id_limit": int(limits.max()) if options.ids else 0,
+        "id_limit": int(limits.max()) if takes_ids else 0,
         "whole_batch": any(layer.needs_whole_batch for layer in train.layers),
     }
     names = list(dict.fromkeys(layer.name for layer in layers))
@@ -135,7 +140,8 @@ def compile_model(module: nn.Module, example_shape: Sequence[int], options: Opti
         source=writer.source(train, infer, parameters, facts),
         options=options,
         output_shape=shape,
-        id_limits=limits,
+        id_limits=limits.reshape(example_shape),
+        takes_ids=takes_ids,
         parameters=[each for each in parameters if not each.is_constant],
         layer_names=names,
         plan=plan,
@@ -159,6 +165,15 @@ def _prepare_batch_norms(module: nn.Module) -> list[Problem]:
             elif each.training and each.momentum is None:
                 problems.append(Problem.of(each, subject, "has momentum=None. Give it a number"))
     return problems
+
+
+def _lone_values(graph: Graph, batch: int) -> list[Problem]:
+    fault = "would learn from one value of each channel, which has no variance. Raise `batch`"
+    return [
+        Problem("", f'The BatchNorm "{each.name}"', fault)
+        for each in graph.layers
+        if isinstance(each, BatchNorm) and each.statistics and batch * each.fields["rows"] == 1
+    ]
 
 
 def _output(

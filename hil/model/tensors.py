@@ -29,7 +29,6 @@ class Buffer:
     name: str
     size: int
     per_example: bool = True  # If False, it has `size` floats in all.
-    holds_ids: bool = False
     needs_gradient: bool = False
 
 

@@ -26,8 +26,8 @@ def require_pairs(loaded: Dataset) -> Examples:
 def packed(pairs: NDArray[Any], program: "Program", which: str) -> NDArray[Any]:
     """Returns the examples as records of 32-bit numbers. `which` names them in an error."""
     x, y = pairs["x"], _shaped(pairs["y"], program)
-    if program.options.ids:
-        _refuse_outside(x, program.id_limits, which, "id", "embeddings")
+    ids = np.where(np.isfinite(program.id_limits), x, 0)
+    _refuse_outside(ids, program.id_limits, which, "id", "embeddings")
     if program.options.loss == "cross_entropy":
         _refuse_outside(y, program.output_shape[0], which, "label", "classes")
     elif program.options.loss == "binary_cross_entropy" and (wrong := (y < 0) | (y > 1)).any():
@@ -35,7 +35,7 @@ def packed(pairs: NDArray[Any], program: "Program", which: str) -> NDArray[Any]:
             f"{which} example {np.argwhere(wrong)[0][0]} has the target {y[wrong][0]:g}, and "
             "binary_cross_entropy takes targets from 0 to 1. Correct y, or choose another `loss`."
         )
-    x_type = "<i4" if program.options.ids else "<f4"
+    x_type = "<i4" if program.takes_ids else "<f4"
     y_type = "<i4" if program.options.loss == "cross_entropy" else "<f4"
     records = np.empty(len(x), [("x", x_type, x.shape[1:]), ("y", y_type, y.shape[1:])])
     records["x"], records["y"] = x, y
@@ -64,7 +64,7 @@ def _of_examples(shape: tuple[int, ...]) -> str:
 def _refuse_outside(values: NDArray[Any], limits: Any, which: str, what: str, kinds: str) -> None:
     wide = values.astype(np.float64)
     if (wrong := (wide < 0) | (wide >= limits) | (wide % 1 != 0)).any():
-        limit = np.broadcast_to(limits, wide.shape)[wrong][0]
+        limit = int(np.broadcast_to(limits, wide.shape)[wrong][0])
         raise UsageError(
             f"{which} example {np.argwhere(wrong)[0][0]} has the {what} {wide[wrong][0]:.10g}, "
             f"which is out of range: the model has {limit:,} {kinds}, so each {what} must be a "

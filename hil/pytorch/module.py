@@ -1,6 +1,5 @@
 """Makes a project's module with its initial weights, and compiles it."""
 
-import copy
 import random
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from hil.errors import UsageError
-from hil.model.capture import noting_lines
+from hil.model.capture import copy_of, noting_lines
 from hil.model.program import Options, Program, compile_model
 from hil.model.tensors import Parameter
 from hil.protocol.init_file import InitFile
@@ -49,6 +48,11 @@ def make_module(
 def as_tensor(values: NDArray[Any], real: torch.dtype = torch.float32) -> torch.Tensor:
     dtype = torch.int64 if values.dtype.kind in "iu" else real
     return torch.tensor(np.ascontiguousarray(values).astype(np.float64), dtype=dtype)
+
+
+def as_input(x: NDArray[Any], program: Program, real: torch.dtype = torch.float32) -> torch.Tensor:
+    """Gives forward() integers if `load` did, even where the board holds them as floats."""
+    return as_tensor(x, torch.int64 if program.options.ids else real)
 
 
 def _load(module: nn.Module, init: InitFile) -> None:
@@ -92,8 +96,8 @@ def state_dict_layout(module: nn.Module, program: Program, x: NDArray[Any]) -> S
     }
     held = {name for each in entries.values() for name in each.names}
     others = {name: x.numpy().copy() for name, x in module.state_dict().items() if name not in held}
-    stepped = copy.deepcopy(module)
-    stepped(as_tensor(x[[0, -1]]))
+    stepped = copy_of(module)
+    stepped(as_input(x[[0, -1]], program))
     counters = {
         name: int(count) - int(others[name])
         for name, count in stepped.state_dict().items()

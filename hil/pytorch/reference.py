@@ -20,7 +20,7 @@ from hil.oracle.expectations import Batch, DivergedError, Key, Model, Noise, Ste
 from hil.oracle.reference import Tensors
 from hil.protocol.quantized_matrix import QuantizedMatrix
 from hil.pytorch.int8 import Roundings, rounding_key
-from hil.pytorch.module import as_tensor
+from hil.pytorch.module import as_input, as_tensor
 from hil.pytorch.optimizers import MOMENTS, descend
 from hil.pytorch.settings import TrainingSettings
 
@@ -75,7 +75,7 @@ class ModuleReference(StepExpectations):
             self._rounding(len(examples), training=False),
             torch.no_grad(),
         ):
-            outputs = self.module(as_tensor(examples["x"], torch.float64))
+            outputs = self.module(as_input(examples["x"], self.program, torch.float64))
         return outputs.numpy(), self._loss(outputs, examples).item()
 
     def _differentiate(
@@ -89,7 +89,7 @@ class ModuleReference(StepExpectations):
             self._running(masks, noise),
             self._rounding(len(batch), training=True),
         ):
-            outputs = self.module(as_tensor(batch["x"], torch.float64))
+            outputs = self.module(as_input(batch["x"], self.program, torch.float64))
             loss = self._loss(outputs, batch, noise)
             if loss.requires_grad:
                 torch.autograd.backward(loss)
@@ -210,6 +210,8 @@ class _AsOnTheBoard(TorchDispatchMode):
         name, kwargs = operator.__name__.partition(".")[0], dict(kwargs or {})
         if name == "bernoulli_":
             return args[0].copy_(torch.tensor(next(self._masks).copy()).reshape(args[0].shape))
+        if operator is torch.ops.aten.squeeze.default:  # A batch of one must keep its first axis.
+            return args[0].squeeze(tuple(range(1, args[0].dim())))
         if kwargs.get("dtype") is torch.float32:  # as from a `.float()` in forward()
             kwargs["dtype"] = torch.float64
         if self._noise and name in _CANCELLING_OPERATORS:  # They magnify the rounding of a mean.

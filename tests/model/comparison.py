@@ -1,6 +1,5 @@
 """Compares a generated model on the host with the module that it came from."""
 
-import copy
 from unittest import mock
 
 import numpy as np
@@ -10,6 +9,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from hil.model import plan
+from hil.model.capture import copy_of
 from hil.model.program import Options, compile_model
 
 from .driver import Driver, build
@@ -41,8 +41,10 @@ class BoardsMasks(TorchDispatchMode):
 
 def examples_for(program, shape, rng):
     outputs = program.output_shape
-    if program.options.ids:
-        inputs = rng.integers(program.id_limits, size=(EXAMPLES, *shape))
+    is_id = np.isfinite(program.id_limits)
+    if program.options.ids or is_id.any():
+        inputs = rng.integers(np.where(is_id, program.id_limits, 9), size=(EXAMPLES, *shape))
+        inputs = inputs if program.takes_ids else inputs.astype("f4")
     else:
         inputs = rng.normal(size=(EXAMPLES, *shape)).astype("f4")
     if program.options.loss == "cross_entropy":
@@ -74,9 +76,10 @@ def _run_board(program, executable, inputs, targets, **settings):
 
 
 def _run_pytorch(module, program, inputs, targets, batch, dtype):
-    module, loss_of = copy.deepcopy(module).to(dtype), LOSSES[program.options.loss]
+    module, loss_of = copy_of(module).to(dtype), LOSSES[program.options.loss]
     x, y = (torch.tensor(each) for each in (inputs, targets))
     x, y = (each.to(dtype) if each.is_floating_point() else each for each in (x, y))
+    x = x.long() if program.options.ids else x
     with sdpa_kernel(SDPBackend.MATH), BoardsMasks(program.dropout_masks(1, 1, len(batch))):
         loss = loss_of(module(x[batch]), y[batch])
     if loss.requires_grad:

@@ -1,5 +1,8 @@
 import inspect
+import random
+import threading
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -48,6 +51,11 @@ def test_a_module_of_a_sequential_is_named_with_the_line_that_built_it():
     assert f'line {line}: nn.CELU (layer "1") is not supported' in refusal(module)
 
 
+class Reversed(torch.autograd.Function):
+    forward = staticmethod(lambda _, x: x)
+    backward = staticmethod(lambda _, gradient: -gradient)
+
+
 def changed_through_a_slice(x):
     x[:, :2].mul_(2)
     return x
@@ -65,6 +73,13 @@ def changed_through_a_slice(x):
         (lambda x: x.gather(1, x.max(1, keepdim=True).indices), "the positions of maxima"),
         (changed_through_a_slice, "changed in place through a slice"),
         (lambda x: x.double(), "converts to torch.float64"),
+        (lambda x: x / len(x), "depends on the batch size"),
+        (lambda x: x.long(), "converts to torch.int64"),
+        (lambda x: functional.embedding((x > 0).long(), torch.eye(2)), "Compute them in load()"),
+        (Reversed.apply, "has a gradient of its own"),
+        (lambda x: x.register_hook(torch.neg) or x, "has a gradient of its own"),
+        (lambda x: x * random.choice([1, 2]), "draws from Python's `random`"),
+        (lambda x: x * np.random.rand(), "draws from `np.random`"),
         (lambda x: (x, x), "is a tuple. Return one tensor"),
         (lambda x: x.T, "have the examples along its first axis"),
         (lambda x: x.flip(0), "have the examples along its first axis"),
@@ -74,6 +89,46 @@ def changed_through_a_slice(x):
 )
 def test_what_the_board_would_get_wrong_is_refused(function, words):
     assert words in refusal(Forward(function))
+
+
+def with_effect(effect):
+    """Returns a layer that does this to itself before each call."""
+    layer = nn.Linear(4, 4)
+    layer.calls = 0
+    layer.register_buffer("seen", torch.zeros(1))
+    layer.register_forward_pre_hook(lambda layer, _: [effect(layer), None][1])
+    return layer
+
+
+@pytest.mark.parametrize(
+    ("effect", "words"),
+    [
+        (lambda m: setattr(m, "calls", m.calls + 1), "changes `calls` in each call"),
+        (lambda m: m.seen.add_(1), "changes `seen` in each call"),
+        (lambda m: torch.no_grad()(m.weight.clamp_)(-9, 9), "changes a parameter"),
+        (lambda m: m.weight.data.clamp_(-9, 9), "changes a parameter"),
+        (lambda m: setattr(m.weight, "data", m.weight.data.clamp(-9, 9)), "changes a parameter"),
+    ],
+)
+def test_a_change_that_outlasts_a_call_is_refused(effect, words):
+    assert words in refusal(with_effect(effect))
+
+
+def test_a_module_may_note_what_is_the_same_in_each_call():
+    compile_model(with_effect(lambda m: setattr(m, "calls", 2 * m.weight)), (4,), Options())
+
+
+def test_hooks_on_gradients_are_refused():
+    module = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
+    module[0].weight.register_hook(torch.neg)
+    module[1].register_full_backward_hook(print)
+    assert '"0.weight" has a gradient of its own' in refusal(module)
+    assert '"1" has a gradient of its own' in refusal(module)
+
+
+def test_a_batch_norm_cannot_learn_from_one_value():
+    assert "Raise `batch`" in refusal(nn.BatchNorm1d(4), batch=1)
+    compile_model(nn.BatchNorm1d(4), (4, 2), Options(batch=1))
 
 
 def test_a_branch_that_only_evaluation_takes_is_checked_too():
@@ -122,5 +177,5 @@ def test_a_layers_name_cannot_end_a_comment_or_a_string():
 
 def test_a_module_that_cannot_be_copied_is_refused():
     module = nn.Linear(4, 4)
-    module.doubled = 2 * module.weight
+    module.lock = threading.Lock()
     assert "copy.deepcopy() refuses" in refusal(module)

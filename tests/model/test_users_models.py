@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
+from torch.nn.utils import parametrizations, prune
 
 from .comparison import check_model
 from .random_models import Function
@@ -73,7 +74,7 @@ class TemporalConvolutions(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.first = nn.Conv1d(3, 6, 3, padding=2)
+        self.first = parametrizations.weight_norm(nn.Conv1d(3, 6, 3, padding=2))
         self.second = nn.Conv1d(6, 12, 3, dilation=2)
         self.skip, self.drop, self.head = nn.Conv1d(3, 6, 1), nn.Dropout(0.2), nn.Linear(6, 3)
 
@@ -203,6 +204,34 @@ class Table(nn.Module):
         return torch.cat([column(ids[:, n]) for n, column in enumerate(self.columns)], dim=1)
 
 
+class MixedTable(nn.Module):
+    """One column of its floats holds a category."""
+
+    shape = (4,)
+
+    def __init__(self):
+        super().__init__()
+        self.category, self.fc = nn.Embedding(5, 3), nn.Linear(6, 2)
+
+    def forward(self, x):
+        return self.fc(torch.cat([self.category(x[:, 0].long()), x[:, 1:]], dim=1))
+
+
+class Frames(nn.Module):
+    """Each example is several images of bytes, and one convolution is pruned."""
+
+    shape, ids = (2, 2, 6, 5), True
+
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Conv2d(2, 4, (3, 2), (2, 1), (1, 2), (1, 2), groups=2)
+        self.second = prune.l1_unstructured(nn.Conv2d(8, 3, 2, bias=False), "weight", 0.5)
+
+    def forward(self, x):
+        y = self.first(x.flatten(0, 1).to(self.first.bias.dtype) / 255)
+        return self.second(y.unflatten(0, (-1, 2)).flatten(1, 2)).mean((2, 3))
+
+
 class ConvolutionalAutoencoder(nn.Module):
     shape, loss = (1, 12, 8), "mse"
 
@@ -222,7 +251,7 @@ class ConvolutionalAutoencoder(nn.Module):
 
 MODELS = (
     LeNet, ResNet, MobileNet, TemporalConvolutions, NextSymbol, CausalEncoder, VisionTransformer,
-    AttentionPooling, TextConvolutions, PaddedText, ConvolutionalAutoencoder,
+    AttentionPooling, TextConvolutions, PaddedText, MixedTable, Frames, ConvolutionalAutoencoder,
 )  # fmt: skip
 
 
@@ -243,6 +272,8 @@ FUNCTIONS = [
     lambda x: (x.abs() + 0.1).log() + x.abs().log1p() + (x * x + 1).rsqrt() + (x**2 + 1).sqrt(),
     lambda x: x.std((1, 3)) + x.var((1, 3), unbiased=False) + x.norm(dim=(1, 3)),
     lambda x: F.normalize(x.relu(), dim=1) + F.instance_norm(x) + F.softsign(x),
+    lambda x: (x + (x.relu() - x).detach()).clamp(0, 1) + F.relu6(x + (x.relu() - x).detach()),
+    lambda x: F.cosine_similarity(x * ((x > 0) + (x > 0.1)), torch.no_grad()(x.flip)(1)),
     lambda x: x.amin(1) + x.min(1).values + x.amax(1) + x.clamp(max=0.2).sum(1),
     lambda x: torch.where(x > 0.1, x, 0.1 * x) + (x <= 0).float() + x.masked_fill(x < -0.2, 3),
     lambda x: x * ((x >= x.flip(1) / 2) & (x != 0) | (x == 0.5)).long(),
@@ -254,6 +285,7 @@ FUNCTIONS = [
     Function(
         lambda x, w: torch.einsum("bcij,jk->bkic", x, w) + w.mean(), nn.Parameter(torch.randn(6, 2))
     ),
+    Function(lambda x, w: x * w + w.data, nn.Parameter(torch.randn(6))),
     Function(lambda x, f: f(f(torch.ones_like(x)).tanh() + x).view(len(x), -1), nn.Linear(6, 6)),
     nn.ConvTranspose2d(3, 6, (2, 3), (2, 1), (2, 0), (1, 0), groups=3, dilation=(1, 2)),
     nn.Sequential(nn.Flatten(2), nn.ConvTranspose1d(3, 2, 4, 3, 1)),

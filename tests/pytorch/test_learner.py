@@ -49,6 +49,16 @@ def test_a_mistake_is_named(simple, project, words):
         simple(**project).load_data()
 
 
+def test_integers_that_are_no_ids_go_to_the_board_as_floats(simple):
+    model = "type('Scaled', (nn.Sequential,), {'forward': lambda m, x: m[0](x / 9)})"
+    data = simple(f"{model}(nn.Linear(4, 3))", "((9 - 99 * x).astype('i1'), y)").load_data()
+    assert (data.train["x"].dtype, data.train["x"].min()) == ("f4", -90)
+
+
+def test_a_pair_may_be_plain_lists(simple):
+    assert simple(data="[x.tolist(), y.tolist()]").load_data().blob == simple().load_data().blob
+
+
 def test_a_missing_pytorch_is_named(simple, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(UsageError, match=re.escape("pip install 'esp-train-hil[torch]'")):
@@ -56,7 +66,7 @@ def test_a_missing_pytorch_is_named(simple, monkeypatch):
 
 
 def test_a_learner_with_neither_a_model_nor_firmware_is_refused(project_in, tmp_path):
-    with pytest.raises(UsageError, match="give it sources .* has a `model` method"):
+    with pytest.raises(UsageError, match=r"give it sources .* has a `model` method"):
         project_in(tmp_path, "class Mine(Learner): pass").job()
 
 
@@ -90,6 +100,9 @@ def test_the_board_starts_from_the_seeded_module_or_from_a_state_dict(simple, tm
         "- weight has the shape [4, 3], and the model's [3, 4]",
         "- bias is missing",
     ]
+    torch.save(module.state_dict(), path)
+    with pytest.raises(UsageError, match=re.escape("as from torch.save()")):
+        simple(init=path).load_data()
 
 
 def test_the_plan_says_what_lies_where(simple):

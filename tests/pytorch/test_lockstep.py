@@ -21,6 +21,8 @@ class Net(nn.Module):
     def __init__(self, classes):
         super().__init__()
         self.register_buffer("scale", torch.tensor([0.5, 2.0])[:, None])
+        table = torch.arange(320_000.0).sin().view(5000, 64)  # too large for the app's partition
+        self.register_buffer("table", table)
         self.body = nn.Sequential(
             nn.Conv1d(2, 6, 3), nn.BatchNorm1d(6), nn.ReLU(inplace=True), nn.MaxPool1d(2),
             nn.Dropout(0.25), nn.Flatten(), nn.Linear(30, 7), nn.Tanh(),
@@ -31,7 +33,8 @@ class Net(nn.Module):
         self.unused, self.head = nn.Linear(2, 2), nn.Linear(7, classes)
 
     def forward(self, x):
-        return self.head(self.second(self.First(self.body(x.float() * self.scale)).relu()))
+        x = self.body(x.float() * self.scale + self.table[:2, :1])
+        return self.head(self.second(self.First(x).relu())).squeeze()
 
 
 class Mine(Learner):
@@ -133,6 +136,10 @@ def test_an_export_loads_strictly_gives_the_same_outputs_and_starts_a_run(start,
     raw = read_state(client)[0]
     TensorExport(client, client.job(), "mine").save(path, raw, {"step": 9})
     outputs = heldout_outputs(client, board.data.program, 20)
+    with pytest.MonkeyPatch.context() as patch:
+        assert TensorExport(client, client.job(), "mine").doubt is None
+        patch.setenv("HIL_STATE_DIR", str(tmp_path / "another machine's"))
+        assert "lacks the module's buffers" in TensorExport(client, client.job(), "mine").doubt
     client.discard()
 
     module = reference.module.float().eval()

@@ -9,7 +9,7 @@ from hil.model.layers.strided import dense
 from hil.model.tensors import Buffer, Rows, UnsupportedError, Value
 
 _GRADIENT_FROM_OUTPUT = ("NN_RELU", "NN_CLAMP", "NN_TANH", "NN_SIGMOID", "NN_EXP", "NN_SQRT")
-_WITHOUT_GRADIENT = ("NN_ABOVE", "NN_EQUALS", "NN_FROM_ID")
+_WITHOUT_GRADIENT = ("NN_ABOVE", "NN_EQUALS")
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -37,7 +37,7 @@ class Activation(Layer):
 def activation(graph: Graph, x: Value, *, kind: str, a: float = 0, b: float = 0) -> Value:
     rows = Rows(x, row_rank=0)
     fields = {"kind": kind, "size": rows.count, "a": float(a), "b": float(b)}
-    source = dense(graph, x, rows.positions[0], ids=kind == "NN_FROM_ID")
+    source = dense(graph, x, rows.positions[0])
     layer = graph.add(Activation([source], graph.buffer(rows.count), fields))
     layer.stops_gradient |= kind in _WITHOUT_GRADIENT
     return rows.result(layer.output)
@@ -63,12 +63,23 @@ def gelu(graph: Graph, x: Value, approximate: str) -> Value:
     return activation(graph, x, kind="NN_GELU_TANH" if approximate == "tanh" else "NN_GELU")
 
 
-@rule("hardtanh", "clamp", "clamp_min")
-def clamp(graph: Graph, x: Value, least: float | None, most: float | None = None) -> Value:
-    if isinstance(least, Value) or isinstance(most, Value):
-        raise UnsupportedError("has a tensor as a bound. Give it numbers")
-    least, most = -_LARGEST if least is None else least, _LARGEST if most is None else most
+@rule("hardtanh")
+def hardtanh(graph: Graph, x: Value, least: float, most: float) -> Value:
     return activation(graph, x, kind="NN_CLAMP", a=least, b=most)
+
+
+@rule("clamp", "clamp_min")
+def clamp(graph: Graph, x: Value, least: float | None, most: float | None = None) -> Value:
+    a, b = _bound(least, -_LARGEST), _bound(most, _LARGEST)
+    return activation(graph, x, kind="NN_CLAMP_INCLUSIVE", a=a, b=b)
+
+
+def _bound(given: Value | float | None, default: float) -> float:
+    if not isinstance(given, Value):
+        return default if given is None else given
+    if given.known is None or given.rank:
+        raise UnsupportedError("has a tensor as a bound. Give it numbers")
+    return float(given.known)
 
 
 @rule("clamp_max")
@@ -78,7 +89,7 @@ def clamp_from_above(graph: Graph, x: Value, most: float) -> Value:
 
 @rule("hardsigmoid")
 def hardsigmoid(graph: Graph, x: Value) -> Value:
-    return clamp(graph, affine(graph, x, 1 / 6, 1 / 2), 0, 1)
+    return hardtanh(graph, affine(graph, x, 1 / 6, 1 / 2), 0, 1)
 
 
 @rule("elu")

@@ -6,12 +6,10 @@ from hil.model.graph import RULES, Graph, rule
 from hil.model.layers.activation import activation, affine
 from hil.model.layers.arithmetic import add, as_value, multiply
 from hil.model.layers.strided import binary
-from hil.model.tensors import Buffer, Value
+from hil.model.tensors import Value
 
 
 def _compare(graph: Graph, x: Value, other: Value | float, kind: str, sign: int = 1) -> Value:
-    if isinstance(x.storage, Buffer) and x.storage.holds_ids:
-        x = activation(graph, x, kind="NN_FROM_ID")
     if isinstance(other, Value):
         x, other = add(graph, x, other, -1), 0
     return activation(graph, affine(graph, x, sign), kind=kind, a=sign * other)

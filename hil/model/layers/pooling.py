@@ -8,7 +8,7 @@ import numpy as np
 
 from hil.model.graph import RULES, Call, Gradients, Graph, Layer, rule
 from hil.model.layers.activation import affine
-from hil.model.layers.arithmetic import add, power
+from hil.model.layers.arithmetic import add, divide, multiply, power
 from hil.model.layers.convolution import window
 from hil.model.layers.strided import dense
 from hil.model.tensors import Buffer, Rows, UnsupportedError, Value, is_dense
@@ -177,3 +177,10 @@ def norm(
         raise UnsupportedError(f"has the order {order}. The board has only the Euclidean norm")
     total = reduce(graph, power(graph, x, 2), axes, keep_axes, kind="NN_POOL_SUM")
     return power(graph, total, 0.5)
+
+
+@rule("_weight_norm")
+def weight_norm(graph: Graph, direction: Value, length: Value, kept_axis: int) -> Value:
+    axes = [axis for axis in range(direction.rank) if axis != kept_axis]
+    norms = norm(graph, direction, 2, axes, True, None)
+    return multiply(graph, direction, divide(graph, length, norms))

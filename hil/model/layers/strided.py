@@ -14,7 +14,6 @@ from hil.model.tensors import (
     Positions,
     Rows,
     Storage,
-    UnsupportedError,
     Value,
     is_dense,
 )
@@ -138,36 +137,24 @@ class Binary(Layer):
         return calls
 
 
-def dense(graph: Graph, value: Value, positions: Positions, *, ids: bool = False) -> Buffer:
+def dense(graph: Graph, value: Value, positions: Positions) -> Buffer:
     """Returns a buffer that holds these positions of `value` in order, copying them if need be."""
-    _check_type(value, ids=ids)
     source = Operand.of(graph, value, positions)
     if source.is_dense and isinstance(source.storage, Buffer):
         return source.storage
-    out = Buffer(f"in_{graph.name}", positions.size, holds_ids=ids)
+    out = Buffer(f"in_{graph.name}", positions.size)
     graph.add(Copy(Operand(out, np.arange(out.size)), source))
     return out
 
 
 def binary(graph: Graph, kind: str, a: Value, b: Value) -> Value:
     shape = np.broadcast_shapes(a.shape, b.shape)
-    values = [_check_type(each).viewed(np.broadcast_to, shape) for each in (a, b)]
+    values = [each.viewed(np.broadcast_to, shape) for each in (a, b)]
     rows = Rows(*values, row_rank=0)
     first, second = (Operand.of(graph, *each) for each in zip(values, rows.positions, strict=True))
     if kind in ("NN_SUM", "NN_PRODUCT") and not first.is_dense:
         first, second = second, first
     return rows.result(graph.add(Binary(kind, graph.buffer(rows.count), first, second)).output)
-
-
-def _check_type(value: Value, *, ids: bool = False) -> Value:
-    if ids != (isinstance(value.storage, Buffer) and value.storage.holds_ids):
-        raise UnsupportedError(
-            "is given numbers that are not the model's integer input"
-            if ids
-            else "computes with an integer input, which only an embedding can take. Have load() "
-            "return floats"
-        )
-    return value
 
 
 @rule("detach")
@@ -199,7 +186,7 @@ def _copy_into(graph: Graph, out: Buffer, places: Positions, x: Value, taken: Po
 
 @rule("cat")
 def concatenate(graph: Graph, parts: Sequence[Value], axis: int) -> Value:
-    parts = [_check_type(part).viewed(np.moveaxis, axis, -1) for part in parts if all(part.shape)]
+    parts = [part.viewed(np.moveaxis, axis, -1) for part in parts if all(part.shape)]
     rows = Rows(*parts, row_rank=1)
     length = sum(part.shape[-1] for part in parts)
     out = graph.buffer(rows.count * length)
@@ -228,7 +215,7 @@ def placed(
     if tuple(sizes) == tuple(x.shape[axis] for axis in axes):
         return x
     last = range(-len(axes), 0)
-    rows = Rows(_check_type(x).viewed(np.moveaxis, axes, last), row_rank=len(axes))
+    rows = Rows(x.viewed(np.moveaxis, axes, last), row_rank=len(axes))
     rows_last = _is_interleaved(rows.positions[0])
     out = graph.buffer(rows.count * math.prod(sizes))
     places = _places(rows.count, sizes, rows_last=rows_last)[(slice(None), *slices)]

@@ -39,6 +39,7 @@ NN_SPECIALIZED float value_of(nn_activation_kind kind, float a, float b, float x
     case NN_AFFINE:
         return nn_madd(a, x, b);
     case NN_CLAMP:
+    case NN_CLAMP_INCLUSIVE:
         return x < a ? a : x > b ? b : x;
     case NN_EXP:
         return exponential(x);
@@ -58,8 +59,6 @@ NN_SPECIALIZED float value_of(nn_activation_kind kind, float a, float b, float x
         return x > a;
     case NN_EQUALS:
         return x == a;
-    case NN_FROM_ID:
-        return (float)(int32_t)nn_bits_of(x);
     default:
         return x;
     }
@@ -89,6 +88,8 @@ NN_SPECIALIZED float gradient_of(nn_activation_kind kind, float a, float b, floa
         return d * nn_sigmoid(kept);
     case NN_LOG:
         return d / kept;
+    case NN_CLAMP_INCLUSIVE:
+        return kept < a || kept > b ? 0 : d;
     default:
         return 0;
     }

@@ -22,10 +22,10 @@ typedef enum {
     NN_ELU, /* a (exp(x) - 1) below 0 */
     NN_SOFTPLUS,
     NN_LOG,
+    NN_CLAMP_INCLUSIVE, /* As in torch.clamp(), a and b themselves pass the gradient on. */
     /* These have no gradient. */
-    NN_ABOVE,   /* 1 if x > a, and otherwise 0 */
-    NN_EQUALS,  /* 1 if x == a, and otherwise 0 */
-    NN_FROM_ID, /* the value of an int32_t */
+    NN_ABOVE,  /* 1 if x > a, and otherwise 0 */
+    NN_EQUALS, /* 1 if x == a, and otherwise 0 */
 } nn_activation_kind;
 
 typedef struct {

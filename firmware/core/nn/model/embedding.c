@@ -4,15 +4,14 @@
 typedef struct {
     const nn_embedding *layer;
     uint32_t rows;
-    const void *ids;
+    const float *ids;
     float *out;
     const float *d_out;
 } lookup;
 
 static uint32_t id_of(const lookup *l, uint32_t row) {
-    uint32_t id; /* The ids lie in a buffer of floats, so they are read as bytes. */
-    __builtin_memcpy(&id, (const float *)l->ids + row, sizeof id);
-    return id;
+    float id = l->ids[row];
+    return id >= 0 && id < (float)l->layer->weight->rows ? (uint32_t)id : UINT32_MAX;
 }
 
 static void gather_rows(nn_worker *w, const void *operands) {
@@ -43,13 +42,13 @@ static void scatter_gradients(nn_worker *w, const void *operands) {
     }
 }
 
-void nn_embedding_forward(nn_pass *pass, const nn_embedding *layer, float *out, const void *ids) {
+void nn_embedding_forward(nn_pass *pass, const nn_embedding *layer, float *out, const float *ids) {
     nn_pool_run_once(&pass->pool, gather_rows,
                      &(lookup){layer, pass->examples * layer->rows, ids, out, NULL});
 }
 
 void nn_embedding_backward(nn_pass *pass, const nn_embedding *layer, const float *d_out,
-                           const void *ids) {
+                           const float *ids) {
     if (layer->weight->frozen) return;
     nn_pool_run_once(&pass->pool, scatter_gradients,
                      &(lookup){layer, pass->examples * layer->rows, ids, NULL, d_out});

@@ -10,9 +10,9 @@ typedef struct {
     int32_t padding_id;   /* This entry gets no gradient. It is -1 if there is none. */
 } nn_embedding;
 
-/* `ids` holds int32_t. An id that is out of range gives a row of NaN. */
-void nn_embedding_forward(nn_pass *pass, const nn_embedding *layer, float *out, const void *ids);
+/* The ids are floats, like every activation. An id that is out of range gives a row of NaN. */
+void nn_embedding_forward(nn_pass *pass, const nn_embedding *layer, float *out, const float *ids);
 void nn_embedding_backward(nn_pass *pass, const nn_embedding *layer, const float *d_out,
-                           const void *ids);
+                           const float *ids);
 
 #endif

@@ -155,6 +155,10 @@ static void gather_inputs(nn_worker *w, const void *input) {
                      &(nn_transfer){(uint8_t *)input + e * bytes, example, bytes, bytes, 1, bytes});
         memory.examples[e] = example + bytes;
     }
+    /* An example's ids are int32_t, and the layers take only floats. */
+    float *values = (float *)input;
+    for (uint32_t i = 0; model->id_limit && i < pass.examples * model->input_size; i++)
+        values[i] = (float)nn_bits_of(values[i]);
 }
 
 /* Runs the first `count` of memory.examples forward, and returns their outputs. */

@@ -22,7 +22,7 @@ typedef struct {
     nn_strides out, in;
 } nn_copy;
 
-/* The forward pass moves bits, so it serves ids too. In the backward passes here, NN_REPLACE is for
+/* In the backward passes here, NN_REPLACE is for
  * strides that reach each element once. */
 void nn_copy_forward(nn_pass *pass, const nn_copy *layer, float *out, const float *in);
 void nn_copy_backward(nn_pass *pass, const nn_copy *layer, float *d_in, nn_write_mode mode,
