@@ -171,9 +171,11 @@ def gauge(measurement: Measurement) -> Gauge | None:
 
 
 def tensor_rows(errors: Sequence[TensorError]) -> list[TensorRow]:
+    """An optimizer's state, such as "0.weight (exp_avg)", goes in its parameter's row."""
     worst: dict[str, dict[str, TensorError]] = {}
     for each in errors:
-        found = worst.setdefault(each.tensor, {})
+        name = each.tensor.partition(" (")[0] if each.quantity == "momentum" else each.tensor
+        found = worst.setdefault(name, {})
         found[each.quantity] = max(found.get(each.quantity, each), each, key=_error_ratio)
     return [
         TensorRow(
