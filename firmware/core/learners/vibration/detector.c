@@ -13,9 +13,10 @@
 #define UNSTEADY 3.0f
 #define LEAST_EVIDENCE 13.0f
 
-/* An episode is anomalous time that ends in the state that it began in, as a start or a stop does
- * not. Episodes add up to an alarm if they fill more than a ninth of the time. */
+/* An episode is anomalous time that holds steady, or that ends in the state that it began in. A
+ * start or a stop does neither. Episodes add up to an alarm if they fill over 1/9 of the time. */
 #define EPISODE_WEIGHT 8.0f /* the normal seconds that make up for one second of an episode */
+#define PLAIN_SCORE 3.0f
 #define RECURRING_HOLDS 1.5f
 #define LEAST_RECURRING_WINDOWS 6.0f
 
@@ -83,11 +84,24 @@ static bool keeps_recurring(const detector *d) {
     return !s->alarm && s->origin < NO_STATE && s->recurring_s + s->episode_s >= enough_s;
 }
 
+/* Returns whether a plain anomaly has stayed the same for as long as a state takes to settle. A
+ * faint one may be the end of a slow start, which changes too little to be seen as unsteady. */
+static bool holds_steady(const detector *d) {
+    const detector_status *s = d->status;
+    float windows = smaller(s->averaged, s->episode_s / d->settings.window_s);
+    return s->score > PLAIN_SCORE && windows > d->mixture.settled_windows;
+}
+
+static bool was_episode(detector *d, uint32_t next_state) {
+    const detector_status *s = d->status;
+    if (s->origin == HELD_STEADY) return true;
+    return s->episode_s && s->origin < NO_STATE &&
+           vibration_mixture_alike(&d->mixture, (uint32_t)s->origin, next_state);
+}
+
 static void end_episode(detector *d, uint32_t state) {
     detector_status *s = d->status;
-    bool returned = s->episode_s && s->origin < NO_STATE &&
-                    vibration_mixture_alike(&d->mixture, (uint32_t)s->origin, state);
-    float episode_s = returned ? s->episode_s : 0;
+    float episode_s = was_episode(d, state) ? s->episode_s : 0;
     if (s->alarm)
         s->calm_s = larger(0, s->calm_s - EPISODE_WEIGHT * episode_s);
     else
@@ -104,6 +118,7 @@ static uint32_t count_anomalous(detector *d, match found) {
     s->held = s->evidence ? smaller(s->held, score) : score;
     s->evidence += steady ? STEADY : UNSTEADY;
     s->episode_s += d->settings.window_s;
+    if (s->origin < NO_STATE && holds_steady(d)) s->origin = HELD_STEADY;
     if (s->alarm) s->calm_s = larger(0, s->calm_s - d->settings.window_s);
     float enough = larger(LEAST_EVIDENCE, STEADY * d->settings.hold_s / d->settings.window_s);
     if (s->evidence < enough && !keeps_recurring(d)) return 0;

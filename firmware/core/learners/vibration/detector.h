@@ -6,6 +6,9 @@
 #include "mixture.h"
 #include "sensor_check.h"
 
+/* A value of `origin`: the anomaly has held steady, so it counts whichever state follows it. */
+#define HELD_STEADY (-1.0f)
+
 /* This is checkpointed as floats, and starts as zeros. Boards in the field hold this layout, so
  * fields that are never needed at the same time share a place. */
 typedef struct {

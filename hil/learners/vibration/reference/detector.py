@@ -14,7 +14,7 @@ from hil.learners.vibration.settings import Vibration
 
 _AVERAGE_S, _LEAST_AVERAGED = 16, 4
 _STEADY, _UNSTEADY, _LEAST_EVIDENCE = 5, 3, 13
-_CALM_SCORE = 0.8
+_CALM_SCORE, _PLAIN_SCORE = 0.8, 3
 _EPISODE_WEIGHT, _RECURRING_HOLDS, _LEAST_RECURRING_WINDOWS = 8, 1.5, 6
 
 
@@ -47,20 +47,25 @@ class Detector:
             _LEAST_RECURRING_WINDOWS, _RECURRING_HOLDS * settings.hold_s / settings.window_s
         )
         scores, evidence, episode, recurring, alarm_s = [], 0, 0, 0.0, None
+        held_steady = False
         for number, _ in enumerate(self._windows(recording), 1):
             self._index, score = self._judge()
             scores.append(score / settings.margin)
             if scores[-1] > 1:
                 evidence += _STEADY if self._averaged > 1 else _UNSTEADY
                 episode += 1
+                is_settled = min(self._averaged, episode) > self.mixture.settled_windows
+                held_steady |= is_settled and scores[-1] > _PLAIN_SCORE
                 if alarm_s is None and (
                     evidence >= enough or recurring + episode >= enough_recurring
                 ):
                     alarm_s = round(number * settings.window_s, 2)
             else:
                 returned = origin is not None and self.mixture.alike(origin, self._index)
-                recurring = max(0, recurring + returned * episode - 1 / _EPISODE_WEIGHT)
+                counted = episode if returned or held_steady else 0
+                recurring = max(0, recurring + counted - 1 / _EPISODE_WEIGHT)
                 evidence, episode, origin = max(0, evidence - _STEADY), 0, self._index
+                held_steady = False
         return Prediction(np.array(scores), alarm_s)
 
     def _judge(self) -> tuple[int, float]:

@@ -51,11 +51,11 @@ class Mixture:
         self._distance = Tolerance(bands).distance
         bins = np.maximum(1, bands.widths * bands.segment / bands.fft)
         self._prior = _ONE_BIN_DB2 / (bands.segments * bins)
-        self._settled_windows = max(2, _SETTLED_S / window_s)
+        self.settled_windows = max(2, _SETTLED_S / window_s)
         self._seen = self._forgotten = 0
 
     def settled(self) -> list[int]:
-        return [s for s, state in self.states.items() if state.windows >= self._settled_windows]
+        return [s for s, state in self.states.items() if state.windows >= self.settled_windows]
 
     def judge(self, levels: Floats, averaged: float) -> tuple[int, float, int]:
         """Returns the likeliest state, the score over its alarm level, and the furthest feature."""
@@ -128,7 +128,7 @@ class Mixture:
     def _state_to_forget(self) -> int | None:
         windows, rarest = min((state.windows, index) for index, state in self.states.items())
         forgettable = self._forgotten + windows <= _FORGETTABLE_SHARE * self._seen
-        return rarest if windows < 2 * self._settled_windows and forgettable else None
+        return rarest if windows < 2 * self.settled_windows and forgettable else None
 
     def _make_room(self) -> None:
         if (rarest := self._state_to_forget()) is not None:

@@ -45,6 +45,15 @@ def test_a_fault_that_comes_and_goes_is_one_alarm(board: Board, lasts_s: int, ev
     )
 
 
+def test_a_fault_in_one_short_step_of_a_cycle_is_one_alarm(board: Board) -> None:
+    """The machine never goes back to the speed that it had before the fault."""
+    cycle = [Run(0.0, 20), Run(1.0, 25), Run(0.6, 15)]
+    outcome = trained(board).watch(
+        MACHINE.recording("", 15 * cycle, take=1, bearing=lambda s: 6.0 * ((s - 20) % 60 < 25))
+    )
+    assert sent(outcome) == ["alarm"], f"a fault in each cycle sent {sent(outcome)}, not one alarm"
+
+
 def test_a_louder_room_is_no_alarm_but_a_rattle_at_rest_is(board: Board) -> None:
     loud = replace(MACHINE, tone_g=0.5)
     monitor = Monitor(board.client, loud.settings())
