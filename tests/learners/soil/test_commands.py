@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 from hil.learners.soil.record import spell_time
@@ -57,3 +58,12 @@ def test_a_plot_that_dries_steadily_is_timed_as_well_as_by_a_line(hil, klingon_d
     campbell = klingon_data / "meadow/CR800_Table2_Sept2021.dat"
     result = json.loads(hil("replay", "soil", campbell, "--dry-at", "0.22", "--json").stdout)
     assert result["hours_score"]["error_h"] <= result["hours_score"]["straight_line_error_h"]
+
+
+def test_a_plot_that_only_wanders_is_forecast_nearly_as_well_as_by_no_change(hil, tmp_path):
+    """Nothing beats "no change" here, but the days that look rainless all fell."""
+    levels = 0.3 + np.random.default_rng(1).normal(0, 0.0006, 24 * 330).cumsum()
+    rows = (f"{spell_time(1_700_006_400 + 3600 * n)},{x:.4f}\n" for n, x in enumerate(levels))
+    (tmp_path / "bed.csv").write_text("".join(rows))
+    done = hil("replay", "soil", "bed.csv", "--drying", "falls", "--rain", "0.015", "--json")
+    assert json.loads(done.stdout)["score"]["ratio"] < 1.15

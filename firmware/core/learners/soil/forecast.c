@@ -7,6 +7,9 @@
 #define ERROR_MEMORY 30.0f  /* forecasts */
 #define DAY_TO_HORIZON 2.4f /* Three days' fall is this many times the first day's. */
 #define LONGEST_HOURS (33 * 24.0f)
+/* A forecast is judged even after a rise of this many times what the regression takes for rain. On
+ * a plot that only wanders, the days that look rainless mostly fell, so those alone flatter it. */
+#define JUDGED_RAINS 1.5f
 
 static int32_t place_of(int32_t slot) { return slot / SOIL_DAY % SOIL_HORIZON_DAYS; }
 
@@ -55,7 +58,9 @@ static float blend(const soil_calibration *c, const float changes[SOIL_METHODS])
 void soil_verify(soil_calibration *c, const soil_query *q) {
     int32_t then = q->now - HORIZON, place = place_of(q->now);
     if (then <= 0 || c->open[place].slot != (float)then) return;
-    float weight = soil_rainless(q->series, q->scales, then, HORIZON);
+    soil_scales lenient = *q->scales;
+    lenient.rain *= JUDGED_RAINS;
+    float weight = soil_rainless(q->series, &lenient, then, HORIZON);
     if (weight == 0) return;
     float wet = q->scales->wet, start = soil_at(q->series, then);
     float outcome = wet * (soil_at(q->series, q->now) - start);

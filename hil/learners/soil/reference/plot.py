@@ -1,6 +1,7 @@
 """Computes a record's forecasts, one reading at a time."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -42,7 +43,8 @@ class _Forecaster:
 
     def verify(self, query: Query) -> None:
         then = query.now - 3 * DAY
-        weight = rainless(query.series, query.scales, np.array([then]), 3 * DAY)[0]
+        lenient = replace(query.scales, rain=1.5 * query.scales.rain)
+        weight = rainless(query.series, lenient, np.array([then]), 3 * DAY)[0]
         if weight and then in self._open:
             value, error = self._open[then]
             wet, start = query.scales.wet, query.series.one(then)
