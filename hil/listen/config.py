@@ -27,8 +27,8 @@ class Config(BaseModel, extra="forbid", frozen=True):
     password: SecretStr | None = None
     notify: tuple[SecretStr, ...] = ()
     names: dict[str, str] = {}  # what to call a board, by its device ID or DevEUI
-    low_battery_v: float = Field(default=3.4, ge=0)
-    silent_after_h: float | None = Field(default=None, gt=0)
+    low_battery_v: float = Field(default=3.4, ge=0, strict=True)
+    silent_after_h: float | None = Field(default=None, gt=0, strict=True)
 
     @property
     def address(self) -> tuple[str, int]:

@@ -245,6 +245,8 @@ def test_a_damaged_uplink_raises_only_the_error_that_is_logged(site, uplink):
         ('pasword = "hunter2"', "Did you mean password"),
         ('notify = [["tgram://hunter2"]]', "notify"),
         ('port = "hunter2"', "port"),
+        ("low_battery_v = true", "low_battery_v"),  # it is no switch, and must not mean 1 V
+        ("silent_after_h = true", "silent_after_h"),
     ],
 )
 def test_a_mistake_in_the_settings_is_named_without_its_value(tmp_path, line, problem):
