@@ -18,6 +18,8 @@ _NEARLY = 1.01  # A plan may be this much slower than the fastest, if it is smal
 # and its whole size are at most these multiples of the fastest plan's.
 _MODEST_BYTES, _MODEST_COST, _MODEST_SIZE = 104 << 10, 1.15, 0.96
 _SMALL_BYTES = 2 << 10  # Such an array goes to internal RAM first, since any copy has a fixed cost.
+# Each parameter has a static nn_parameter. INTERNAL_BYTES allows for the usual number of them.
+_RECORD_BYTES, _USUAL_PARAMETERS = 192, 64
 _ALIGNMENT = 16
 _BUFFER_OVERHEAD_BYTES = 96  # a buffer's guard, and its entry in the library's table
 
@@ -127,21 +129,25 @@ def plan_memory(
     parameters: Sequence[Parameter],
     batch: int,
     moments: int,
+    reserved_bytes: int,
 ) -> Plan:
     """A model that can do without PSRAM does. Beyond that, the estimated time of a step
-    decides. `moments` is the number of floats that the optimizer keeps a weight."""
+    decides. `moments` is the number of floats that the optimizer keeps a weight.
+    `reserved_bytes` of internal RAM are left to the rest of the firmware."""
+    records_bytes = _RECORD_BYTES * max(len(parameters) - _USUAL_PARAMETERS, 0)
+    internal_bytes = INTERNAL_BYTES - reserved_bytes - records_bytes
     layers = [*training.layers, *inference.layers]
     least = _aligned(max((layer.scratch_bytes for layer in layers), default=_SCRATCH_SIZES[0]))
     scratch_sizes = sorted(
-        {least, *(size for size in _SCRATCH_SIZES if least < size < INTERNAL_BYTES / 2)}
+        {least, *(size for size in _SCRATCH_SIZES if least < size < internal_bytes / 2)}
     )
     whole_batch = any(layer.needs_whole_batch for layer in training.layers)
     needs, costs = dict(_parameter_needs(parameters, moments)), StepCosts(training, batch)
     trained, inferred = _Placer(training), _Placer(inference)
     choices = [
-        _choose(trained.place(examples, room), inferred.place(1, room), scratch, needs, costs)
+        _choose(trained.place(examples, room), inferred.place(1, room), scratch, room, needs, costs)
         for scratch in scratch_sizes
-        for room in [INTERNAL_BYTES - scratch]
+        for room in [internal_bytes - scratch]
         for examples in ([batch] if whole_batch else _pass_sizes(batch))
     ]
     best = _best([each for each in choices if not each.needs_psram] or choices)
@@ -186,12 +192,13 @@ def _choose(
     activations: ActivationPlan,
     one_inference: ActivationPlan,
     scratch: int,
+    room: int,
     needs: dict[tuple[Parameter, Use], int],
     costs: StepCosts,
 ) -> _Choice:
     """Gives the internal RAM that is left to the arrays whose bytes are moved most often."""
     shared = max(each.bytes_in(Memory.INTERNAL) for each in (activations, one_inference))
-    room, examples = INTERNAL_BYTES - scratch - shared, activations.examples
+    room, examples = room - shared, activations.examples
     moves = {(each, use): costs.moves(each, examples)[list(Use).index(use)] for each, use in needs}
     placed, moved_bytes = {}, 0
     for key in sorted(needs, key=lambda key: (needs[key] > _SMALL_BYTES, -moves[key], -needs[key])):

@@ -38,6 +38,11 @@ class Options:
     momentum: float = 0
     ids: bool = False  # whether forward() is given integers
     psram_bytes: int = PSRAM_BYTES  # what the module has
+    reserved_bytes: int = 0  # the internal RAM that the user's own code takes
+
+    @property
+    def internal_bytes(self) -> int:
+        return INTERNAL_BYTES - self.reserved_bytes
 
     @property
     def moments(self) -> int:
@@ -120,8 +125,10 @@ def compile_model(module: nn.Module, example_shape: Sequence[int], options: Opti
     layers = [*train.layers, *infer.layers]
     parameters = list(dict.fromkeys(each for layer in layers for each in layer.parameters))
     _give_wire_names(parameters)
-    plan = plan_memory(train, infer, parameters, options.batch, options.moments)
-    total = INTERNAL_BYTES + plan.psram_bytes if plan.psram_bytes else plan.internal_bytes
+    plan = plan_memory(
+        train, infer, parameters, options.batch, options.moments, options.reserved_bytes
+    )
+    total = options.internal_bytes + plan.psram_bytes if plan.psram_bytes else plan.internal_bytes
     _refuse_too_large(total, f"training it on a batch of {options.batch}", options)
     takes_ids = options.ids and bool(np.isfinite(limits).all())
     facts = {
@@ -214,12 +221,13 @@ def _refuse(problems: Sequence[Problem]) -> None:
 
 
 def _refuse_too_large(size: int, what: str, options: Options) -> None:
-    if size > INTERNAL_BYTES + options.psram_bytes:
+    if size > options.internal_bytes + options.psram_bytes:
         psram = f"{options.psram_bytes >> 10:,} KiB of" if options.psram_bytes else "no"
         raise UsageError(
             f"the model does not fit: {what} would take {size >> 10:,} KiB, and the module has "
-            f"{INTERNAL_BYTES >> 10} KiB of internal RAM to spare and {psram} PSRAM. Make the "
-            'model, its input or the batch smaller, freeze layers, or set `optimizer` to "sgd".',
+            f"{options.internal_bytes >> 10} KiB of internal RAM to spare and {psram} PSRAM. Make "
+            "the model, its input or the batch smaller, freeze layers, or set `optimizer` to "
+            '"sgd".',
             cause="model",
         )
 

@@ -72,7 +72,7 @@ class ModelLearner(Learner):
         train = packed(loaded.train, program, "training")
         heldout = packed(loaded.heldout, program, "held-out")
         Examples(train, heldout)  # This refuses them if packing has made them too large.
-        board = self.own_firmware.table.module
+        board = self.own_firmware.table
         memory = memory_plan.plan_facts(program.plan, train.nbytes + heldout.nbytes, board)
         memory_plan.refuse_unless_it_fits(memory, board)
         for line in memory_plan.describe(program.plan, memory, board, settings.batch):
@@ -109,8 +109,8 @@ class ModelLearner(Learner):
         loaded = require_pairs(super().dataset(inputs, settings, log))
         x, init = loaded.train["x"], loaded.init if isinstance(loaded.init, InitFile) else None
         module = make_module(self.model, settings, x, init)
-        psram_bytes = self.own_firmware.table.psram_mb << 20
-        return loaded, module, compile_module(module, x, settings, self.name, psram_bytes)
+        table = self.own_firmware.table
+        return loaded, module, compile_module(module, x, settings, self.name, table)
 
     def module_reference(
         self, data: ModelExamples, settings: TrainingSettings

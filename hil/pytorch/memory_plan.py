@@ -6,6 +6,7 @@ from typing import Any
 from hil.bench.guard import flash_needed_bytes
 from hil.build.app import Module
 from hil.build.pack import store_bytes
+from hil.build.user import FirmwareTable
 from hil.errors import UsageError
 from hil.model.plan import INTERNAL_BYTES, Memory, Plan, Use
 
@@ -14,15 +15,15 @@ _CHECKPOINT_HEADER_BYTES = 4096
 _PSRAM_RESERVE_BYTES = 32 << 10  # for the heap's own records
 
 
-def plan_facts(plan: Plan, data_bytes: int, module: Module) -> dict[str, Any]:
+def plan_facts(plan: Plan, data_bytes: int, table: FirmwareTable) -> dict[str, Any]:
     """Returns the key `memory` of `hil build --json`."""
     state_bytes = sum(row.bytes for row in plan.rows if row.use in _CHECKPOINTED)
-    fits_internal = plan.internal_bytes + data_bytes <= INTERNAL_BYTES
+    fits_internal = plan.internal_bytes + data_bytes + (table.reserve_kib << 10) <= INTERNAL_BYTES
     return {
         "internal_bytes": plan.internal_bytes,
         "psram_bytes": plan.psram_bytes,
         "data_bytes": data_bytes,
-        "data_in": "psram" if module.psram_mb else "internal" if fits_internal else "flash",
+        "data_in": "psram" if table.psram_mb else "internal" if fits_internal else "flash",
         "flash_bytes": flash_needed_bytes(data_bytes, _CHECKPOINT_HEADER_BYTES + state_bytes),
         "fits_without_psram": plan.psram_bytes == 0,
         "examples_per_pass": plan.examples_per_pass,

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from hil.build.user import FirmwareTable
 from hil.errors import UsageError
 from hil.model.capture import copy_of, noting_lines
 from hil.model.program import Options, Program, compile_model
@@ -69,12 +70,12 @@ def _load(module: nn.Module, init: InitFile) -> None:
 
 
 def compile_module(
-    module: nn.Module, x: NDArray[Any], settings: TrainingSettings, name: str, psram_bytes: int
+    module: nn.Module, x: NDArray[Any], settings: TrainingSettings, name: str, table: FirmwareTable
 ) -> Program:
     options = Options(
         name=name, batch=settings.batch, precision=settings.precision, loss=settings.loss,
         optimizer=settings.optimizer, momentum=settings.momentum, ids=x.dtype.kind in "iu",
-        psram_bytes=psram_bytes,
+        psram_bytes=table.psram_mb << 20, reserved_bytes=table.reserve_kib << 10,
     )  # fmt: skip
     return compile_model(module, x.shape[1:], options)
 

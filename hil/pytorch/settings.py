@@ -52,6 +52,13 @@ class TrainingSettings(Settings):
         own = [spec.attribute for spec in specs_of(type(self)) if spec.name not in _SENT]
         return super().matches(stored.changed(**{name: getattr(self, name) for name in own}))
 
+    @property
+    def shrink_hint(self) -> str:
+        return (
+            f"{super().shrink_hint} If your own firmware takes internal RAM, raise reserve_kib "
+            "under [firmware] in hil.toml."
+        )
+
     def cost(self) -> Cost:
         return Cost(batch=max(self.batch, Cost.batch))
 

@@ -135,6 +135,29 @@ def test_firmware_that_only_prints_runs_unchanged(build, output):
     assert re.search(r"0\.4621 kept 10 0\r\nI \(\d+\) app: done\r\n", output(made))
 
 
+def test_variables_and_a_microphone_shrink_the_largest_block_as_on_the_chip(build, output):
+    """Linked with ESP-IDF, 56 KiB of variables leave a main region of 261 KiB, of which tasks and
+    drivers take about 40 before a microphone starts."""
+    source = r"""
+        #include <stdio.h>
+        #include "devices/devices.h"
+        #include "hil/hil.h"
+        volatile char variables[56 << 10];
+        static unsigned largest(void) {
+            return hil_port()->heap_stats(HIL_INTERNAL).largest_block_bytes >> 10;
+        }
+        void app_main(void) {
+            while (getchar() != '\n') continue;
+            printf("kib %u\n", largest());
+            hil_port_buses()->i2s_start(8000);
+            printf("kib %u\n", largest());
+        }"""
+    said = output(build({"main/main.c": source}))
+    before, after = (int(line.split()[1]) for line in said.splitlines() if line.startswith("kib"))
+    assert 208 <= before <= 221
+    assert before - after >= 20
+
+
 def test_a_builds_id_follows_its_headers_but_not_its_folder(build, project, tmp_path):
     files = {"main/main.c": '#include "n.txt"\nint main() { return n; }', "main/n.txt": "int n=1;"}
     first = build(files)

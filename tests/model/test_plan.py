@@ -24,6 +24,16 @@ def test_a_model_with_only_its_last_layer_trainable_needs_no_psram():
     assert plan_of(module, (32, 48), psram_bytes=0).psram_bytes == 0
 
 
+def test_a_plan_leaves_the_internal_ram_that_is_reserved():
+    assert plan_of(keywords(), (32, 48)).internal_bytes > 176 << 10
+    assert plan_of(keywords(), (32, 48), reserved_bytes=64 << 10).internal_bytes <= 176 << 10
+
+
+def test_a_plan_leaves_room_for_the_records_of_many_parameters():
+    deep = nn.Sequential(*(nn.Linear(32, 32) for _ in range(64)))
+    assert plan_of(deep, (32,)).internal_bytes <= 228 << 10
+
+
 @pytest.mark.parametrize("batch", [1, 7, 16])
 @pytest.mark.parametrize("name", MODELS)
 def test_a_plan_keeps_within_internal_ram(name, batch):

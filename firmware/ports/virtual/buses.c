@@ -6,7 +6,8 @@
 #define TIME_SPEEDUP (board.modes & MODE_FAST_WORLD ? 1000u : 100u)
 #define LONGEST_IDLE_MS 2000u /* so that an idle hour passes as quickly as two idle seconds */
 #define PACED_STEP_MS 100u
-#define REPORT_GAP_US 500000u /* the chip adds more than this for each boot */
+#define REPORT_GAP_US 500000u   /* the chip adds more than this for each boot */
+#define I2S_DRIVER_BYTES 21504u /* the ESP32-S3 port's DMA buffers, and their descriptors */
 
 static bool connected;
 
@@ -38,10 +39,17 @@ void world_ask_modem(const char *written, size_t length, modem_answer *answer) {
     board_receive(answer->bytes, answer->length);
 }
 
+static bool i2s_start(uint32_t rate_hz) {
+    static void *driver;
+    if (!driver) driver = heaps_take_for_driver(I2S_DRIVER_BYTES);
+    return driver && microphone_start(rate_hz);
+}
+
 const hil_buses *hil_port_buses(void) {
     static hil_buses buses;
     if (!connected) {
         buses = world_buses;
+        buses.i2s_start = i2s_start;
         buses.analog = &board_analog;
         buses.sleep = &board_sleep;
         buses.stand_in = board_stand_in;

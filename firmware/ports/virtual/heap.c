@@ -8,6 +8,8 @@
 #define UNWRITTEN 0xce /* this is -1.7e9 as a float, so that an uninitialized read shows */
 #define MAIN_RAM_BYTES (250u * 1024)
 #define SPARE_RAM_BYTES (50u * 1024)
+/* On the chip, static data shrinks the main region. This much of it leaves MAIN_RAM_BYTES. */
+#define USUAL_STATIC_BYTES (20u * 1024)
 #define PSRAM_OVERHEAD_BYTES 2464u /* ESP-IDF's boot logs show about this much less as free */
 
 typedef struct {
@@ -76,9 +78,10 @@ static region make_region(hil_heap heap, uint8_t *start, uint32_t bytes, uint32_
 
 void heaps_start(void) {
     static _Alignas(ALIGNMENT) uint8_t main_ram[MAIN_RAM_BYTES], spare_ram[SPARE_RAM_BYTES];
-    uint32_t excess = core_static_bytes > SPARE_RAM_BYTES ? core_static_bytes - SPARE_RAM_BYTES : 0;
-    regions[0] = make_region(HIL_INTERNAL, main_ram, MAIN_RAM_BYTES, excess);
-    regions[1] = make_region(HIL_INTERNAL, spare_ram, SPARE_RAM_BYTES, core_static_bytes);
+    uint32_t usual =
+        core_static_bytes < USUAL_STATIC_BYTES ? core_static_bytes : USUAL_STATIC_BYTES;
+    regions[0] = make_region(HIL_INTERNAL, main_ram, MAIN_RAM_BYTES, core_static_bytes - usual);
+    regions[1] = make_region(HIL_INTERNAL, spare_ram, SPARE_RAM_BYTES, usual);
     regions[2] = make_region(HIL_PSRAM, machine_psram(), board.psram_bytes, PSRAM_OVERHEAD_BYTES);
     for (int heap = 0; heap < HIL_HEAPS; heap++)
         free_min_bytes[heap] = port_heap_measure((hil_heap)heap).free_bytes;
@@ -112,20 +115,20 @@ hil_heap_stats port_heap_measure(hil_heap heap) {
     return stats;
 }
 
-static header *best_fit(hil_heap heap, uint32_t span) {
+static header *best_fit(hil_heap heap, uint32_t span, int searched) {
     header *best = NULL;
-    for (const region *r = regions; r < regions + REGIONS; r++)
+    for (const region *r = regions; r < regions + searched; r++)
         for (header *h = NULL; r->heap == heap && (h = next(r, h));)
             if (!h->used && h->span >= span && (!best || h->span < best->span)) best = h;
     return best;
 }
 
-void *port_alloc(hil_heap heap, size_t bytes) {
+/* Takes a block from the first `searched` regions. */
+static void *take(hil_heap heap, size_t bytes, int searched) {
     if (bytes == 0 || bytes > MACHINE_PSRAM_BYTES) return NULL;
     uint32_t span = ((uint32_t)bytes + OVERHEAD + ALIGNMENT - 1) & ~(ALIGNMENT - 1);
-    header *h = best_fit(heap, span);
+    header *h = best_fit(heap, span, searched);
     if (!h) return NULL;
-    machine_allocated(heap);
 
     if (h->span - span > OVERHEAD)
         set_header((header *)((uint8_t *)h + span), h->span - span, 0, false);
@@ -138,6 +141,17 @@ void *port_alloc(hil_heap heap, size_t bytes) {
     uint32_t free_bytes = port_heap_measure(heap).free_bytes;
     if (free_bytes < free_min_bytes[heap]) free_min_bytes[heap] = free_bytes;
     return payload(h);
+}
+
+void *port_alloc(hil_heap heap, size_t bytes) {
+    void *block = take(heap, bytes, REGIONS);
+    if (block) machine_allocated(heap);
+    return block;
+}
+
+void *heaps_take_for_driver(size_t bytes) {
+    void *block = take(HIL_INTERNAL, bytes, 1);
+    return block ? block : take(HIL_INTERNAL, bytes, REGIONS);
 }
 
 static void release(const region *r, header *before, header *h) {

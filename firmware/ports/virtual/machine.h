@@ -119,6 +119,7 @@ const float *board_signal_at(float rate_hz, uint64_t frame);
 const struct hil_sensor *board_stand_in(const struct hil_sensor *driver);
 
 void heaps_start(void);
+void *heaps_take_for_driver(size_t bytes); /* from the main region if it can, as ESP-IDF does */
 bool heaps_hold(const void *block);
 void heaps_lose_psram_line(void); /* It is the middle line of the last block in PSRAM. */
 uint32_t heap_block_bytes(const void *block); /* the size that the caller asked for */
