@@ -42,6 +42,8 @@ def test_the_c_tests_pass_under_the_sanitizers(tmp_path):
         "tiling",
         "operand",
         "optimizer",
+        "normalization",
+        "elementwise",
     )
     sources = [FIRMWARE / f"core/nn/model/{name}.c" for name in layers]
     sources += [*CASES, TESTS / "weighted_layers.c"]
