@@ -28,7 +28,7 @@ _BLOCKING = {
     "mkdadj.s": 33,
     "mksadj.s": 103,
 }
-_WIDE_STORE_STALLS = 1
+_WIDE_STORE, _WIDE_STORE_STALLS = re.compile(r"ee\.((vst|stf)\.128|.*\.st\.incp)"), 1
 _REGISTER = re.compile(r"[abfq]\d+")
 
 # Each pattern's operands: w written, W written late, r read, b both, B read and written late.
@@ -36,6 +36,8 @@ _ROLES = (
     (r"ee\.ldf\.128\..p", "WWWWbr", _LOAD_CYCLES),
     (r"ee\.stf\.128\..p", "rrrrbr", 1),
     (r"ee\.(vld|vmulas\..*\.ld)\..*", "Wbrrr", _LOAD_CYCLES),
+    (r"ee\..*\.ld\.incp", "Wbwrr", _LOAD_CYCLES),
+    (r"ee\..*\.st\.incp", "rbwrr", 1),
     (r"ee\.(vldbc|vmul)\..*", "Wrr", _LOAD_CYCLES),
     (r"ee\.movi\.32\.a", "rw", 1),
     (r"ee\.mov\..*", "r", 1),
@@ -91,6 +93,6 @@ class Pipeline:
             if role != "r":
                 self.ready[register] = begins + (late if role.isupper() else 1)
         stalls = begins - self.cycle + _BLOCKING.get(name, 0)
-        stalls += _WIDE_STORE_STALLS * name.startswith(("ee.vst.128", "ee.stf.128"))
+        stalls += _WIDE_STORE_STALLS * bool(_WIDE_STORE.match(name))
         self.cycle += stalls + 1
         return stalls

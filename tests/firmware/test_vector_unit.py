@@ -163,6 +163,24 @@ IMITATIONS = {
         f"ee.vmulas.s8.accx.ld.xp q0, a3, a9, q0, q1; ee.vst.128.ip q0, a2, 16; {ACCX}",
         Y.tobytes() + stored(X8 @ Y8 + X8 @ X8, 64),
     ),
+    **{
+        f"{name} with a load": (
+            f"mov a8, a3; ee.{name}.ld.incp q1, a8, q2, q0, q1; ee.vst.128.ip q1, a2, 16; {Q2}",
+            X.tobytes() + stored(op(lanes(X, bits), lanes(Y, bits)), bits),
+        )
+        for name, (bits, op) in LANEWISE.items()
+        if name in ("vmin.s32", "vmin.s16", "vadds.s16")
+    },
+    "vmax.s16 with a store": (
+        f"ee.vmax.s16.st.incp q0, a2, q2, q0, q1; {Q2}",
+        X.tobytes() + stored(np.maximum(X16, Y16), 16),
+    ),
+    "int16 products with loads": (
+        "ee.zero.accx; ee.zero.qacc; ee.vmulas.s16.accx.ld.ip q1, a3, 16, q0, q1; movi a8, 15;"
+        "ee.vmulas.s16.qacc.ld.ip q0, a3, 0, q0, q1; ee.srcmb.s16.qacc q2, a8, 0;"
+        f"ee.vst.128.ip q2, a2, 16; {ACCX}",
+        stored(held(X16 * X16 >> 15, 16), 16) + stored(X16 @ Y16 & LOW_40, 64),
+    ),
     "int16 dot": (f"ee.zero.accx; ee.vmulas.s16.accx q0, q0; {ACCX}", stored(X16 @ X16, 64)),
     "accx saturates upwards": (
         f"ee.zero.accx; {repeated(200, 'ee.vmulas.s16.accx q0, q0')}; {ACCX}",
@@ -225,6 +243,8 @@ COUNTS = {
     repeated(3, "; ".join(["ee.vmulas.s8.accx q0, q1"] * 10)): (33, 4 + 3 * 6, 0, 0, 480),
     "ee.vmulas.s8.accx q0, q1; ee.srs.accx a8, a3, 0": (2, 1, 0, 0, 16),
     "ee.vld.128.ip q0, a3, 0; ee.vzip.8 q0, q1": (2, 1, 0, 0, 0),
+    "ee.vmin.s16.ld.incp q0, a3, q2, q0, q1; ee.vzip.8 q0, q1": (2, 1, 0, 0, 0),
+    "mov a8, a2; ee.vmax.s16.st.incp q0, a8, q2, q0, q1": (2, 1, 0, 0, 0),
 }
 
 

@@ -4,7 +4,8 @@
  * Every row starts on a 16-byte boundary, and strides count elements. The matmul and the transpose
  * take any sizes from 1, and are quickest on multiples of NN_INT8_LANES. For all the others, n must
  * be such a multiple. Where a kernel shifts by 0 to 15 bits, it rounds to nearest, and halves
- * upwards. */
+ * upwards. A kernel may read 16 bytes past a row of int16 or int32, which in an arena are at worst
+ * a guard. */
 #ifndef NN_INT8_KERNELS_H
 #define NN_INT8_KERNELS_H
 
@@ -50,15 +51,13 @@ typedef struct {
                       uint32_t rows, uint32_t columns);
     void (*copy)(void *out, const void *in, uint32_t n); /* n counts bytes. */
 
-    /* Returns the largest magnitude in in[0..n). */
-    uint32_t (*peak)(const int32_t *in, uint32_t n);
-
     /* Replaces each positive gate by its value, and the others by zero: a ReLU's gradient. */
     void (*gate)(int8_t *gates, const int8_t *values, uint32_t n);
 
-    /* out = floor(in * 2^left_shift / 65536), where in * 2^left_shift must fit in 32 bits. Returns
-     * the sum of the squares of out, exactly. */
-    uint64_t (*requantize)(int16_t *out, const int32_t *in, uint32_t n, uint32_t left_shift);
+    /* Returns the largest magnitude in `in`, which must have at most 30 bits. With that many bits,
+     * out = floor(in * 2^14 / 2^bits). `squares` receives the exact sum of the squares of out, for
+     * which n must be below 2048. */
+    uint32_t (*requantize)(int16_t *out, const int32_t *in, uint32_t n, int64_t *squares);
 
     /* out = (a fa + b fb) / 2^shift, and out = a b / 2^shift. Both saturate, and return the largest
      * magnitude in out, which may be a or b. */

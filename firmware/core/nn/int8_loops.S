@@ -27,8 +27,40 @@
 .endif
 .endm
 
+/* Eight vectors still take only one pass. The columns run forwards and backwards in turn, so that
+ * each starts with the two vectors that the last one ended with. Those are in q0 and q1. */
+.macro multiply_in_turn column, at, final, now, vector
+.if \final && 8 * \column + \at + 2 >= 32
+    ee.vmulas.s8.accx q\now, q\vector
+.elseif \at == 5
+    ee.vmulas.s8.accx.ld.xp q\now, a8, a4, q\now, q\vector
+.elseif (\column + \at / 6) % 2 == 0
+    ee.vmulas.s8.accx.ld.ip q\now, a8, 16, q\now, q\vector
+.else
+    ee.vmulas.s8.accx.ld.ip q\now, a8, -16, q\now, q\vector
+.endif
+.endm
+
+.macro column_of_eight column, final, step, leap, third, fourth, fifth, sixth
+    multiply_in_turn \column, 0, \final, 6, 0
+    multiply_in_turn \column, 1, \final, 7, 1
+    ee.vld.128.ip q0, a6, \step
+    ee.vld.128.ip q1, a6, \leap
+    multiply_in_turn \column, 2, \final, 6, \third
+    multiply_in_turn \column, 3, \final, 7, \fourth
+    multiply_in_turn \column, 4, \final, 6, \fifth
+    multiply_in_turn \column, 5, \final, 7, \sixth
+    multiply_in_turn \column, 6, \final, 6, 1
+    multiply_in_turn \column, 7, \final, 7, 0
+.endm
+
 .macro multiply_column size, column, final
     ee.ld.accx.ip a10, 8
+.if \size == 8 && \column % 2 == 0
+    column_of_eight \column, \final, -16, -96, 2, 3, 4, 5
+.elseif \size == 8
+    column_of_eight \column, \final, 16, 96, 5, 4, 3, 2
+.else
 .irp at, 0, 1, 2, 3, 4, 5
 .if \at < \size && (\column * \size + \at) % 2 == 0
     multiply_vector \size, \column, \at, \final, 6
@@ -36,6 +68,7 @@
     multiply_vector \size, \column, \at, \final, 7
 .endif
 .endr
+.endif
 .endm
 
 .macro partial_group size, final
@@ -72,7 +105,11 @@
     ee.vld.128.ip q\at, a6, 16
 .endif
 .endr
+.if \size == 8
+    addi    a6, a6, 16              /* at the last vector */
+.else
     addi    a9, a4, 16 - 16 * \size
+.endif
     mov     a8, a3
     load_ahead \size, 1, q6
     load_ahead \size, 2, q7
@@ -128,12 +165,12 @@ function nn_xtensa_int8_matvec, 1312 /* the sums, and 32 bytes for the ABI */
     jump_unless bnei, 4, .Llast_pass_4
     j       .Llast_pass_6
 .Lseveral_passes:
-    movi    a13, 9
-    jump_unless bge, a13, .Lpartial_pass_4
     movi    a13, 11
-    jump_unless bge, a13, .Lpartial_pass_5
-    j       .Lpartial_pass_6
-.irp size, 1, 2, 3, 4, 5, 6
+    jump_unless blt, a13, .Lpartial_pass_6
+    jump_unless bnei, 8, .Llast_pass_8
+    jump_unless beqi, 7, .Lpartial_pass_5
+    j       .Lpartial_pass_4
+.irp size, 1, 2, 3, 4, 5, 6, 8
     last_pass \size
 .endr
 end_function nn_xtensa_int8_matvec

@@ -51,14 +51,16 @@ static void gate(int8_t *restrict gates, const int8_t *restrict values, uint32_t
     for (size_t i = 0; i < n; i++) gates[i] = values[i] & (int8_t)-(gates[i] > 0);
 }
 
-static uint64_t requantize(int16_t *out, const int32_t *in, uint32_t n, uint32_t left_shift) {
-    uint64_t squares = 0;
+static uint32_t requantize(int16_t *out, const int32_t *in, uint32_t n, int64_t *squares) {
+    uint32_t peak = peak_of_sums(in, n), left_shift = 30 - nn_bit_length(peak);
+    int64_t sum = 0;
     for (size_t i = 0; i < n; i++) {
         int32_t x = (int32_t)((uint32_t)in[i] << left_shift) >> 16;
         out[i] = (int16_t)x;
-        squares += (uint32_t)(x * x);
+        sum += x * x;
     }
-    return squares;
+    *squares = sum;
+    return peak;
 }
 
 /* The sum is computed less 1, because two products of -32768 would not otherwise fit in 32 bits. */
@@ -277,12 +279,12 @@ static uint32_t split_weights(int8_t *high, uint8_t *low, const float *in, uint3
 }
 
 #define ALL_BUT_THE_MATMUL                                                                         \
-    .transpose = transpose, .copy = copy, .peak = peak_of_sums, .gate = gate,                      \
-    .requantize = requantize, .axpby = axpby, .multiply = multiply, .dot = dot, .pack = pack,      \
-    .widen = widen, .scale_rows = scale_rows, .update = update, .adam = adam,                      \
-    .find_dropped = find_dropped, .dequantize = dequantize, .scale_floats = scale_floats,          \
-    .exponentiate = exponentiate, .softmax_gradient = softmax_gradient,                            \
-    .scale_columns = scale_columns, .round_rows = round_rows, .peak_of_floats = peak_of_floats,    \
+    .transpose = transpose, .copy = copy, .gate = gate, .requantize = requantize, .axpby = axpby,  \
+    .multiply = multiply, .dot = dot, .pack = pack, .widen = widen, .scale_rows = scale_rows,      \
+    .update = update, .adam = adam, .find_dropped = find_dropped, .dequantize = dequantize,        \
+    .scale_floats = scale_floats, .exponentiate = exponentiate,                                    \
+    .softmax_gradient = softmax_gradient, .scale_columns = scale_columns,                          \
+    .round_rows = round_rows, .peak_of_floats = peak_of_floats,                                    \
     .dequantize_biased = dequantize_biased, .rectify = rectify, .scale_sums = scale_sums,          \
     .shift_and_scale = shift_and_scale, .quick_adam = quick_adam, .join_weights = join_weights,    \
     .widen_bfloat16 = widen_bfloat16, .narrow_bfloat16 = narrow_bfloat16,                          \

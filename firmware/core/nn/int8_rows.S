@@ -1,6 +1,6 @@
 /* These int8 kernels work along a row, on the ESP32-S3's vector unit. int8_kernels.h says what each
- * does. Every loop takes 16 elements at a time. What a load or a multiply writes is ready for the
- * instruction after next, so the loops keep that distance where they can.
+ * does. What a load or a multiply writes is ready for the instruction after next, so the loops keep
+ * that distance where they can. Where a load is fused with arithmetic, it is for the next turn.
  *
  * Sources differ on whether a vector sum saturates at -32767 or -32768, so each such sum is then
  * clamped to a higher bound. */
@@ -30,18 +30,14 @@
     broadcast \q, a9
 .endm
 
-.macro load_words pointer
-.irp q, q0, q1, q2, q3
-    ee.vld.128.ip \q, \pointer, 16
+/* Folds the least values in q6 and the most in q7, until they are lanes 1 and 0 of q7. The least
+ * becomes -least - 1, which cannot overflow. */
+.macro fold_extremes bits
+    ee.notq q6, q6
+.rept 4 - \bits / 16
+    ee.vunzip.\bits q7, q6
+    ee.vmax.s\bits q7, q7, q6
 .endr
-.endm
-
-.macro return_sum
-    ee.st.accx.ip a1, 0
-    l32i    a3, a1, 4
-    l32i    a2, a1, 0
-    sext    a3, a3, 7
-    retw
 .endm
 
 function nn_xtensa_int8_copy /* (out, in, n) */
@@ -59,23 +55,6 @@ function nn_xtensa_int8_copy /* (out, in, n) */
     retw
 end_function nn_xtensa_int8_copy
 
-function nn_xtensa_int8_peak /* (in, n) */
-    ee.zero.q q6
-    ee.zero.q q7
-    each_block peak, a3
-    load_words a2
-.irp q, q0, q1, q2, q3
-    ee.vmin.s32 q6, q6, \q
-    ee.vmax.s32 q7, q7, \q
-.endr
-.Lpeak_end:
-    extreme min, a2, q6
-    extreme max, a3, q7
-    neg     a2, a2
-    maxu    a2, a2, a3
-    retw
-end_function nn_xtensa_int8_peak
-
 function nn_xtensa_int8_gate /* (gates, values, n) */
     ee.zero.q q7
     each_block gate, a4
@@ -88,64 +67,70 @@ function nn_xtensa_int8_gate /* (gates, values, n) */
     retw
 end_function nn_xtensa_int8_gate
 
-function nn_xtensa_int8_requantize /* (out, in, n, left_shift) */
-    wsr     a5, sar
+function nn_xtensa_int8_requantize /* (out, in, n, squares) */
+    mov     a8, a3
+    ee.vld.128.ip q0, a8, 16
+    ee.zero.q q6
+    ee.zero.q q7
+    srli    a4, a4, 3
+    loopnez a4, .Lpeak_end
+    ee.vmin.s32.ld.incp q1, a8, q6, q6, q0
+    ee.vmax.s32 q7, q7, q0
+    ee.vmin.s32.ld.incp q0, a8, q6, q6, q1
+    ee.vmax.s32 q7, q7, q1
+.Lpeak_end:
+    fold_extremes 32
+    ee.movi.32.a q7, a6, 0
+    ee.movi.32.a q7, a7, 1
+    addi    a7, a7, 1
+    max     a6, a6, a7
+    nsau    a7, a6
+    addi    a7, a7, -2              /* The peak's top bit moves to bit 29. */
+    wsr     a7, sar
+    ee.vld.128.ip q0, a3, 16
     ee.zero.accx
-    each_block requantize, a4
-    load_words a3
-.irp q, q0, q1, q2, q3
-    ee.vsl.32 \q, \q
-.endr
-    ee.vunzip.16 q0, q1
+    loopnez a4, .Lrequantize_end
+    ee.vld.128.ip q1, a3, 16
+    ee.vsl.32 q2, q0
+    ee.vsl.32 q3, q1
     ee.vunzip.16 q2, q3
-.irp q, q1, q3
-    ee.vmulas.s16.accx \q, \q
-    ee.vst.128.ip \q, a2, 16
-.endr
+    ee.vmulas.s16.accx.ld.ip q0, a3, 16, q3, q3
+    ee.vst.128.ip q3, a2, 16
 .Lrequantize_end:
-    return_sum
+    ee.st.accx.ip a5, 0
+    mov     a2, a6
+    retw
 end_function nn_xtensa_int8_requantize
 
 /* ---- axpby and multiply: q0 is from a, q1 from b, and q6 and q7 are the extremes so far ---- */
 
 .macro axpby_terms
-    ee.vmulas.s16.qacc q0, q3
     ee.vmulas.s16.qacc q1, q4
+    ee.vmulas.s16.qacc.ld.ip q0, a3, 16, q0, q3
 .endm
 
 .macro multiply_terms
-    ee.vmulas.s16.qacc q0, q1
+    ee.vmulas.s16.qacc.ld.ip q0, a3, 16, q0, q1
 .endm
 
-.macro keep_result
-    ee.vmin.s16 q6, q6, q2
-    ee.vmax.s16 q7, q7, q2
-    ee.vst.128.ip q2, a2, 16
-.endm
-
+/* While the sums leave the multiplier, the last turn's result joins the least. */
 .macro combine_rows name, b, n, shift
     broadcast_half q5, \shift
-    ee.zero.q q6
-    ee.zero.q q7
-    each_block \name, \n
     ee.vld.128.ip q0, a3, 16
     ee.vld.128.ip q1, \b, 16
-    ee.mov.s16.qacc q5
-    \name\()_terms
-    ee.vld.128.ip q0, a3, 16
-    ee.vld.128.ip q1, \b, 16
-    ee.srcmb.s16.qacc q2, \shift, 0
-    ee.mov.s16.qacc q5
-    \name\()_terms
-    keep_result
-    ee.srcmb.s16.qacc q2, \shift, 0
-    keep_result
-.L\name\()_end:
-    ee.notq q6, q6                  /* -least - 1, which cannot overflow */
-.rept 3                             /* fold both, until each is one lane of q7 */
-    ee.vunzip.16 q7, q6
-    ee.vmax.s16 q7, q7, q6
+.irp q, q2, q6, q7
+    ee.zero.q \q
 .endr
+    srli    \n, \n, 3
+    loopnez \n, .L\name\()_end
+    ee.mov.s16.qacc q5
+    \name\()_terms
+    ee.vmin.s16.ld.incp q1, \b, q6, q6, q2
+    ee.srcmb.s16.qacc q2, \shift, 0
+    ee.vmax.s16.st.incp q2, a2, q7, q7, q2
+.L\name\()_end:
+    ee.vmin.s16 q6, q6, q2
+    fold_extremes 16
     ee.movi.32.a q7, a2, 0
     srai    a3, a2, 16
     sext    a2, a2, 15
@@ -175,7 +160,11 @@ function nn_xtensa_int8_dot /* (a, b, n) */
     ee.vmulas.s16.accx q0, q1
     ee.vmulas.s16.accx q2, q3
 .Ldot_end:
-    return_sum
+    ee.st.accx.ip a1, 0
+    l32i    a3, a1, 4
+    l32i    a2, a1, 0
+    sext    a3, a3, 7
+    retw
 end_function nn_xtensa_int8_dot
 
 /* The 16-bit lanes can shift only as part of a multiply, so this multiplies by one. */
@@ -187,19 +176,18 @@ function nn_xtensa_int8_pack /* (out, in, n, shift, least) */
     movi    a8, 127
     broadcast q7, a8
     ssr     a5
-    each_block pack, a4
     ee.vld.128.ip q0, a3, 16
-    ee.vld.128.ip q1, a3, 16
-.irp q, q0, q1
-    ee.vadds.s16 \q, \q, q4
+    each_block pack, a4
+.irp q, q2, q3
+    ee.vadds.s16.ld.incp q0, a3, \q, q0, q4
     ee.vmul.s16 \q, \q, q5
 .endr
-.irp q, q0, q1
+.irp q, q2, q3
     ee.vmax.s16 \q, \q, q6
     ee.vmin.s16 \q, \q, q7
 .endr
-    ee.vunzip.8 q0, q1
-    ee.vst.128.ip q0, a2, 16
+    ee.vunzip.8 q2, q3
+    ee.vst.128.ip q2, a2, 16
 .Lpack_end:
     retw
 end_function nn_xtensa_int8_pack
@@ -256,17 +244,17 @@ function nn_xtensa_int8_scale_rows /* (rows, stride, count, factors, n) */
     retw
 end_function nn_xtensa_int8_scale_rows
 
-/* Three 16-bit products cannot overflow a 40-bit lane. The third is the half that rounds. */
-.macro update_terms weights
+/* With the decay's, there are three products, which cannot overflow a 40-bit lane. The first is the
+ * half that rounds. */
+.macro update_gradient
     ee.zero.qacc
     ee.vmulas.s16.qacc q3, q6
-    ee.vmulas.s16.qacc \weights, q5
     ee.vmulas.s16.qacc q2, q4
 .endm
 
 .macro update_half weights
     ee.srcmb.s16.qacc q2, a4, 0
-    ee.vadds.s16 \weights, \weights, q2
+    ee.vadds.s16.ld.incp q2, a7, \weights, \weights, q2
 .endm
 
 function nn_xtensa_int8_update /* (const nn_int16_update *) */
@@ -287,15 +275,16 @@ function nn_xtensa_int8_update /* (const nn_int16_update *) */
     movi    a10, -127
     slli    a10, a10, 8
     broadcast q7, a10
+    ee.vld.128.ip q2, a7, 16
     each_block update, a3
     ee.vld.128.ip q0, a6, 0
     ee.vld.128.ip q1, a5, 0
-    ee.vld.128.ip q2, a7, 16
+    update_gradient
     ee.vzip.8 q0, q1
-    update_terms q0
+    ee.vmulas.s16.qacc q0, q5
     update_half q0
-    ee.vld.128.ip q2, a7, 16
-    update_terms q1
+    update_gradient
+    ee.vmulas.s16.qacc q1, q5
     ee.vmax.s16 q0, q0, q7
     update_half q1
     ee.vmax.s16 q1, q1, q7

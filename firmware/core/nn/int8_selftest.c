@@ -17,7 +17,7 @@ typedef union {
     int16_t halves[BYTES / 2];
     int32_t words[BYTES / 4];
     float floats[BYTES / 4];
-    uint64_t sums[BYTES / 8];
+    int64_t sums[BYTES / 8];
 } buffer;
 
 typedef struct {
@@ -69,22 +69,17 @@ static void try_copy(const nn_int8_kernel_set *set, const bench *b, buffer *o, u
     set->copy(o->bytes, b->in.bytes, lengths[turn]);
 }
 
-/* Starts at several offsets, so that the extremes fall in every lane. */
-static void try_peak(const nn_int8_kernel_set *set, const bench *b, buffer *o, uint32_t turn) {
-    for (uint32_t i = 0; i < 4; i++) {
-        uint32_t n = lengths[turn], first = n < LONGEST ? 20 * turn + 12 * i : 0;
-        o->words[i] = (int32_t)set->peak(b->words + first, n);
-    }
-}
-
 static void try_gate(const nn_int8_kernel_set *set, const bench *b, buffer *o, uint32_t turn) {
     set->gate(o->bytes, (const int8_t *)b->words, lengths[turn]);
 }
 
+/* Starts at several offsets, so that the extremes fall in every lane. */
 static void try_requantize(const nn_int8_kernel_set *set, const bench *b, buffer *o,
                            uint32_t turn) {
-    o->sums[0] = set->requantize(o->halves + 8, b->words, lengths[turn], turn % 9);
-    o->sums[1] = set->requantize(o->halves + 8 + LONGEST, b->in.words, lengths[turn], 0);
+    for (uint32_t i = 0, n = lengths[turn]; i < (n < LONGEST ? 4 : 1); i++) {
+        const int32_t *in = b->words + (n < LONGEST ? 20 * turn + 12 * i : 0);
+        o->words[i] = (int32_t)set->requantize(o->halves + 24 + i * n, in, n, &o->sums[2 + i]);
+    }
 }
 
 static void try_axpby(const nn_int8_kernel_set *set, const bench *b, buffer *o, uint32_t turn) {
@@ -104,10 +99,10 @@ static void try_multiply(const nn_int8_kernel_set *set, const bench *b, buffer *
 }
 
 static void try_dot(const nn_int8_kernel_set *set, const bench *b, buffer *o, uint32_t turn) {
-    o->sums[0] = (uint64_t)set->dot(b->in.halves, o->halves + 8, lengths[turn]);
+    o->sums[0] = set->dot(b->in.halves, o->halves + 8, lengths[turn]);
     int16_t *least = o->halves + 8; /* Their squares would overflow 40 bits. */
     for (uint32_t i = 0; i < lengths[turn]; i++) least[i] = INT16_MIN;
-    o->sums[1] = (uint64_t)set->dot(least, least, lengths[turn]);
+    o->sums[1] = set->dot(least, least, lengths[turn]);
 }
 
 static void try_pack(const nn_int8_kernel_set *set, const bench *b, buffer *o, uint32_t turn) {
@@ -222,7 +217,6 @@ static const struct {
     {"int8_matmul", try_long_sums},
     {"int8_transpose", try_transpose},
     {"int8_copy", try_copy},
-    {"int8_peak", try_peak},
     {"int8_gate", try_gate},
     {"int8_requantize", try_requantize},
     {"int8_axpby", try_axpby},

@@ -23,10 +23,8 @@ void nn_xtensa_int8_matvec(int32_t *out, const int8_t *b, uint32_t b_stride, uin
 void nn_xtensa_int8_transpose(int8_t *out, uint32_t out_stride, const int8_t *in,
                               uint32_t in_stride, uint32_t blocks);
 void nn_xtensa_int8_copy(void *out, const void *in, uint32_t n);
-uint32_t nn_xtensa_int8_peak(const int32_t *in, uint32_t n);
 void nn_xtensa_int8_gate(int8_t *gates, const int8_t *values, uint32_t n);
-uint64_t nn_xtensa_int8_requantize(int16_t *out, const int32_t *in, uint32_t n,
-                                   uint32_t left_shift);
+uint32_t nn_xtensa_int8_requantize(int16_t *out, const int32_t *in, uint32_t n, int64_t *squares);
 uint32_t nn_xtensa_int8_axpby(int16_t *out, const int16_t *a, int16_t fa, const int16_t *b,
                               int16_t fb, uint32_t n, uint32_t shift);
 uint32_t nn_xtensa_int8_multiply(int16_t *out, const int16_t *a, const int16_t *b, uint32_t n,
@@ -133,12 +131,6 @@ static void transpose(int8_t *out, uint32_t out_stride, const int8_t *in, uint32
                                         rows, columns - done);
 }
 
-static uint64_t requantize(int16_t *out, const int32_t *in, uint32_t n, uint32_t left_shift) {
-    if (__builtin_expect(n <= STRETCH, 1)) return nn_xtensa_int8_requantize(out, in, n, left_shift);
-    return nn_xtensa_int8_requantize(out, in, STRETCH, left_shift) +
-           requantize(out + STRETCH, in + STRETCH, n - STRETCH, left_shift);
-}
-
 static int64_t dot(const int16_t *a, const int16_t *b, uint32_t n) {
     if (n <= STRETCH) return nn_xtensa_int8_dot(a, b, n);
     int64_t sum = 0;
@@ -167,8 +159,7 @@ const nn_int8_kernel_set nn_fast_int8_kernels = {
     .matmul = matmul,
     .transpose = transpose,
     .matvec = matvec,
-    .peak = nn_xtensa_int8_peak,
-    .requantize = requantize,
+    .requantize = nn_xtensa_int8_requantize,
     .dot = dot,
     .copy = nn_xtensa_int8_copy,
     .gate = nn_xtensa_int8_gate,

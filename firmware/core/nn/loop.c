@@ -1,7 +1,6 @@
 #include "loop.h"
 
 /* These estimates only balance the workers, and change no result. */
-#define LINE_BYTES 64u
 #define COPY_BYTES_PER_CYCLE 8u
 
 /* Longer rounds need fewer hand-overs. But worker 1 waits while the first round is loaded, and
@@ -20,6 +19,8 @@ typedef struct {
     uint32_t item_bytes;                /* an item's bytes in PSRAM */
     uint32_t load_cycles, store_cycles; /* what it costs to copy one item in, and out */
 
+    uint32_t prefetch_rows; /* 0 for warming that would be wasted */
+
     uint32_t cut;         /* Worker 0 has the items before this, and worker 1 the rest. */
     uint32_t round_items; /* Worker 1 takes this many in a round. */
     uint32_t copy_bytes;  /* the size of one round's copy */
@@ -33,7 +34,8 @@ typedef struct {
 static bool is_external(const schedule *s, uint32_t array) { return s->external >> array & 1; }
 
 static uint32_t bus_cycles(uint32_t bytes, uint32_t stride) {
-    return (bytes == stride ? bytes : bytes + LINE_BYTES / 2) * NN_LINE_CYCLES / LINE_BYTES;
+    return (bytes == stride ? bytes : bytes + NN_CACHE_LINE_BYTES / 2) * NN_LINE_CYCLES /
+           NN_CACHE_LINE_BYTES;
 }
 
 static void survey_arrays(schedule *s) {
@@ -47,9 +49,13 @@ static void survey_arrays(schedule *s) {
         s->shares_psram |= a->stride == 0;
         s->item_bytes += a->bytes;
         uint32_t bus = bus_cycles(a->bytes, a->stride), copy = a->bytes / COPY_BYTES_PER_CYCLE;
+        /* A write fills its line too. The write-back is paid for by the fill that evicts it. */
+        if (a->access & NN_WRITE) bus *= 2;
         if (a->access & NN_READ) s->load_cycles += bus + copy;
-        if (a->access & NN_WRITE) s->store_cycles += (a->access & NN_READ ? bus : 2 * bus) + copy;
+        if (a->access & NN_WRITE) s->store_cycles += (a->access & NN_READ ? 0 : bus) + copy;
     }
+    const nn_transfer *t = &s->loop->prefetch;
+    if (t->to || (!s->external && nn_in_psram(s->pool, t->from))) s->prefetch_rows = t->rows;
 }
 
 /* Sizes worker 1's rounds. Returns false if the staging buffer is too small for any. */
@@ -65,8 +71,12 @@ static bool size_rounds(schedule *s, uint32_t multiple) {
     return true;
 }
 
-static uint32_t prefetch_row_cycles(const nn_transfer *t) {
-    return bus_cycles(t->bytes, t->from_stride) + t->bytes / COPY_BYTES_PER_CYCLE;
+static uint32_t prefetch_cycles(const schedule *s) {
+    const nn_transfer *t = &s->loop->prefetch;
+    uint32_t bus = nn_in_psram(s->pool, t->to) ? 2 * bus_cycles(t->bytes, t->to_stride)
+                                               : bus_cycles(t->bytes, t->from_stride);
+    if (!t->to) bus += bus / 2; /* Warming usually evicts lines that were written. */
+    return s->prefetch_rows * (bus + t->bytes / COPY_BYTES_PER_CYCLE);
 }
 
 /* Worker 0 makes all the transfers, so it gets fewer items, such that both finish together. */
@@ -76,7 +86,7 @@ static uint32_t balanced_cut(const schedule *s, uint32_t multiple) {
     if (loop->in_halves || (s->external && !s->overlaps)) return half;
     float copying = (float)(s->load_cycles + s->store_cycles);
     float overlapped = (float)(n - nn_min(s->external ? s->round_items : 0, n)) * copying +
-                       (float)(loop->prefetch.rows * prefetch_row_cycles(&loop->prefetch));
+                       (float)prefetch_cycles(s);
     float own = ((float)n - overlapped / (float)nn_max(loop->item_cycles, 1)) / 2;
     uint32_t cut = own > 0 ? (uint32_t)(own + (float)multiple / 2) / multiple * multiple : 0;
     return nn_min(cut, half);
@@ -133,8 +143,14 @@ static void work_in_place(nn_worker *w, const schedule *s, nn_span items) {
 static void prefetch(const schedule *s, nn_span rows) {
     if (rows.count == 0) return;
     nn_transfer part = s->loop->prefetch;
+    const uint8_t *from = (const uint8_t *)part.from + rows.first * part.from_stride;
+    if (!part.to) {
+        for (; rows.count > 0; rows.count--, from += part.from_stride)
+            (void)*(const volatile uint8_t *)from;
+        return;
+    }
     part.to = (uint8_t *)part.to + rows.first * part.to_stride;
-    part.from = (const uint8_t *)part.from + rows.first * part.from_stride;
+    part.from = from;
     part.rows = rows.count;
     nn_pool_copy(s->pool, &part);
 }
@@ -142,7 +158,7 @@ static void prefetch(const schedule *s, nn_span rows) {
 static void run_in_place(nn_worker *w, const void *given) {
     const schedule *s = given;
     work_in_place(w, s, w->id ? (nn_span){s->cut, s->loop->items - s->cut} : (nn_span){0, s->cut});
-    if (w->id == 0) prefetch(s, (nn_span){0, s->loop->prefetch.rows});
+    if (w->id == 0) prefetch(s, (nn_span){0, s->prefetch_rows});
 }
 
 static void run_round(nn_worker *w, const void *given) {
@@ -193,7 +209,7 @@ static void run_rounds(schedule *s) {
         spent += spare_cycles(s, s->round);
         float fraction = s->round + 1 < rounds ? spent * per_cycle : 1;
         s->own = next_part(s->own, s->cut, fraction);
-        s->prefetched = next_part(s->prefetched, s->loop->prefetch.rows, fraction);
+        s->prefetched = next_part(s->prefetched, s->prefetch_rows, fraction);
         nn_pool_run(s->pool, run_round, s);
     }
     nn_pool_run_once(s->pool, exchange_copy, s);

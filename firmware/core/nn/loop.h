@@ -13,7 +13,8 @@
 #include "thread_pool.h"
 
 #define NN_LOOP_ARRAYS 16u
-#define NN_LINE_CYCLES 170u /* to fill a cache line from PSRAM, or to write one back */
+#define NN_LINE_CYCLES 170u    /* to fill a cache line from PSRAM, or to write one back */
+#define NN_CACHED_BYTES 28672u /* the most that is worth warming, in a cache of 32 KB */
 
 typedef enum { NN_READ = 1, NN_WRITE = 2, NN_READ_WRITE = 3 } nn_access;
 
@@ -65,6 +66,13 @@ typedef struct {
     nn_transfer prefetch;
     nn_array arrays[NN_LOOP_ARRAYS];
 } nn_loop;
+
+/* Returns a `prefetch` that copies nothing, and only brings into the cache what the next loop will
+ * read. A loop that uses PSRAM itself would evict it again, and so leaves it out. */
+static inline nn_transfer nn_warming(const void *at, uint32_t bytes) {
+    uint32_t line = NN_CACHE_LINE_BYTES;
+    return (nn_transfer){0, at, 0, line, nn_min(bytes, NN_CACHED_BYTES) / line, line};
+}
 
 void nn_loop_run(nn_thread_pool *pool, const nn_loop *loop);
 

@@ -545,6 +545,28 @@ lanewise vcmp.gt.s8, 8, ones_if_greater
 .endm
 .endr
 
+/* ---- Arithmetic with a load or a store. It takes its operands before the load replaces one, and
+ * the store takes its register before the arithmetic replaces that. ---- */
+
+.irp name, vmulas.s16.accx, vmulas.s16.qacc
+.macro ee.\name\().ld.ip qu, pointer, step, qx, qy
+    ee.\name \qx, \qy
+    ee.vld.128.ip \qu, \pointer, \step
+.endm
+.endr
+
+.irp name, vmin.s32, vmin.s16, vadds.s16
+.macro ee.\name\().ld.incp qu, pointer, qa, qx, qy
+    ee.\name \qa, \qx, \qy
+    ee.vld.128.ip \qu, \pointer, 16
+.endm
+.endr
+
+.macro ee.vmax.s16.st.incp qv, pointer, qa, qx, qy
+    ee.vst.128.ip \qv, \pointer, 16
+    ee.vmax.s16 \qa, \qx, \qy
+.endm
+
 /* ---- QACC's 20-bit lanes ---- */
 
 .macro short_product bits, at, qx, qy

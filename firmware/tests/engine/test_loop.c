@@ -63,6 +63,7 @@ TEST(a_loop_gives_the_same_results_wherever_its_arrays_lie) {
                         below(3) == 0,
                         .staging = {staging + (sizeof staging - room) / 16 * 16, room}};
         loop.prefetch = (nn_transfer){internal.prefetched, psram.arrays[IN], 1, 5, below(50), 1};
+        if (turn % 8 == 0) loop.prefetch = nn_warming(&psram, below(sizeof psram));
         nn_view plain[ARRAYS];
         bool spills = false;
         for (unsigned a = 0; a < ARRAYS; a++) {
@@ -82,7 +83,7 @@ TEST(a_loop_gives_the_same_results_wherever_its_arrays_lie) {
         nn_loop_run(&pool, &loop);
         for (unsigned a = 0; a < ARRAYS; a++)
             CHECK(memcmp(loop.arrays[a].at, expected.arrays[a], sizeof expected.arrays[a]) == 0);
-        for (uint32_t row = 0; row < loop.prefetch.rows; row++)
+        for (uint32_t row = 0; loop.prefetch.to && row < loop.prefetch.rows; row++)
             CHECK(internal.prefetched[row] == expected.arrays[IN][5 * row]);
         if (loop.in_halves && loop.items > 0)
             CHECK(ends[0] == nn_partition(pool.workers, loop.items, loop.multiple).count);

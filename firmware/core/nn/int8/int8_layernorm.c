@@ -63,9 +63,11 @@ static void normalise(nn_worker *w, const void *given, nn_span tokens, const nn_
 }
 
 void nn_int8_layernorm_forward(nn_thread_pool *pool, const nn_int8_batch *batch, nn_matrix8 out,
-                               nn_matrix16 in, const nn_int8_layernorm *layer) {
-    nn_loop loop = {normalise, .arrays = {KEPT_ARRAYS(layer, NN_WRITE), NN_ROWS_OF(in, NN_READ),
-                                          NN_ROWS_OF(out, NN_WRITE)}};
+                               nn_matrix16 in, const nn_int8_layernorm *layer,
+                               nn_transfer meanwhile) {
+    nn_loop loop = {normalise, .prefetch = meanwhile,
+                    .arrays = {KEPT_ARRAYS(layer, NN_WRITE), NN_ROWS_OF(in, NN_READ),
+                               NN_ROWS_OF(out, NN_WRITE)}};
     for (unsigned kept = NORMED; !batch->trains && kept < IN; kept++) loop.arrays[kept].at = NULL;
     run(pool, &(operands){.batch = batch, .layer = layer}, 7, &loop);
 }

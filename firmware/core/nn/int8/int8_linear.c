@@ -52,17 +52,26 @@ static void deliver(nn_worker *w, const operands *o, const nn_view *views, uint3
     }
 }
 
-static void multiply_tokens(nn_worker *w, const void *given, nn_span tokens, const nn_view *views) {
+static void multiply_token(const struct nn_int8_scratch *s, const operands *o, const nn_view *views,
+                           uint32_t t, int32_t *sums) {
+    s->kernels->matvec(sums, o->tile, o->in.stride, o->span.count, nn_item(&views[IN], t),
+                       o->in.stride);
+}
+
+static void start_rows(nn_worker *w, const void *given, nn_span tokens, const nn_view *views) {
+    for (uint32_t t = tokens.first; t < nn_end_of(tokens); t++)
+        multiply_token(w->int8, given, views, t, nn_item(&views[TILE_SUMS], t));
+}
+
+static void finish_rows(nn_worker *w, const void *given, nn_span tokens, const nn_view *views) {
     const operands *o = given;
     struct nn_int8_scratch *s = w->int8;
-    bool whole = o->span.count == o->length, last = is_last_tile(o);
+    nn_view all_sums = o->span.first > 0 ? views[TILE_SUMS] : (nn_view){(uintptr_t)s->sums, 0};
     float weight_scale = 256 * o->layer.weights->scale;
     nn_row16 row = s->rows[RESULT];
-    for (uint32_t t = tokens.first; t < nn_end_of(tokens); t++) {
-        int32_t *sums = whole ? s->sums : nn_item(&views[TILE_SUMS], t);
-        s->kernels->matvec(last ? sums + o->span.first : sums, o->tile, o->in.stride, o->span.count,
-                           nn_item(&views[IN], t), o->in.stride);
-        if (!last) continue;
+    for (uint32_t t = tokens.first, end = nn_end_of(tokens); t < end; t++) {
+        int32_t *sums = nn_item(&all_sums, t);
+        multiply_token(s, o, views, t, sums + o->span.first);
         if (o->out.kind == NN_INTO_ROWS) row.at = nn_item(&views[ROWS], t);
         nn_row_from_sums(s->kernels, &row, sums, o->length,
                          *nn_packed_scale(&views[IN], t) * weight_scale);
@@ -79,13 +88,13 @@ static void multiply(nn_thread_pool *pool, const operands *o, nn_transfer prefet
     nn_destination out = last ? o->out : (nn_destination){0};
     uint32_t passes = 3 + adds + (o->bias != NULL) + (out.drop.rate > 0 ? 7 : 0);
     nn_loop loop = {
-        .work = multiply_tokens,
+        .work = last ? finish_rows : start_rows,
         .operands = o,
         .items = o->batch->tokens,
         .item_cycles = nn_matvec_cycles(o->span.count, o->in.stride) +
                        (last ? nn_row_cycles(passes, o->length) : 0),
         .staging = shared->staging,
-        .prefetch = prefetch,
+        .prefetch = last && !prefetch.to ? o->layer.meanwhile : prefetch,
         .arrays = {NN_ROWS_OF(o->in, NN_READ), NN_ROWS_OF(out.packed, access),
                    NN_ROWS_OF(out.rows, access)},
     };
@@ -105,6 +114,13 @@ static nn_transfer tile_transfer(const nn_thread_pool *pool, int8_t *tile,
     return (nn_transfer){tile,       weights->high + first_row * weights->stride,
                          depth,      weights->stride,
                          rows.count, depth};
+}
+
+nn_transfer nn_int8_prefetch(nn_thread_pool *pool, int8_t *second_tile,
+                             const nn_int8_tensor *weights) {
+    if (!weights || !second_tile) return (nn_transfer){0};
+    nn_int8_shared(pool)->prefetched = second_tile;
+    return tile_transfer(pool, second_tile, weights, 0);
 }
 
 static void load_tile(nn_thread_pool *pool, operands *o) {
@@ -141,27 +157,23 @@ void nn_int8_linear_forward(nn_thread_pool *pool, const nn_int8_batch *batch, nn
 
 /* ---- The gradients of the weights and the bias ---- */
 
+static void round_factors(struct nn_int8_scratch *s, unsigned which, const float *scales,
+                          uint32_t n) {
+    float most = nn_float_of(nn_max(s->kernels->peak_of_floats(scales, n), nn_bits_of(0x1p-100f)));
+    s->kernels->round_rows(s->shared->token_factors[which], scales, 0, 1, 127 / most, n);
+    s->shared->token_scales[which] = most * (1.0f / 127);
+}
+
 /* A sum over tokens needs one scale, so each token's own scale becomes a factor from 0 to 127. */
-static void find_factors(nn_worker *w, const void *given, nn_span items, const nn_view *views) {
-    (void)views;
-    const operands *o = given;
-    const float *scales = o->in.scales, one = 1;
-    uint32_t tokens = o->batch->tokens;
-    for (uint32_t which = items.first; which < nn_end_of(items); which++) {
-        const float *others = which == FOR_WEIGHTS ? o->forward_in->scales : &one;
-        uint32_t step = which == FOR_WEIGHTS;
-        int8_t *factors = w->int8->shared->token_factors[which];
-        float most = 0x1p-100f;
-        for (uint32_t t = 0; t < tokens; t++) {
-            float scale = scales[t] * others[t * step];
-            most = scale > most ? scale : most;
-        }
-        float multiplier = 127 / most;
-        for (uint32_t t = 0; t < tokens; t++)
-            factors[t] = (int8_t)nn_nearest(scales[t] * others[t * step] * multiplier);
-        for (uint32_t t = tokens; t < nn_in_lanes(tokens); t++) factors[t] = 0;
-        w->int8->shared->token_scales[which] = most * (1.0f / 127);
-    }
+static void find_factors(struct nn_int8_scratch *s, const operands *o) {
+    uint32_t tokens = o->batch->tokens, n = nn_in_lanes(tokens);
+    float *scales = (float *)s->strip, *input_scales = scales + n;
+    __builtin_memcpy(scales, o->in.scales, tokens * sizeof(float));
+    __builtin_memcpy(input_scales, o->forward_in->scales, tokens * sizeof(float));
+    for (uint32_t t = tokens; t < n; t++) scales[t] = input_scales[t] = 0;
+    if (o->layer.bias) round_factors(s, FOR_BIAS, scales, n);
+    s->kernels->scale_columns(scales, 0, 1, input_scales, n);
+    round_factors(s, FOR_WEIGHTS, scales, n);
 }
 
 /* Puts NN_STRIP columns of the output's gradient in the worker's strip, transposed and scaled. */
@@ -245,21 +257,14 @@ static void load_transposed_tile(nn_thread_pool *pool, const operands *o) {
                                               weights->stride, o->in.stride, o->span.count);
 }
 
-/* Inlined, its loop would stay on the stack under the others. */
-__attribute__((noinline)) static void prepare_to_learn(nn_thread_pool *pool, operands *o) {
+static void prepare_to_learn(nn_thread_pool *pool, operands *o) {
     nn_buffer copy = nn_int8_shared(pool)->gradient_copy;
     uint32_t bytes = o->forward_in->stride * o->in.stride;
     if (nn_in_psram(pool, o->in.at) && bytes <= copy.bytes) {
         pool->copy(copy.at, o->in.at, bytes);
         o->in.at = copy.at;
     }
-    nn_loop loop = {
-        .work = find_factors,
-        .operands = o,
-        .items = o->layer.bias ? 2 : 1,
-        .arrays = {NN_SHARED(o->in.scales), NN_SHARED(o->forward_in->scales)},
-    };
-    nn_loop_run(pool, &loop);
+    find_factors(pool->workers[0].int8, o);
 }
 
 /* The input's gradient needs the weights as they were. If they fit one tile, that is filled as they

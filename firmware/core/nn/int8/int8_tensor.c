@@ -1,22 +1,37 @@
 #include "tensor.h"
 
-nn_int8_tensor nn_int8_tensor_place(hil_arena *a, uint32_t rows, uint32_t columns, float scale,
+static uint32_t stored_rows(uint32_t rows) { return rows == 1 ? 1 : nn_in_lanes(rows); }
+
+nn_int8_tensor nn_int8_tensor_place(hil_arena *a, uint32_t rows, uint32_t columns,
+                                    uint32_t slice_columns, float scale,
                                     nn_int8_optimizer optimizer) {
     nn_int8_tensor t = {
-        .rows = rows, .columns = columns, .stride = nn_in_lanes(columns), .scale = scale};
-    uint32_t count = (rows == 1 ? 1 : nn_in_lanes(rows)) * t.stride;
+        .rows = rows, .columns = columns, .stride = nn_in_lanes(slice_columns), .scale = scale};
+    uint32_t count = stored_rows(rows) * nn_in_lanes(columns);
     t.index_step = columns;
     t.high = hil_arena_take(a, HIL_IN_PSRAM, count);
     t.low = hil_arena_take(a, HIL_IN_PSRAM, count);
     if (t.low) __builtin_memset(t.low, 128, count);
-    if (optimizer == NN_OPTIMIZER_ADAM)
-        t.moments = hil_arena_take(a, HIL_IN_PSRAM, rows * t.stride * 4);
+    if (optimizer == NN_OPTIMIZER_ADAM) t.moments = hil_arena_take(a, HIL_IN_PSRAM, 4 * count);
     return t;
+}
+
+/* Returns the columns of the slice that holds this one. */
+static nn_span slice_of(const nn_int8_tensor *t, uint32_t column) {
+    uint32_t first = column - column % t->stride;
+    return (nn_span){first, nn_min(t->stride, t->columns - first)};
+}
+
+nn_span nn_weight_offsets(const nn_int8_tensor *t, uint32_t row, uint32_t column) {
+    nn_span slice = slice_of(t, column);
+    uint32_t start = slice.first * stored_rows(t->rows) + row * nn_in_lanes(slice.count);
+    return (nn_span){start + column - slice.first, nn_end_of(slice) - column};
 }
 
 nn_int8_tensor nn_int8_tensor_view(const nn_int8_tensor *t, nn_span rows, nn_span columns) {
     nn_int8_tensor view = *t;
-    uint32_t offset = rows.first * t->stride + columns.first;
+    uint32_t offset = nn_weight_offsets(t, rows.first, columns.first).first;
+    view.stride = nn_in_lanes(slice_of(t, columns.first).count);
     view.high += offset;
     view.low += offset;
     if (t->moments) view.moments += offset;
@@ -47,8 +62,7 @@ static uint32_t elements(const nn_int8_tensor *t, nn_tensor_array array) {
  * that starts there. */
 static nn_span run_at(const nn_int8_tensor **t, nn_tensor_array array, uint32_t *index) {
     for (; *index >= elements(*t, array); ++*t) *index -= elements(*t, array);
-    uint32_t column = *index % (*t)->columns;
-    return (nn_span){*index / (*t)->columns * (*t)->stride + column, (*t)->columns - column};
+    return nn_weight_offsets(*t, *index / (*t)->columns, *index % (*t)->columns);
 }
 
 void nn_int8_tensors_read(const nn_int8_tensor *t, nn_tensor_array array, uint32_t offset,

@@ -69,7 +69,8 @@ typedef struct {
 } nn_int8_layernorm;
 
 void nn_int8_layernorm_forward(nn_thread_pool *pool, const nn_int8_batch *batch, nn_matrix8 out,
-                               nn_matrix16 in, const nn_int8_layernorm *layer);
+                               nn_matrix16 in, const nn_int8_layernorm *layer,
+                               nn_transfer meanwhile);
 void nn_int8_layernorm_recompute(nn_thread_pool *pool, const nn_int8_batch *batch,
                                  nn_transposed8 out, const nn_int8_layernorm *layer);
 void nn_int8_layernorm_backward(nn_thread_pool *pool, const nn_int8_batch *batch, nn_matrix16 d_in,
@@ -103,7 +104,13 @@ typedef struct {
      */
     int8_t *second_tile;
     const nn_int8_tensor *next;
+    nn_transfer meanwhile; /* Without a `next`, this is the last matmul's `prefetch`. */
 } nn_int8_linear;
+
+/* Returns the transfer of these weights' first tile, which must be made before their forward pass,
+ * the next of any linear layer. If either pointer is NULL, the transfer is empty. */
+nn_transfer nn_int8_prefetch(nn_thread_pool *pool, int8_t *second_tile,
+                             const nn_int8_tensor *weights);
 
 void nn_int8_linear_forward(nn_thread_pool *pool, const nn_int8_batch *batch, nn_destination out,
                             nn_matrix8 in, nn_int8_linear layer);

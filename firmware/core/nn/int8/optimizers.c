@@ -1,9 +1,15 @@
-/* Updates a row of weights from its gradient, and takes the fingerprints of both. In the static
- * functions, the tensor is a view of that one row. */
+/* Updates a row of weights from its gradient, and takes the fingerprints of both. */
 #include "tensor.h"
 
 #define LONGEST_STEP 16384.0f /* in multiples of the weights' scale */
 #define LARGEST_FACTOR 127.0f /* The update kernel takes no larger factor on a gradient. */
+
+/* This is one row of a tensor, in place or in a loop's copy. */
+typedef struct {
+    int8_t *high;
+    uint8_t *low;
+    uint32_t *moments;
+} weight_row;
 
 static float power(float base, uint32_t exponent) {
     float result = 1;
@@ -18,22 +24,6 @@ float nn_adam_correction(uint32_t step) {
     return squares * nn_fine_rsqrt(squares) / (1 - power(NN_ADAM_MEAN_DECAY, count));
 }
 
-/* Computes w += step * gradient - decay * w, where `step` includes the scales of both. */
-static void descend(nn_worker *w, const nn_int8_tensor *t, const int16_t *gradient, float step) {
-    float decay = t->update.decay, size = step < 0 ? -step : step;
-    int32_t shift = nn_clamped(13 - nn_log2_of(size > decay ? size : decay), 8, 22);
-    float factor = step * nn_two_to(shift);
-    w->int8->kernels->update(&(nn_int16_update){
-        .high = t->high,
-        .low = t->low,
-        .gradient = gradient,
-        .n = nn_in_lanes(t->columns),
-        .shift = (uint32_t)shift,
-        .factor = (int16_t)nn_nearest(factor),
-        .decay = (int16_t)nn_nearest(decay * nn_two_to(shift)),
-    });
-}
-
 /* Returns the learning rate in multiples of the weights' scale, limited to LONGEST_STEP. */
 static float rate_in_scales(const nn_int8_tensor *t) {
     float stride = t->update.rate * nn_two_to(-nn_log2_of(t->scale));
@@ -41,22 +31,29 @@ static float rate_in_scales(const nn_int8_tensor *t) {
 }
 
 /* The step reaches LARGEST_FACTOR only for a gradient whose terms have almost cancelled. */
-static void learn_by_rows(nn_worker *w, const nn_int8_tensor *t, const nn_row16 *gradient,
-                          float squares) {
+static float step_by_rows(const nn_int8_tensor *t, float squares) {
     float step = squares > 0 ? rate_in_scales(t) * nn_fine_rsqrt(squares / (float)t->columns) : 0;
-    descend(w, t, gradient->at, step < LARGEST_FACTOR ? -step : -LARGEST_FACTOR);
+    return step < LARGEST_FACTOR ? step : LARGEST_FACTOR;
 }
 
-static void learn_by_adam(nn_worker *w, const nn_int8_tensor *t, const nn_row16 *gradient) {
-    w->int8->kernels->adam(gradient->at, t->moments, nn_in_lanes(t->columns), gradient->scale);
-    descend(w, t, gradient->at, rate_in_scales(t) * -0x1p-12f);
-}
-
-static void learn(nn_worker *w, const nn_int8_tensor *t, const nn_row16 *gradient, float squares) {
-    if (t->moments)
-        learn_by_adam(w, t, gradient);
-    else
-        learn_by_rows(w, t, gradient, squares);
+/* Computes w -= step * direction + decay * w, where `step` includes the scales of both. */
+static void learn(nn_worker *w, const nn_int8_tensor *t, const weight_row *row,
+                  const nn_row16 *gradient, float squares) {
+    const nn_int8_kernel_set *k = w->int8->kernels;
+    uint32_t n = nn_in_lanes(t->columns);
+    if (t->moments) k->adam(gradient->at, row->moments, n, gradient->scale);
+    float step = t->moments ? rate_in_scales(t) * 0x1p-12f : step_by_rows(t, squares);
+    float decay = t->update.decay;
+    int32_t shift = nn_clamped(13 - nn_log2_of(step > decay ? step : decay), 8, 22);
+    k->update(&(nn_int16_update){
+        .high = row->high,
+        .low = row->low,
+        .gradient = gradient->at,
+        .n = n,
+        .shift = (uint32_t)shift,
+        .factor = (int16_t)-nn_nearest(step * nn_two_to(shift)),
+        .decay = (int16_t)nn_nearest(decay * nn_two_to(shift)),
+    });
 }
 
 static void probe_reals(nn_worker *w, nn_probe *p, uint32_t probe_id, uint32_t n, uint32_t index) {
@@ -69,43 +66,32 @@ void nn_probe_row(nn_worker *w, nn_probe *p, uint32_t probe_id, const nn_row16 *
     probe_reals(w, p, probe_id, n, index);
 }
 
-static void learn_and_probe(nn_worker *w, const nn_int8_tensor *t, const nn_row16 *gradient,
-                            float squares) {
-    if (!t->probes) {
-        learn(w, t, gradient, squares);
-        return;
-    }
-    uint32_t index = t->first_index, n = t->columns;
+static void learn_and_probe(nn_worker *w, const nn_int8_tensor *t, const weight_row *row,
+                            uint32_t index, const nn_row16 *gradient, float squares) {
+    uint32_t n = t->columns;
     int32_t *before = w->int8->sums;
     nn_real *values = w->int8->reals;
     nn_probe_row(w, &t->probes->gradient, t->probe_id, gradient, n, index);
-    for (uint32_t i = 0; i < n; i++) before[i] = nn_weight_at(t, i);
-    learn(w, t, gradient, squares);
-    for (uint32_t i = 0; i < n; i++) values[i] = (float)(nn_weight_at(t, i) - before[i]) * t->scale;
+    for (uint32_t i = 0; i < n; i++) before[i] = nn_weight_of(row->high[i], row->low[i]);
+    learn(w, t, row, gradient, squares);
+    for (uint32_t i = 0; i < n; i++)
+        values[i] = (float)(nn_weight_of(row->high[i], row->low[i]) - before[i]) * t->scale;
     probe_reals(w, &t->probes->change, t->probe_id, n, index);
     if (!t->moments) return;
-    for (uint32_t i = 0; i < n; i++) values[i] = nn_mean_of(t->moments[i]);
+    for (uint32_t i = 0; i < n; i++) values[i] = nn_mean_of(row->moments[i]);
     probe_reals(w, &t->probes->momentum, t->probe_id, n, index);
 }
 
 void nn_learn_row(nn_worker *w, const nn_int8_tensor *t, const nn_view *views, uint32_t row,
                   const nn_row16 *gradient, float squares) {
-    nn_int8_tensor one_row = {
-        .high = nn_item(&views[0], row),
-        .low = nn_item(&views[1], row),
-        .moments = t->moments ? nn_item(&views[2], row) : NULL,
-        .rows = 1,
-        .columns = t->columns,
-        .stride = t->stride,
-        .scale = t->scale,
-        .update = t->update,
-        .probes = t->probes,
-        .probe_id = t->probe_id,
-        .first_index = t->first_index + row * t->index_step,
-    };
-    learn_and_probe(w, &one_row, gradient, squares);
+    weight_row at = {nn_item(&views[0], row), nn_item(&views[1], row), nn_item(&views[2], row)};
+    if (t->probes)
+        learn_and_probe(w, t, &at, t->first_index + row * t->index_step, gradient, squares);
+    else
+        learn(w, t, &at, gradient, squares);
 }
 
 void nn_learn_vector(nn_worker *w, const nn_int8_tensor *t, const nn_row16 *gradient) {
-    learn_and_probe(w, t, gradient, 0);
+    nn_view views[] = {{(uintptr_t)t->high, 0}, {(uintptr_t)t->low, 0}, {(uintptr_t)t->moments, 0}};
+    nn_learn_row(w, t, views, 0, gradient, 0);
 }

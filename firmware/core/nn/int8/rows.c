@@ -41,30 +41,8 @@ void nn_row_clear(nn_row16 *out, uint32_t length) {
     *out = (nn_row16){out->at, length, 0, 0};
 }
 
-/* The chip cannot convert 64 bits to a float. Up to 2^40 both parts are exact, so this rounds only
- * once. */
-static inline float float_of_sum(int64_t sum) {
-    return (float)(int32_t)(sum >> 16) * 65536 + (float)(int32_t)(sum & 0xFFFF);
-}
-
 float nn_row_dot(const nn_int8_kernel_set *k, const nn_row16 *a, const nn_row16 *b) {
-    return float_of_sum(k->dot(a->at, b->at, a->length));
-}
-
-float nn_row_from_sums(const nn_int8_kernel_set *k, nn_row16 *out, const int32_t *sums,
-                       uint32_t length, float scale) {
-    uint32_t peak = k->peak(sums, length);
-    uint32_t left_shift = 30 - nn_bit_length(peak);
-    out->length = length;
-    out->scale = scale * nn_two_to(16 - (int32_t)left_shift);
-    out->peak = ((peak << left_shift) + 0xFFFF) >> 16;
-    return float_of_sum((int64_t)k->requantize(out->at, sums, length, left_shift));
-}
-
-float nn_row_pack(const nn_int8_kernel_set *k, int8_t *out, const nn_row16 *in, int32_t least) {
-    uint32_t shift = nn_bit_length(in->peak >> 7);
-    k->pack(out, in->at, in->length, shift, least);
-    return in->peak ? in->scale * nn_two_to((int32_t)shift) : 0;
+    return nn_float_of_sum(k->dot(a->at, b->at, a->length));
 }
 
 void nn_row_unpack(const nn_int8_kernel_set *k, nn_row16 *out, const int8_t *in, uint32_t length,

@@ -55,11 +55,25 @@ float nn_row_dot(const nn_int8_kernel_set *k, const nn_row16 *a, const nn_row16 
 
 /* Requantizes a matmul's sums to their top 14 bits. Returns the sum of the squares of the new
  * integers. */
-float nn_row_from_sums(const nn_int8_kernel_set *k, nn_row16 *out, const int32_t *sums,
-                       uint32_t length, float scale);
+static inline float nn_row_from_sums(const nn_int8_kernel_set *k, nn_row16 *out,
+                                     const int32_t *sums, uint32_t length, float scale) {
+    int64_t squares;
+    uint32_t peak = k->requantize(out->at, sums, length, &squares);
+    uint32_t left_shift = 30 - nn_bit_length(peak);
+    out->length = length;
+    out->scale = scale * nn_two_to(16 - (int32_t)left_shift);
+    out->peak = ((peak << left_shift) + 0xFFFF) >> 16;
+    return nn_float_of_sum(squares);
+}
 
 /* Rounds a row to int8, and returns the new scale. `least` is -127, or 0 for a ReLU. */
-float nn_row_pack(const nn_int8_kernel_set *k, int8_t *out, const nn_row16 *in, int32_t least);
+static inline float nn_row_pack(const nn_int8_kernel_set *k, int8_t *out, const nn_row16 *in,
+                                int32_t least) {
+    uint32_t shift = nn_bit_length(in->peak >> 7);
+    k->pack(out, in->at, in->length, shift, least);
+    return in->peak ? in->scale * nn_two_to((int32_t)shift) : 0;
+}
+
 void nn_row_unpack(const nn_int8_kernel_set *k, nn_row16 *out, const int8_t *in, uint32_t length,
                    float scale);
 

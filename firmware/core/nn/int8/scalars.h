@@ -45,6 +45,12 @@ static inline int32_t nn_nearest(float x) {
     return (int32_t)(nn_bits_of(x + NN_ROUNDER) - nn_bits_of(NN_ROUNDER));
 }
 
+/* The chip cannot convert 64 bits to a float. Up to 2^40 both parts are exact, so this rounds only
+ * once. */
+static inline float nn_float_of_sum(int64_t sum) {
+    return (float)(int32_t)(sum >> 16) * 65536 + (float)(int32_t)(sum & 0xFFFF);
+}
+
 /* Returns 1 / sqrt(x) to within 4%, by halving and negating the exponent. It is finite even at
  * 0. */
 static inline float nn_rough_rsqrt(float x) {

@@ -56,6 +56,10 @@ static inline nn_int8_shared_scratch *nn_int8_shared(const nn_thread_pool *pool)
 /* Returns the largest buffer that is free outside the linear layers, for a loop's staging. */
 nn_buffer nn_int8_staging(const nn_thread_pool *pool);
 
+static inline nn_transfer nn_block_transfer(void *to, const void *from, uint32_t bytes) {
+    return (nn_transfer){to, from, 16, 16, bytes / 16, 16};
+}
+
 /* In a loop over rows, a matrix is two arrays: its integers, and then their scales. The functions
  * below take the view of the first. */
 #define NN_ROWS_OF(matrix, access)                                                                 \

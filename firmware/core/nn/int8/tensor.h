@@ -23,7 +23,9 @@ typedef struct {
 } nn_int8_step_settings;
 
 /* `high` and `low` are the two planes that nn_int16_update describes. A matrix is padded with rows
- * of zeros to a multiple of NN_INT8_LANES. This struct may be a view of part of a tensor. */
+ * of zeros to a multiple of NN_INT8_LANES. One with more columns than `stride` is stored as slices
+ * of that many, one after another, so that a slice shares no cache line with the next. The layers
+ * take a view of one slice. */
 typedef struct {
     int8_t *high;
     uint8_t *low;
@@ -37,14 +39,20 @@ typedef struct {
     uint32_t first_index, index_step; /* the first element's index, and the step between rows */
 } nn_int8_tensor;
 
-nn_int8_tensor nn_int8_tensor_place(hil_arena *a, uint32_t rows, uint32_t columns, float scale,
+nn_int8_tensor nn_int8_tensor_place(hil_arena *a, uint32_t rows, uint32_t columns,
+                                    uint32_t slice_columns, float scale,
                                     nn_int8_optimizer optimizer);
 
-/* Returns a view of part of a tensor. Each span must start at a multiple of NN_INT8_LANES. */
+/* Returns a view of part of a slice. Each span must start at a multiple of NN_INT8_LANES. */
 nn_int8_tensor nn_int8_tensor_view(const nn_int8_tensor *t, nn_span rows, nn_span columns);
 
+/* Returns the offsets of a row's elements, from this column to the end of its slice. */
+nn_span nn_weight_offsets(const nn_int8_tensor *t, uint32_t row, uint32_t column);
+
+static inline int32_t nn_weight_of(int8_t high, uint8_t low) { return 256 * high + low - 128; }
+
 static inline int32_t nn_weight_at(const nn_int8_tensor *t, uint32_t offset) {
-    return 256 * t->high[offset] + t->low[offset] - 128;
+    return nn_weight_of(t->high[offset], t->low[offset]);
 }
 
 static inline void nn_set_weight_at(const nn_int8_tensor *t, uint32_t offset, int32_t weight) {

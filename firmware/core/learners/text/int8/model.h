@@ -52,6 +52,7 @@ static inline nn_int8_tensor *int8_tensor_of(const engine *e, tensor_role role, 
  * arena only measures, e->int8 is NULL. */
 void text_int8_place_model(engine *e, hil_arena *a);
 nn_matrix8 text_hidden_slice(const engine_config *c, const int8_block *b, nn_span units);
+uint32_t text_qkv_bytes(const engine_config *c); /* The three matrices are one buffer. */
 
 /* ---- start.c ---- */
 

@@ -46,6 +46,15 @@ static bool learns(const pass *p, tensor_role role, uint32_t block) {
     return p->key && !int8_tensor_of(p->e, role, block)->update.frozen;
 }
 
+/* While a matmul leaves the bus idle, these warm the cache for the loop after it. */
+static nn_transfer warm_weights(const nn_int8_tensor *t) {
+    return nn_warming(t->high, t->rows * t->stride);
+}
+
+static nn_transfer warm_rows(const pass *p, nn_matrix8 m) {
+    return nn_warming(m.at, p->batch->tokens * m.stride);
+}
+
 static nn_destination packed(nn_matrix8 m) { return (nn_destination){NN_INTO_PACKED, .packed = m}; }
 
 /* The first of several matmuls replaces the rows, and the others add to them. */
@@ -84,28 +93,45 @@ static bool next_slice(const engine *e, uint32_t block, ffn_slice *s) {
     return true;
 }
 
+/* Normalises the residual stream into h, and meanwhile loads the weights that come next. */
+static void normalise(const pass *p, const nn_int8_layernorm *norm, const nn_int8_tensor *next) {
+    const struct int8_model *m = p->e->int8;
+    nn_thread_pool *pool = pool_for(p->e, LAYER_LAYERNORM);
+    nn_int8_layernorm_forward(pool, p->batch, m->h, m->x, norm,
+                              nn_int8_prefetch(pool, m->second_tile, next));
+}
+
+/* If q, k and v are kept in PSRAM, they are made in the memory of their gradients, which is still
+ * free, and stored during the projection. Attention then never waits for them. */
 BRANCH attention_branch(const pass *p, uint32_t number) {
     engine *e = p->e;
     const struct int8_model *m = e->int8;
     int8_block *b = &m->blocks[number];
-    const nn_matrix8 *qkv[] = {&b->attention.in.q, &b->attention.in.k, &b->attention.in.v};
+    b->attention.drop = dropout_at(p, DROP_WEIGHTS, number);
+    nn_int8_attention attention = b->attention;
+    nn_int8_linear projection = unbiased(e, WO, number);
+    if (nn_in_psram(&e->pool, attention.in.q.at) && !nn_in_psram(&e->pool, m->d_qkv.q.at)) {
+        attention.in = m->d_qkv;
+        uint32_t bytes = p->key ? text_qkv_bytes(&e->config) : 0;
+        projection.meanwhile = nn_block_transfer(b->attention.in.q.at, attention.in.q.at, bytes);
+    }
+    const nn_matrix8 *qkv[] = {&attention.in.q, &attention.in.k, &attention.in.v};
     nn_destination residual = {NN_ONTO_ROWS, .rows = m->x,
                                .drop = dropout_at(p, DROP_PROJECTION, number)};
-    b->attention.drop = dropout_at(p, DROP_WEIGHTS, number);
 
-    nn_int8_layernorm_forward(pool_for(e, LAYER_LAYERNORM), p->batch, m->h, m->x, &b->ln1);
+    normalise(p, &b->ln1, int8_tensor_of(e, WQ, number));
     for (unsigned i = 0; i < 3; i++) {
         const nn_int8_tensor *weights = int8_tensor_of(e, WQ + i, number);
         nn_int8_linear layer = {weights, .second_tile = m->second_tile,
-                                .next = i < 2 ? weights + 1 : NULL};
+                                .next = i < 2 ? weights + 1 : NULL,
+                                .meanwhile = warm_weights(weights + 1)};
         nn_int8_linear_forward(pool_for(e, LAYER_QKV), p->batch, packed(*qkv[i]), m->h, layer);
     }
     /* Attention's output must be kept only for Wo's gradient. Otherwise it goes in h, which is
      * likelier to be in internal RAM. */
     nn_matrix8 mix = learns(p, WO, number) ? b->mix : m->h;
-    nn_int8_attention_forward(pool_for(e, LAYER_ATTENTION), p->batch, mix, &b->attention);
-    nn_int8_linear_forward(pool_for(e, LAYER_PROJECTION), p->batch, residual, mix,
-                           unbiased(e, WO, number));
+    nn_int8_attention_forward(pool_for(e, LAYER_ATTENTION), p->batch, mix, &attention);
+    nn_int8_linear_forward(pool_for(e, LAYER_PROJECTION), p->batch, residual, mix, projection);
     probe_activation(p, after_attention(number), m->x, e->config.width);
 }
 
@@ -114,10 +140,10 @@ BRANCH ffn_branch(const pass *p, uint32_t number) {
     const struct int8_model *m = e->int8;
     nn_destination residual = {NN_ONTO_ROWS, .rows = m->x, .drop = dropout_at(p, DROP_FFN, number)};
 
-    nn_int8_layernorm_forward(pool_for(e, LAYER_LAYERNORM), p->batch, m->h, m->x,
-                              &m->blocks[number].ln2);
+    ffn_slice s = {.w1 = w1_slice(e, number, slice_after(e, (nn_span){0}))};
+    normalise(p, &m->blocks[number].ln2, &s.w1);
     nn_thread_pool *pool = pool_for(e, LAYER_FFN);
-    for (ffn_slice s = {0}; next_slice(e, number, &s);) {
+    while (next_slice(e, number, &s)) {
         nn_destination hidden = {NN_INTO_RELU, .packed = s.hidden};
         nn_int8_linear layer = {&s.w1, &s.b1, .second_tile = m->second_tile, .next = &s.w2};
         nn_int8_linear_forward(pool, p->batch, hidden, m->h, layer);
@@ -140,7 +166,7 @@ void text_int8_forward(engine *e, const nn_int8_batch *batch, const uint32_t *ke
         attention_branch(&p, number);
         ffn_branch(&p, number);
     }
-    nn_int8_layernorm_forward(pool_for(e, LAYER_LAYERNORM), batch, m->h, m->x, &m->ln3);
+    normalise(&p, &m->ln3, NULL); /* The logits will overwrite the second tile. */
     nn_int8_linear_forward(pool_for(e, LAYER_HEAD), batch, summed(m->all_logits, true), m->h,
                            unbiased(e, EMBEDDING, 0));
     probe_activation(&p, activation_count(&e->config) - 1, m->all_logits, e->config.vocab);
@@ -163,6 +189,15 @@ static nn_transposed8 recomputed(const pass *p, const nn_int8_layernorm *norm) {
     return out;
 }
 
+/* The LayerNorm's rows are read after the last slice of either matrix. */
+static nn_int8_linear slice_backward(const pass *p, const ffn_slice *s,
+                                     const nn_int8_tensor *weights, const nn_int8_tensor *bias,
+                                     const nn_int8_layernorm *norm) {
+    nn_int8_linear layer = {weights, .bias = bias};
+    if (nn_end_of(s->units) == p->e->config.ffn) layer.meanwhile = warm_rows(p, norm->normed);
+    return layer;
+}
+
 BRANCH ffn_branch_backward(const pass *p, uint32_t number) {
     engine *e = p->e;
     const struct int8_model *m = e->int8;
@@ -174,12 +209,12 @@ BRANCH ffn_branch_backward(const pass *p, uint32_t number) {
     for (s.units = (nn_span){0}; next_slice(e, number, &s);)
         nn_int8_linear_backward(pool, p->batch, (nn_destination){NN_INTO_GATED, .packed = s.hidden},
                                 m->h, nn_int8_transpose(pool, p->batch, m->spare, s.hidden),
-                                (nn_int8_linear){&s.w2, .bias = s.b2});
+                                slice_backward(p, &s, &s.w2, s.b2, norm));
     nn_transposed8 in = recomputed(p, norm);
     for (s.units = (nn_span){0}; next_slice(e, number, &s);)
         nn_int8_linear_backward(pool_for(e, LAYER_FFN), p->batch,
                                 summed(m->d_h, s.units.first == 0), s.hidden, in,
-                                (nn_int8_linear){&s.w1, .bias = &s.b1});
+                                slice_backward(p, &s, &s.w1, &s.b1, norm));
     nn_int8_layernorm_backward(pool_for(e, LAYER_LAYERNORM), p->batch, m->x, NN_ADD, m->d_h, norm);
 }
 
@@ -199,9 +234,12 @@ BRANCH attention_branch_backward(const pass *p, uint32_t number) {
                                &b->attention);
     if (learns(p, WQ, number) || learns(p, WK, number) || learns(p, WV, number))
         in = recomputed(p, &b->ln1);
-    for (unsigned i = 0; i < 3; i++)
+    for (unsigned i = 0; i < 3; i++) {
+        nn_int8_linear layer = unbiased(e, WQ + i, number);
+        layer.meanwhile = i < 2 ? warm_weights(layer.weights + 1) : warm_rows(p, b->ln1.normed);
         nn_int8_linear_backward(pool_for(e, LAYER_QKV), p->batch, summed(m->d_h, i == 0), *d_qkv[i],
-                                in, unbiased(e, WQ + i, number));
+                                in, layer);
+    }
     nn_int8_layernorm_backward(pool_for(e, LAYER_LAYERNORM), p->batch, m->x, NN_ADD, m->d_h,
                                &b->ln1);
 }

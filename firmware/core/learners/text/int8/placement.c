@@ -24,6 +24,15 @@ static nn_matrix8 take_packed(hil_arena *a, const engine_config *c, uint32_t col
     return packed_at(c, hil_arena_take(a, HIL_IN_EITHER, packed_bytes(c, columns)), columns);
 }
 
+uint32_t text_qkv_bytes(const engine_config *c) { return 3 * packed_bytes(c, c->width); }
+
+static nn_int8_qkv qkv_at(const engine_config *c, uint8_t *memory) {
+    uint32_t d = c->width, bytes = packed_bytes(c, d);
+    if (!memory) return (nn_int8_qkv){0};
+    return (nn_int8_qkv){packed_at(c, memory, d), packed_at(c, memory + bytes, d),
+                         packed_at(c, memory + 2 * bytes, d)};
+}
+
 nn_matrix8 text_hidden_slice(const engine_config *c, const int8_block *b, nn_span units) {
     uint32_t before = units.first / SLICE_UNITS * packed_bytes(c, SLICE_UNITS);
     return packed_at(c, b->hidden + before, units.count);
@@ -123,9 +132,7 @@ static void take_block(int8_block *b, hil_arena *a, const engine_config *c) {
     b->ln2.rstd = hil_arena_take(a, HIL_IN_EITHER, rstd_bytes);
     b->attention.weights = hil_arena_take(
         a, HIL_IN_EITHER, c->batch * nn_int8_attention_weights(t, head_count(c)) * sizeof(float));
-    b->attention.in.q = take_packed(a, c, d);
-    b->attention.in.k = take_packed(a, c, d);
-    b->attention.in.v = take_packed(a, c, d);
+    b->attention.in = qkv_at(c, hil_arena_take(a, HIL_IN_EITHER, text_qkv_bytes(c)));
     b->mix = take_packed(a, c, d);
     b->ln1.normed = take_packed(a, c, d);
     b->ln2.normed = take_packed(a, c, d);
@@ -141,7 +148,8 @@ static void take_tensors(struct int8_model *m, hil_arena *a, const engine_config
     for (uint32_t i = 0; i < tensor_count(c); i++) {
         tensor_spec spec = text_tensor_spec_of(c, i);
         nn_int8_optimizer optimizer = text_int8_recipe_of(c)->roles[spec.role].optimizer;
-        nn_int8_tensor t = nn_int8_tensor_place(a, spec.rows, spec.columns,
+        uint32_t slice_columns = spec.role == W2 ? nn_min(c->ffn, SLICE_UNITS) : spec.columns;
+        nn_int8_tensor t = nn_int8_tensor_place(a, spec.rows, spec.columns, slice_columns,
                                                 nn_two_to(range_of(spec) - 15), optimizer);
         t.probe_id = i;
         if (m->tensors) m->tensors[i] = t;
@@ -164,9 +172,8 @@ static void share_memory(engine *e) {
 
     /* The last block's FFN finishes its backward pass before any attention starts one. */
     uint8_t *hidden = m->blocks[layer_count(c) - 1].hidden;
-    nn_matrix8 *gradients[] = {&m->d_mix, &m->d_qkv.q, &m->d_qkv.k, &m->d_qkv.v};
-    for (uint32_t i = 0; i < 4; i++)
-        *gradients[i] = packed_at(c, hidden + i * packed_bytes(c, c->width), c->width);
+    m->d_qkv = qkv_at(c, hidden);
+    m->d_mix = packed_at(c, hidden + text_qkv_bytes(c), c->width);
 
     for (uint32_t number = 0; number < layer_count(c); number++) {
         m->blocks[number].attention.scratch = (uint8_t *)m->spare;

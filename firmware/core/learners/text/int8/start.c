@@ -97,8 +97,8 @@ static void fill(engine *e, const start_plan *p, uint32_t number, uint32_t seed,
     uint32_t key = nn_draw_key(seed, NN_STREAM_WEIGHTS, number);
     uint32_t moment_key = nn_draw_key(seed, NN_STREAM_MOMENTUM, number);
     for (uint32_t row = 0, index = 0; row < spec.rows; row++) {
-        for (uint32_t column = 0; column < spec.columns; column++, index++) {
-            uint32_t offset = row * t->stride + column;
+        for (uint32_t column = 0, offset = 0; column < spec.columns; column++, offset++, index++) {
+            if (column % t->stride == 0) offset = nn_weight_offsets(t, row, column).first;
             float value = role.centre;
             if (role.spread != 0) value += role.spread * nn_draw_normal(key, index);
             set_value(t, offset, fresh ? fresh_value(p, spec, row, column, value) : value);
