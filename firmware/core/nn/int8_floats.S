@@ -323,9 +323,10 @@ function nn_xtensa_shift_and_scale /* (x, before, factor, after, n) */
     retw
 end_function nn_xtensa_shift_and_scale
 
-/* f0..f3 are the two rates, epsilon squared and the step's factor. f4..f7 are the first moment, x
- * the second, and y the gradient and then the rough root. The vector unit makes that: -x is ~x + 1,
- * so the constants are its start plus one, four times; 3, four times; and NN_NEWTON_HALF. */
+/* f0..f3 are the two rates, epsilon squared and the step's factor. f4..f7 are the first moment and
+ * then Newton's factor, and y is the gradient, the second moment and then the rough root. The
+ * vector unit makes that root: -x is ~x + 1, so the constants are its start plus one, four times;
+ * 3, four times; and NN_NEWTON_HALF. */
 function nn_xtensa_quick_adam /* (adam, n, constants) */
     access4 l32i, a9, a10, a11, a12, a2 /* the weights, both moments and the gradient */
     addi    a2, a2, 16
@@ -340,16 +341,14 @@ function nn_xtensa_quick_adam /* (adam, n, constants) */
     load4   f8, f9, f10, f11, a11, ip, 0
     load4   f12, f13, f14, f15, a12, ip, 16
     load4   f4, f5, f6, f7, a10, ip, 0
-    x_with  msub.s, f1
-    with4   msub.s, f4, f5, f6, f7, f4, f5, f6, f7, f0
-    with4   madd.s, f4, f5, f6, f7, f12, f13, f14, f15, f0
-.irp f, f12, f13, f14, f15
-    mul.s   \f, \f, \f
-.endr
-    with4   madd.s, f8, f9, f10, f11, f12, f13, f14, f15, f1
-    store4  f4, f5, f6, f7, a10
-    store4  f8, f9, f10, f11, a11
-    x_with  add.s, f2
+    lanes   msub.s, f8, f9, f10, f11, f12, f13, f14, f15, f12, f13, f14, f15
+    lanes   sub.s, f12, f13, f14, f15, f4, f5, f6, f7, f12, f13, f14, f15
+    with4   msub.s, f4, f5, f6, f7, f12, f13, f14, f15, f0
+    load4   f12, f13, f14, f15, a11, ip, 0
+    times4  msub.s, f12, f13, f14, f15, f1
+    ee.stf.128.ip f7, f6, f5, f4, a10, 0
+    with4   add.s, f8, f9, f10, f11, f12, f13, f14, f15, f2
+    store4  f12, f13, f14, f15, a11
     ee.stf.128.ip f11, f10, f9, f8, a5, 0
     ee.vld.128.ip q0, a5, 0
     ee.vsr.32 q0, q0
@@ -358,19 +357,13 @@ function nn_xtensa_quick_adam /* (adam, n, constants) */
     ee.vst.128.ip q0, a5, 0
     load4   f12, f13, f14, f15, a5, ip, 0
     x_with_y mul.s
-    mul.s   f4, f4, f12
-    mul.s   f5, f5, f13
-    mul.s   f6, f6, f14
-    mul.s   f7, f7, f15
+    load4   f4, f5, f6, f7, a4, ip, 0
+    lanes   msub.s, f4, f5, f6, f7, f8, f9, f10, f11, f12, f13, f14, f15
+    load4   f8, f9, f10, f11, a10, ip, 16
     x_with_y mul.s
-    load4   f12, f13, f14, f15, a4, ip, 0
-    x_with_y sub.s
     load4   f12, f13, f14, f15, a9, ip, 0
-    mul.s   f4, f4, f8
-    mul.s   f5, f5, f9
-    mul.s   f6, f6, f10
-    mul.s   f7, f7, f11
-    with4   madd.s, f12, f13, f14, f15, f4, f5, f6, f7, f3
+    lanes   mul.s, f8, f9, f10, f11, f8, f9, f10, f11, f4, f5, f6, f7
+    times4  msub.s, f12, f13, f14, f15, f3
     store4  f12, f13, f14, f15, a9
 .Lquick_end:
     retw

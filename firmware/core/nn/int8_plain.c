@@ -238,11 +238,11 @@ static void quick_adam(const nn_adam *given, uint32_t n) {
     const nn_adam a = *given;
     for (size_t i = 0; i < in_fours(n); i++) {
         float g = a.gradient[i], m = a.first_moments[i], v = a.second_moments[i];
-        a.first_moments[i] = m = nn_madd(g, a.first_rate, nn_madd(-m, a.first_rate, m));
-        a.second_moments[i] = v = nn_madd(g * g, a.second_rate, nn_madd(-v, a.second_rate, v));
+        a.first_moments[i] = m = nn_madd(-(m - g), a.first_rate, m);
+        a.second_moments[i] = v = nn_madd(-nn_madd(-g, g, v), a.second_rate, v);
         float square = v + a.epsilon * a.epsilon, guess = nn_rough_rsqrt(square);
-        a.weights[i] = nn_madd(m * guess * (square * guess * guess - 3),
-                               a.step_size * NN_NEWTON_HALF, a.weights[i]);
+        float ratio = m * guess * nn_madd(-(square * guess), guess, 3);
+        a.weights[i] = nn_madd(-ratio, a.step_size * NN_NEWTON_HALF, a.weights[i]);
     }
 }
 
