@@ -94,14 +94,16 @@ def _run_pytorch(module, program, inputs, targets, batch, dtype):
     return {name: each.detach().double().numpy() for name, each in results.items()}
 
 
-def differences(board, exact, single):
-    """The board may err by a few times as much as PyTorch itself does in float32."""
+def differences(board, exact, singles):
+    """The board may err by a few times as much as PyTorch itself does in float32. One such run can
+    be lucky, so `singles` has several, whose inputs differ in their last bit or two."""
     gradients = [name for name in exact if name.startswith("gradient")]
     largest_gradient = max((abs(exact[name]).max() for name in gradients), default=0)
     for name in dict.fromkeys([*board, *gradients]):
         expected = exact.get(name, np.zeros(1))
         size = abs(expected).max() + (name in gradients) * largest_gradient / 10
-        allowed = 2e-5 * size + 20 * abs(single.get(name, 0) - expected).max() + 1e-12
+        rounding = max(abs(each.get(name, 0) - expected).max() for each in singles)
+        allowed = 2e-5 * size + 20 * rounding + 1e-12
         error = abs(board.get(name, 0) - expected).max()
         if not error <= allowed:
             yield f"{name} is off by {error:.2g}, and may be by {allowed:.2g}"
@@ -119,11 +121,13 @@ def check_model(module, shape, *, seed=0, spare_bytes=None, sanitize="", **optio
     executable = build(program.source, sanitize)
     threads = sanitize == "thread"
     batch, board = _run_board(program, executable, inputs, targets, threads=threads)
-    exact, single = (
-        _run_pytorch(module, program, inputs, targets, batch, dtype)
-        for dtype in (torch.float64, torch.float32)
-    )
-    assert not (found := list(differences(board, exact, single))), "\n".join([*found, str(module)])
+    exact = _run_pytorch(module, program, inputs, targets, batch, torch.float64)
+    has_ids = np.isfinite(program.id_limits).any() or options.ids
+    singles = [
+        _run_pytorch(module, program, inputs * (1 + nudge), targets, batch, torch.float32)
+        for nudge in ([0] if has_ids else [0, 2**-23, -(2**-23)])
+    ]
+    assert not (found := list(differences(board, exact, singles))), "\n".join([*found, str(module)])
     for name, values in _run_board(program, executable, inputs, targets, workers=1)[1].items():
         assert np.array_equal(values, board[name]), f"{name} differs with one worker"
     return program

@@ -107,7 +107,7 @@ def check_int8_model(module, shape, *, seed=0, spare_bytes=None, sanitize="", **
         _run_pytorch(module, program, *data, batch, logs, dtype)
         for dtype in (torch.float64, torch.float32)
     )
-    found = list(differences(board, exact, single))
+    found = list(differences(board, exact, [single]))
     for key, misfit in misfits.items():
         if not misfit <= 1e-4 + 20 * abs(noise[key] - misfit):
             found.append(f"the rounding of {key} is off by {misfit:.2g}")
