@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from torch import nn
 
 from hil.errors import UsageError
@@ -74,12 +74,12 @@ class Program:
         """Returns the source with these lines as the firmware's description of the model."""
         return with_description(self.source, lines)
 
-    def output_from_board(self, outputs: ArrayLike) -> NDArray[Any]:
-        """Returns (examples, *output_shape). The board keeps a classifier's classes last."""
+    def output_from_board(self, outputs: NDArray[Any]) -> NDArray[Any]:
+        """Gives each row `output_shape`. The board keeps a classifier's classes last, and may have
+        more of them than a `model` that counts those in some new data."""
         if self.options.loss != "cross_entropy":
             return np.reshape(outputs, (-1, *self.output_shape))
-        classes, *others = self.output_shape
-        return np.moveaxis(np.reshape(outputs, (-1, *others, classes)), -1, 1)
+        return np.moveaxis(np.reshape(outputs, (len(outputs), *self.output_shape[1:], -1)), -1, 1)
 
     def dropout_masks(self, seed: int, step: int, batch: int) -> list[NDArray[np.bool_]]:
         """Returns the board's masks of a step, in the order and shapes in which PyTorch draws."""

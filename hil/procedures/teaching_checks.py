@@ -17,7 +17,7 @@ from hil.protocol.teaching import Lesson, Teacher
 
 _PREDICTIONS = 4
 _EXAMPLES = 8
-_LESSON_STEPS = 20
+_LESSON_STEPS, _LONG_LESSON_STEPS = 20, 200
 _ANY_DROP = 1e9
 _KEPT_IN_WEIGHTS = (
     "A lesson saves only the weights, so declare all that `predict` reads with hil_weights()"
@@ -82,13 +82,17 @@ def check_lesson(board: Board, teacher: Teacher, *, must_learn: bool) -> None:
     _check_refusals(board, teacher, rows[0].tobytes())
     before = _loss(teacher, rows)
     first_loss = board.teach(rows, steps=1).train_loss
-    teacher.start_lesson(Lesson(steps=_LESSON_STEPS))
-    lesson = teacher.wait()
-    if failure := lesson.failure():
-        raise failure
-    # Running statistics can lag behind a short lesson, so a fall in either loss will do.
-    after = _loss(teacher, rows)
-    if must_learn and not (after < before or lesson.train_loss < 0.9 * first_loss):
+    # With a small batch, a short lesson can be all noise. A long one must then show a clear fall.
+    for steps, share in ((_LESSON_STEPS, 1), (_LONG_LESSON_STEPS, 0.9)):
+        teacher.start_lesson(Lesson(steps=steps))
+        lesson = teacher.wait()
+        if failure := lesson.failure():
+            raise failure
+        # Running statistics can lag behind a short lesson, so a fall in either loss will do.
+        after = _loss(teacher, rows)
+        if not must_learn or after < share * before or lesson.train_loss < 0.9 * first_loss:
+            break
+    else:
         require([
             f"a lesson did not learn its examples: their loss went from {before:.4g} to "
             f"{after:.4g}. `step` must draw its batch with hil_next_example(), and `signature` "

@@ -157,4 +157,4 @@ def heldout_outputs(
             f"the board sent {len(raw):,} bytes of outputs, not {len(indices) * size_bytes:,}.",
             cause="protocol",
         )
-    return program.output_from_board(np.frombuffer(raw, "<f4"))
+    return program.output_from_board(np.frombuffer(raw, "<f4").reshape(len(indices), -1))
