@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -64,6 +65,11 @@ def test_the_firmware_has_pythons_features_and_gives_itself_a_lesson_in_a_noisy_
         for gain in (1, 0.03):  # Only the job's own data has word 3.
             heard = ClipPlayer(client).hear(Clip("a room", gain * in_a_room(6, 4, 5, 7)))
             assert [number for _, number in heard.sounds] == [2, 0, 1, 3]
+
+        # A word is compared with only nine examples, which must not all be the latest voice's.
+        deploy(session, Deployment(learner, choice.job(), data, force=True), build, quiet, quiet)
+        ClipPlayer(client).teach([clips[0]] * 4 + [replace(clips[3], label=0)] * 9, Lesson(), quiet)
+        assert ClipPlayer(client).hear(clips[4]).recognized == 0
 
 
 def test_its_code_stays_short(root):

@@ -43,9 +43,9 @@ hil_result hil_add_heldout_example(hil_t *hil, const void *example, size_t bytes
 /* Returns the number of training examples of this class in the store. */
 uint32_t hil_count_examples(const hil_t *hil, uint32_t class_number);
 
-/* Returns an example of this class, counting from the newest, or NULL past the last. If none was
- * taught, it looks in the job's dataset. The pointer is valid until the next call of the library.
- */
+/* Returns an example of this class, or NULL past the last. Index 0 is the newest, and the next few
+ * are spread over all ages. If none was taught, it looks in the job's dataset. The pointer is valid
+ * until the next call of the library. */
 const void *hil_get_example(hil_t *hil, uint32_t class_number, uint32_t index);
 
 /* ---- Lessons. A lesson is a short training run, with a fresh optimizer and schedule. Its batches

@@ -11,7 +11,6 @@
 #include "hil/teach/taught_weights.h"
 
 #define ANY_CLASS UINT32_MAX
-#define LARGE_PRIME 2654435761u
 
 hil_result hil_predict(hil_t *h, const void *input, size_t input_bytes, float *outputs,
                        size_t output_count) {
@@ -53,17 +52,27 @@ uint32_t hil_count_examples(const hil_t *h, uint32_t class_number) {
     return hil_examples_first(h, class_number + 1) - hil_examples_first(h, class_number);
 }
 
+/* Returns a stride that visits each of `count` places once, and spreads its first visits widely. */
+static uint32_t spreading_stride(uint32_t count) {
+    for (uint32_t stride = count * 5 / 8;; stride++) {
+        uint32_t divisor = count;
+        for (uint32_t b = stride, rest; b; divisor = b, b = rest) rest = divisor % b;
+        if (divisor <= 1) return stride;
+    }
+}
+
 const void *hil_get_example(hil_t *h, uint32_t class_number, uint32_t index) {
     const hil_job *job = &h->model.job;
     uint32_t taught = hil_count_examples(h, class_number);
     if (h->yielding || !h->learner.predict) return NULL;
     if (taught) {
         if (index >= taught || !hil_examples_map(h)) return NULL;
-        return hil_examples_at(h, hil_examples_first(h, class_number + 1) - 1 - index);
+        uint32_t age = index * spreading_stride(taught) % taught;
+        return hil_examples_at(h, hil_examples_first(h, class_number + 1) - 1 - age);
     }
-    /* A dataset is often sorted, so this strides through it to give a varied sample. */
     uint32_t count = job->data ? job->dataset.shape[0] - job->dataset.shape[1] : 0;
-    for (uint32_t i = 0, at = 0; i < count; i++, at = (at + LARGE_PRIME % count) % count) {
+    uint32_t stride = spreading_stride(count);
+    for (uint32_t i = 0, at = 0; i < count; i++, at = (at + stride) % count) {
         const void *example = job->data + at * h->learner.example_bytes;
         if (hil_class_of(&h->learner, example) == class_number && index-- == 0) return example;
     }
