@@ -11,7 +11,7 @@ typedef struct {
     const nn_int8_batch *batch;
     nn_destination out;
     nn_matrix8 in;
-    nn_int8_linear layer;
+    const nn_int8_linear *layer;
     const nn_transposed8 *forward_in; /* NULL in the forward pass */
     uint32_t columns, length;         /* the size of a row of `out`, without and with padding */
     nn_span span;                     /* the columns of `out` that this tile gives */
@@ -67,7 +67,7 @@ static void finish_rows(nn_worker *w, const void *given, nn_span tokens, const n
     const operands *o = given;
     struct nn_int8_scratch *s = w->int8;
     nn_view all_sums = o->span.first > 0 ? views[TILE_SUMS] : (nn_view){(uintptr_t)s->sums, 0};
-    float weight_scale = 256 * o->layer.weights->scale;
+    float weight_scale = 256 * o->layer->weights->scale;
     nn_row16 row = s->rows[RESULT];
     for (uint32_t t = tokens.first, end = nn_end_of(tokens); t < end; t++) {
         int32_t *sums = nn_item(&all_sums, t);
@@ -94,7 +94,7 @@ static void multiply(nn_thread_pool *pool, const operands *o, nn_transfer prefet
         .item_cycles = nn_matvec_cycles(o->span.count, o->in.stride) +
                        (last ? nn_row_cycles(passes, o->length) : 0),
         .staging = shared->staging,
-        .prefetch = last && !prefetch.to ? o->layer.meanwhile : prefetch,
+        .prefetch = last && !prefetch.to ? o->layer->meanwhile : prefetch,
         .arrays = {NN_ROWS_OF(o->in, NN_READ), NN_ROWS_OF(out.packed, access),
                    NN_ROWS_OF(out.rows, access)},
     };
@@ -126,26 +126,26 @@ nn_transfer nn_int8_prefetch(nn_thread_pool *pool, int8_t *second_tile,
 static void load_tile(nn_thread_pool *pool, operands *o) {
     nn_int8_shared_scratch *shared = nn_int8_shared(pool);
     o->tile = shared->prefetched ? shared->prefetched : shared->tile.at;
-    nn_transfer transfer = tile_transfer(pool, o->tile, o->layer.weights, o->span.first);
+    nn_transfer transfer = tile_transfer(pool, o->tile, o->layer->weights, o->span.first);
     if (!shared->prefetched) nn_pool_copy(pool, &transfer);
-    if (!o->layer.bias || !is_last_tile(o)) return;
+    if (!o->layer->bias || !is_last_tile(o)) return;
     nn_row16 *bias = &pool->workers[0].int8->rows[BIAS];
-    nn_load_vector(pool->workers, bias, o->layer.bias);
+    nn_load_vector(pool->workers, bias, o->layer->bias);
     o->bias = bias;
 }
 
 /* The next tile goes to whichever of the two buffers this one is not in. */
 static nn_transfer next_tile_transfer(const nn_thread_pool *pool, const operands *o) {
-    const nn_int8_tensor *weights = is_last_tile(o) ? o->layer.next : o->layer.weights;
-    int8_t *first = nn_int8_shared(pool)->tile.at, *second = o->layer.second_tile;
+    const nn_int8_tensor *weights = is_last_tile(o) ? o->layer->next : o->layer->weights;
+    int8_t *first = nn_int8_shared(pool)->tile.at, *second = o->layer->second_tile;
     if (!weights || !second) return (nn_transfer){0};
     return tile_transfer(pool, o->tile == first ? second : first, weights,
                          is_last_tile(o) ? 0 : nn_end_of(o->span));
 }
 
 void nn_int8_linear_forward(nn_thread_pool *pool, const nn_int8_batch *batch, nn_destination out,
-                            nn_matrix8 in, nn_int8_linear layer) {
-    uint32_t columns = layer.weights->rows;
+                            nn_matrix8 in, const nn_int8_linear *layer) {
+    uint32_t columns = layer->weights->rows;
     operands o = {batch, out, in, layer, .columns = columns, .length = nn_in_lanes(columns)};
     while ((o.span = tile_span(pool, nn_end_of(o.span), o.length, in.stride)).count > 0) {
         load_tile(pool, &o);
@@ -171,7 +171,7 @@ static void find_factors(struct nn_int8_scratch *s, const operands *o) {
     __builtin_memcpy(scales, o->in.scales, tokens * sizeof(float));
     __builtin_memcpy(input_scales, o->forward_in->scales, tokens * sizeof(float));
     for (uint32_t t = tokens; t < n; t++) scales[t] = input_scales[t] = 0;
-    if (o->layer.bias) round_factors(s, FOR_BIAS, scales, n);
+    if (o->layer->bias) round_factors(s, FOR_BIAS, scales, n);
     s->kernels->scale_columns(scales, 0, 1, input_scales, n);
     round_factors(s, FOR_WEIGHTS, scales, n);
 }
@@ -181,7 +181,7 @@ static void load_strip(nn_worker *w, const operands *o, uint32_t row) {
     struct nn_int8_scratch *s = w->int8;
     uint32_t tokens = o->forward_in->stride, first = row / NN_STRIP * NN_STRIP;
     s->kernels->transpose(s->strip, tokens, o->in.at + first, o->in.stride, tokens, NN_STRIP);
-    if (o->layer.bias && row == first)
+    if (o->layer->bias && row == first)
         s->kernels->matvec(s->shared->bias_sums + first, s->strip, tokens, NN_STRIP,
                            s->shared->token_factors[FOR_BIAS], tokens);
     s->kernels->scale_rows(s->strip, tokens, NN_STRIP, s->shared->token_factors[FOR_WEIGHTS],
@@ -206,31 +206,31 @@ static void learn_rows(nn_worker *w, const void *given, nn_span rows, const nn_v
                                   views[WEIGHTS].stride, NN_HALF_STRIP, o->length);
         s->kernels->matvec(s->sums, in->at, tokens, o->length, s->strip + row % NN_STRIP * tokens,
                            tokens);
-        if (o->layer.tied_gradient.at) gradient.at = nn_item(&views[TIED_GRADIENT], row);
+        if (o->layer->tied_gradient.at) gradient.at = nn_item(&views[TIED_GRADIENT], row);
         float squares = nn_row_from_sums(s->kernels, &gradient, s->sums, o->length, scale);
-        if (o->layer.tied_gradient.at)
+        if (o->layer->tied_gradient.at)
             nn_keep_row(&views[TIED_GRADIENT], row, &gradient);
         else
-            nn_learn_row(w, o->layer.weights, &views[WEIGHTS], row, &gradient, squares);
+            nn_learn_row(w, o->layer->weights, &views[WEIGHTS], row, &gradient, squares);
     }
 }
 
 /* Each strip of the bias has a quantization scale of its own. */
 static void learn_bias(nn_thread_pool *pool, const operands *o) {
     struct nn_int8_scratch *s = pool->workers[0].int8;
-    for (uint32_t first = 0, n = o->layer.bias->columns; first < n; first += NN_STRIP) {
+    for (uint32_t first = 0, n = o->layer->bias->columns; first < n; first += NN_STRIP) {
         nn_row_from_sums(s->kernels, &s->rows[RESULT], s->shared->bias_sums + first, NN_STRIP,
                          s->shared->token_scales[FOR_BIAS]);
-        nn_int8_tensor part = nn_int8_tensor_view(o->layer.bias, (nn_span){0, 1},
+        nn_int8_tensor part = nn_int8_tensor_view(o->layer->bias, (nn_span){0, 1},
                                                   (nn_span){first, nn_min(NN_STRIP, n - first)});
         nn_learn_vector(pool->workers, &part, &s->rows[RESULT]);
     }
 }
 
 static void learn(nn_thread_pool *pool, const operands *o) {
-    const nn_int8_tensor *weights = o->layer.weights;
+    const nn_int8_tensor *weights = o->layer->weights;
     const nn_transposed8 *in = o->forward_in;
-    bool tied = o->layer.tied_gradient.at != NULL;
+    bool tied = o->layer->tied_gradient.at != NULL;
     for (unsigned id = 0; id < NN_WORKERS; id++) pool->workers[id].int8->strip_start = UINT32_MAX;
     nn_loop loop = {
         .work = learn_rows,
@@ -241,18 +241,18 @@ static void learn(nn_thread_pool *pool, const operands *o) {
         .multiple = o->tile ? NN_HALF_STRIP : 1,
         .staging = nn_int8_shared(pool)->staging,
         .arrays = {NN_WEIGHTS_OF(weights, tied ? NN_READ : NN_READ_WRITE),
-                   NN_ROWS_OF(o->layer.tied_gradient, NN_WRITE), NN_SHARED(o->in.at),
+                   NN_ROWS_OF(o->layer->tied_gradient, NN_WRITE), NN_SHARED(o->in.at),
                    NN_SHARED(in->at)},
     };
     if (tied) loop.arrays[WEIGHTS + 1].at = loop.arrays[WEIGHTS + 2].at = NULL; /* not needed */
     nn_loop_run(pool, &loop);
-    if (o->layer.bias) learn_bias(pool, o);
+    if (o->layer->bias) learn_bias(pool, o);
 }
 
 /* ---- The backward pass ---- */
 
 static void load_transposed_tile(nn_thread_pool *pool, const operands *o) {
-    const nn_int8_tensor *weights = o->layer.weights;
+    const nn_int8_tensor *weights = o->layer->weights;
     pool->workers[0].int8->kernels->transpose(o->tile, o->in.stride, weights->high + o->span.first,
                                               weights->stride, o->in.stride, o->span.count);
 }
@@ -270,11 +270,11 @@ static void prepare_to_learn(nn_thread_pool *pool, operands *o) {
 /* The input's gradient needs the weights as they were. If they fit one tile, that is filled as they
  * are updated, so that they are read from PSRAM only once. Otherwise they are updated last. */
 void nn_int8_linear_backward(nn_thread_pool *pool, const nn_int8_batch *batch, nn_destination d_in,
-                             nn_matrix8 d_out, nn_transposed8 in, nn_int8_linear layer) {
-    uint32_t columns = layer.weights->columns, length = nn_in_lanes(columns);
+                             nn_matrix8 d_out, nn_transposed8 in, const nn_int8_linear *layer) {
+    uint32_t columns = layer->weights->columns, length = nn_in_lanes(columns);
     operands o = {batch, d_in,    d_out,  layer,
                   &in,   columns, length, .tile = nn_int8_shared(pool)->tile.at};
-    bool learns = !layer.weights->update.frozen;
+    bool learns = !layer->weights->update.frozen;
     bool learns_first = learns && tile_span(pool, 0, length, d_out.stride).count == length;
     if (learns) prepare_to_learn(pool, &o);
     if (learns_first) learn(pool, &o);

@@ -113,10 +113,10 @@ nn_transfer nn_int8_prefetch(nn_thread_pool *pool, int8_t *second_tile,
                              const nn_int8_tensor *weights);
 
 void nn_int8_linear_forward(nn_thread_pool *pool, const nn_int8_batch *batch, nn_destination out,
-                            nn_matrix8 in, nn_int8_linear layer);
+                            nn_matrix8 in, const nn_int8_linear *layer);
 /* `in` is not read when the weights are frozen. */
 void nn_int8_linear_backward(nn_thread_pool *pool, const nn_int8_batch *batch, nn_destination d_in,
-                             nn_matrix8 d_out, nn_transposed8 in, nn_int8_linear layer);
+                             nn_matrix8 d_out, nn_transposed8 in, const nn_int8_linear *layer);
 
 /* Quantizes `rows` into `out`, after dropout. This gives a residual branch's gradient. */
 void nn_int8_pack_rows(nn_thread_pool *pool, const nn_int8_batch *batch, nn_matrix8 out,

@@ -38,10 +38,6 @@ static nn_int8_embedding embedding_of(const pass *p) {
                                dropout_at(p, DROP_EMBEDDING, 0)};
 }
 
-static nn_int8_linear unbiased(const engine *e, tensor_role role, uint32_t block) {
-    return (nn_int8_linear){.weights = int8_tensor_of(e, role, block)};
-}
-
 static bool learns(const pass *p, tensor_role role, uint32_t block) {
     return p->key && !int8_tensor_of(p->e, role, block)->update.frozen;
 }
@@ -109,7 +105,7 @@ BRANCH attention_branch(const pass *p, uint32_t number) {
     int8_block *b = &m->blocks[number];
     b->attention.drop = dropout_at(p, DROP_WEIGHTS, number);
     nn_int8_attention attention = b->attention;
-    nn_int8_linear projection = unbiased(e, WO, number);
+    nn_int8_linear projection = {.weights = int8_tensor_of(e, WO, number)};
     if (nn_in_psram(&e->pool, attention.in.q.at) && !nn_in_psram(&e->pool, m->d_qkv.q.at)) {
         attention.in = m->d_qkv;
         uint32_t bytes = p->key ? text_qkv_bytes(&e->config) : 0;
@@ -125,13 +121,13 @@ BRANCH attention_branch(const pass *p, uint32_t number) {
         nn_int8_linear layer = {weights, .second_tile = m->second_tile,
                                 .next = i < 2 ? weights + 1 : NULL,
                                 .meanwhile = warm_weights(weights + 1)};
-        nn_int8_linear_forward(pool_for(e, LAYER_QKV), p->batch, packed(*qkv[i]), m->h, layer);
+        nn_int8_linear_forward(pool_for(e, LAYER_QKV), p->batch, packed(*qkv[i]), m->h, &layer);
     }
     /* Attention's output must be kept only for Wo's gradient. Otherwise it goes in h, which is
      * likelier to be in internal RAM. */
     nn_matrix8 mix = learns(p, WO, number) ? b->mix : m->h;
     nn_int8_attention_forward(pool_for(e, LAYER_ATTENTION), p->batch, mix, &attention);
-    nn_int8_linear_forward(pool_for(e, LAYER_PROJECTION), p->batch, residual, mix, projection);
+    nn_int8_linear_forward(pool_for(e, LAYER_PROJECTION), p->batch, residual, mix, &projection);
     probe_activation(p, after_attention(number), m->x, e->config.width);
 }
 
@@ -146,12 +142,12 @@ BRANCH ffn_branch(const pass *p, uint32_t number) {
     while (next_slice(e, number, &s)) {
         nn_destination hidden = {NN_INTO_RELU, .packed = s.hidden};
         nn_int8_linear layer = {&s.w1, &s.b1, .second_tile = m->second_tile, .next = &s.w2};
-        nn_int8_linear_forward(pool, p->batch, hidden, m->h, layer);
+        nn_int8_linear_forward(pool, p->batch, hidden, m->h, &layer);
         nn_span after = slice_after(e, s.units);
         s.w1 = w1_slice(e, number, after); /* W2's pass loads the next slice's tile. */
         layer = (nn_int8_linear){&s.w2, s.b2, .second_tile = m->second_tile,
                                  .next = after.count ? &s.w1 : NULL};
-        nn_int8_linear_forward(pool, p->batch, residual, s.hidden, layer);
+        nn_int8_linear_forward(pool, p->batch, residual, s.hidden, &layer);
     }
     probe_activation(p, after_ffn(number), m->x, e->config.width);
 }
@@ -168,7 +164,7 @@ void text_int8_forward(engine *e, const nn_int8_batch *batch, const uint32_t *ke
     }
     normalise(&p, &m->ln3, NULL); /* The logits will overwrite the second tile. */
     nn_int8_linear_forward(pool_for(e, LAYER_HEAD), batch, summed(m->all_logits, true), m->h,
-                           unbiased(e, EMBEDDING, 0));
+                           &(nn_int8_linear){.weights = embedding.table});
     probe_activation(&p, activation_count(&e->config) - 1, m->all_logits, e->config.vocab);
 }
 
@@ -190,12 +186,8 @@ static nn_transposed8 recomputed(const pass *p, const nn_int8_layernorm *norm) {
 }
 
 /* The LayerNorm's rows are read after the last slice of either matrix. */
-static nn_int8_linear slice_backward(const pass *p, const ffn_slice *s,
-                                     const nn_int8_tensor *weights, const nn_int8_tensor *bias,
-                                     const nn_int8_layernorm *norm) {
-    nn_int8_linear layer = {weights, .bias = bias};
-    if (nn_end_of(s->units) == p->e->config.ffn) layer.meanwhile = warm_rows(p, norm->normed);
-    return layer;
+static nn_transfer warm_after(const pass *p, const ffn_slice *s, const nn_int8_layernorm *norm) {
+    return nn_end_of(s->units) == p->e->config.ffn ? warm_rows(p, norm->normed) : (nn_transfer){0};
 }
 
 BRANCH ffn_branch_backward(const pass *p, uint32_t number) {
@@ -206,15 +198,18 @@ BRANCH ffn_branch_backward(const pass *p, uint32_t number) {
     nn_thread_pool *pool = pool_for(e, LAYER_FFN);
     nn_int8_pack_rows(pool, p->batch, m->h, m->x, e->config.width, dropout_at(p, DROP_FFN, number));
     ffn_slice s;
-    for (s.units = (nn_span){0}; next_slice(e, number, &s);)
+    for (s.units = (nn_span){0}; next_slice(e, number, &s);) {
+        nn_int8_linear layer = {&s.w2, s.b2, .meanwhile = warm_after(p, &s, norm)};
         nn_int8_linear_backward(pool, p->batch, (nn_destination){NN_INTO_GATED, .packed = s.hidden},
                                 m->h, nn_int8_transpose(pool, p->batch, m->spare, s.hidden),
-                                slice_backward(p, &s, &s.w2, s.b2, norm));
+                                &layer);
+    }
     nn_transposed8 in = recomputed(p, norm);
-    for (s.units = (nn_span){0}; next_slice(e, number, &s);)
+    for (s.units = (nn_span){0}; next_slice(e, number, &s);) {
+        nn_int8_linear layer = {&s.w1, &s.b1, .meanwhile = warm_after(p, &s, norm)};
         nn_int8_linear_backward(pool_for(e, LAYER_FFN), p->batch,
-                                summed(m->d_h, s.units.first == 0), s.hidden, in,
-                                slice_backward(p, &s, &s.w1, &s.b1, norm));
+                                summed(m->d_h, s.units.first == 0), s.hidden, in, &layer);
+    }
     nn_int8_layernorm_backward(pool_for(e, LAYER_LAYERNORM), p->batch, m->x, NN_ADD, m->d_h, norm);
 }
 
@@ -227,18 +222,19 @@ BRANCH attention_branch_backward(const pass *p, uint32_t number) {
     nn_thread_pool *pool = pool_for(e, LAYER_PROJECTION);
     nn_int8_pack_rows(pool, p->batch, m->h, m->x, e->config.width,
                       dropout_at(p, DROP_PROJECTION, number));
+    nn_int8_linear layer = {.weights = int8_tensor_of(e, WO, number)};
     nn_transposed8 in = {0};
     if (learns(p, WO, number)) in = nn_int8_transpose(pool, p->batch, m->spare, b->mix);
-    nn_int8_linear_backward(pool, p->batch, packed(m->d_mix), m->h, in, unbiased(e, WO, number));
+    nn_int8_linear_backward(pool, p->batch, packed(m->d_mix), m->h, in, &layer);
     nn_int8_attention_backward(pool_for(e, LAYER_ATTENTION), p->batch, &m->d_qkv, m->d_mix,
                                &b->attention);
     if (learns(p, WQ, number) || learns(p, WK, number) || learns(p, WV, number))
         in = recomputed(p, &b->ln1);
     for (unsigned i = 0; i < 3; i++) {
-        nn_int8_linear layer = unbiased(e, WQ + i, number);
+        layer.weights = int8_tensor_of(e, WQ + i, number);
         layer.meanwhile = i < 2 ? warm_weights(layer.weights + 1) : warm_rows(p, b->ln1.normed);
         nn_int8_linear_backward(pool_for(e, LAYER_QKV), p->batch, summed(m->d_h, i == 0), *d_qkv[i],
-                                in, layer);
+                                in, &layer);
     }
     nn_int8_layernorm_backward(pool_for(e, LAYER_LAYERNORM), p->batch, m->x, NN_ADD, m->d_h,
                                &b->ln1);
@@ -250,7 +246,7 @@ void text_int8_backward(engine *e, const nn_int8_batch *batch, const uint32_t *k
     nn_int8_embedding embedding = embedding_of(&p);
     nn_transposed8 in = recomputed(&p, &m->ln3);
     nn_int8_linear_backward(pool_for(e, LAYER_HEAD), batch, summed(m->d_h, true), m->d_logits, in,
-                            (nn_int8_linear){embedding.table, .tied_gradient = m->tied_gradient});
+                            &(nn_int8_linear){embedding.table, .tied_gradient = m->tied_gradient});
     /* No residual connection bypasses LN3, so the residual stream's gradient starts here. */
     nn_int8_layernorm_backward(pool_for(e, LAYER_LAYERNORM), batch, m->x, NN_REPLACE, m->d_h,
                                &m->ln3);
