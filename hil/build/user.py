@@ -22,7 +22,7 @@ _NOT_SOURCE_MARKS = {"CMakeCache.txt", LIBRARY_STAMP, "pyvenv.cfg"}
 
 
 class FirmwareTable(Module, frozen=True):
-    reserve_kib: int = Field(0, ge=0, le=160)  # internal RAM that a PyTorch model must not take
+    reserve_kib: int = Field(default=0, ge=0, le=160)  # internal RAM that a PyTorch model leaves
     # These keys are for the virtual boards.
     sources: tuple[_Text, ...] = ()
     include: tuple[_Text, ...] = ()
