@@ -1,5 +1,7 @@
 """hil predict"""
 
+from typing import TYPE_CHECKING, Any
+
 import rich_click as click
 
 from hil.cli import options
@@ -8,6 +10,9 @@ from hil.cli.output import json_option, log, print_json, say
 from hil.errors import UsageError
 from hil.project.choices import BoardChoice, JobChoice
 from hil.protocol.dataset import Examples
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 _SHOWN_EXAMPLES, _SHOWN_VALUES = 20, 10
 
@@ -56,7 +61,7 @@ def load_examples(settings: JobChoice) -> Examples:
     return data
 
 
-def _shown(values: "list[float]") -> str:
+def _shown(values: "NDArray[Any]") -> str:
     return " ".join(f"{x:.3g}" for x in values[:_SHOWN_VALUES]) + " ..." * (
         len(values) > _SHOWN_VALUES
     )

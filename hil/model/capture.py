@@ -342,6 +342,10 @@ def _memory(tensor: torch.Tensor) -> int:
     return tensor.untyped_storage().data_ptr()
 
 
+def _sets_data(setter: Any) -> bool:
+    return setter.__self__ is torch.Tensor.data
+
+
 class _PythonWatcher(TorchFunctionMode):
     """Notes the name of each PyTorch function, and catches those that bypass the dispatcher."""
 
@@ -361,7 +365,7 @@ class _PythonWatcher(TorchFunctionMode):
             self._capture.refuse(_READS_DATA)
         elif name == "register_hook":
             return self._capture.refuse(OWN_GRADIENT)
-        elif function == torch.Tensor.data.__set__ and isinstance(args[0], nn.Parameter):
+        elif name == "__set__" and _sets_data(function) and isinstance(args[0], nn.Parameter):
             return self._capture.refuse(_CHANGES_WEIGHTS)
         return function(*args, **(kwargs or {}))
 

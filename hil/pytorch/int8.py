@@ -60,9 +60,10 @@ def as_stored(
     """Allows for how a step stores these quantized parameters, and their moments of these names."""
     rounded: dict[Key, Rounded] = {}
     for parameter, moments in parameters.items():
-        key, stored = ("change", parameter.name), (before.quantized, after.quantized)
+        key = ("change", parameter.name)
+        old, new = before.quantized[parameter.name], after.quantized[parameter.name]
         exact = np.asarray(expected[key].values)
-        found = rounded_weights(parameter, exact, *(x[parameter.name] for x in stored), step)
+        found = rounded_weights(parameter, exact, old, new, step)
         root_error = _QUICK_ADAM_ERROR * np.abs(exact - before.weights[parameter.name])
         rounded[key] = replace(found, allowance=found.allowance + root_error)
         for key in (("momentum", name) for name in moments):

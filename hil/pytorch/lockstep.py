@@ -181,7 +181,8 @@ class _Check:
         few = heldout_sample(heldout, min(_OUTPUT_EXAMPLES, len(heldout)))
         most = self._job.batch if self.model.quantized else _EVALUATED_EXAMPLES  # that a log holds
         many = heldout_sample(heldout, min(most, _EVALUATED_EXAMPLES, len(heldout)))
-        found, wanted, misfits = [], [], []
+        found, wanted = [], []
+        misfits: list[Array] = []
         for index in range(len(few)):
             found.append(heldout_outputs(client, self._reference.program, len(few), only=index))
             wanted.append(self._infer(few[index : index + 1])[0])

@@ -104,7 +104,8 @@ class ModuleReference(StepExpectations):
         return values | self.misfits
 
     def _update(self, before: Model, gradients: Tensors, step: int) -> Model:
-        s, weights, state = self.settings, dict(before.weights), {}
+        s, weights = self.settings, dict(before.weights)
+        state: Tensors = {}
         quantized = {each.name for each in self.program.parameters if each.quantized}
         for name, gradient in gradients.items():
             keys = [moment_name(name, moment) for moment in MOMENTS[s.optimizer]]

@@ -117,7 +117,7 @@ class BoardRounding(TorchFunctionMode):
         axes = given["weight"].ndim - 2
 
         def sizes(name: str, default: int) -> list[int]:
-            return [default] * (2 - axes) + np.broadcast_to(given.get(name, default), axes).tolist()
+            return [*[default] * (2 - axes), *np.resize(given.get(name, default), axes).tolist()]
 
         moves = {"stride": sizes("stride", 1), "dilation": sizes("dilation", 1)}
         if given.get("padding") == "same":  # PyTorch puts an odd zero after the input.
@@ -207,7 +207,7 @@ class _Product:
         if not (entries := self.log.output_gradients):
             return None
         d, scales = self._images(d_out, entries, OUTPUT_GRADIENT, self.weight.scales, slice(None))
-        sums: Tensor = torch.nn.grad.conv2d_input(  # type: ignore[no-untyped-call]
+        sums: Tensor = torch.nn.grad.conv2d_input(  # type: ignore[attr-defined]
             self.x.shape, self.weight.integers, d, groups=self.groups, **self.moves
         )
         return sums * scales
@@ -216,7 +216,7 @@ class _Product:
         if not self.log.blocks:
             return None
         patches = functional.unfold(self.x, self.weight.integers.shape[2:], **self.moves)
-        patches = patches.transpose(1, 2).flatten(0, 1).unflatten(1, (self.groups, -1))
+        patches = torch.unflatten(patches.transpose(1, 2).flatten(0, 1), 1, (self.groups, -1))
         channels = (d_out * self.x_scales).transpose(0, 1).flatten(1)
         first, size = 0, float(d_out.abs().max())
         for number, entry in self.log.blocks.items():
@@ -224,7 +224,7 @@ class _Product:
             d, scales, distance = _rounded(channels[:, block], entry)
             distance /= float(self.x_scales.max())
             self.errors.append(_Error(self.name, OUTPUT_GRADIENT, distance, size))
-            grouped = d.unflatten(0, (self.groups, -1))
+            grouped = torch.unflatten(d, 0, (self.groups, -1))
             sums = torch.einsum("gop,pgk->gok", grouped.double(), patches[block].double())
             self.weight.terms[number] = (sums.flatten(0, 1).float() * scales.float()).numpy()
         return self.weight.gradient()
