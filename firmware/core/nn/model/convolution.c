@@ -46,17 +46,18 @@ void nn_convolution_forward(nn_pass *pass, const nn_convolution *layer, float *o
     group_shape s = shape_of(pass, layer);
     for (uint32_t group = 0; group < layer->groups; group++) {
         uint32_t first = group * s.outputs;
-        nn_tiled_matmul_run(
-            pass, &(nn_tiled_matmul){
-                      .out = {out + first, layer->out_channels},
-                      .a = patches_of(layer, &s, in, group),
-                      .b = {layer->weight->values + first * s.depth, s.depth, .transposed = true},
-                      .rows = s.rows,
-                      .columns = s.outputs,
-                      .depth = s.depth,
-                      .bias = layer->bias ? layer->bias->values + first : NULL,
-                      .relu = layer->relu,
-                  });
+        nn_tiled_matmul_run(pass, &(nn_tiled_matmul){
+                                      .out = {.at = out + first, .stride = layer->out_channels},
+                                      .a = patches_of(layer, &s, in, group),
+                                      .b = {.at = layer->weight->values + first * s.depth,
+                                            .stride = s.depth,
+                                            .transposed = true},
+                                      .rows = s.rows,
+                                      .columns = s.outputs,
+                                      .depth = s.depth,
+                                      .bias = layer->bias ? layer->bias->values + first : NULL,
+                                      .relu = layer->relu,
+                                  });
     }
 }
 
@@ -69,14 +70,15 @@ static void groups_backward(nn_pass *pass, const nn_convolution *layer, float *d
     for (uint32_t group = 0; group < layer->groups; group++) {
         uint32_t first = group * s.outputs;
         if (d_in)
-            nn_tiled_matmul_run(pass, &(nn_tiled_matmul){
-                                          .out = patches_of(layer, &s, d_in, group),
-                                          .a = {d_out + first, layer->out_channels},
-                                          .b = {layer->weight->values + first * s.depth, s.depth},
-                                          .rows = s.rows,
-                                          .columns = s.depth,
-                                          .depth = s.outputs,
-                                      });
+            nn_tiled_matmul_run(
+                pass, &(nn_tiled_matmul){
+                          .out = patches_of(layer, &s, d_in, group),
+                          .a = {.at = d_out + first, .stride = layer->out_channels},
+                          .b = {.at = layer->weight->values + first * s.depth, .stride = s.depth},
+                          .rows = s.rows,
+                          .columns = s.depth,
+                          .depth = s.outputs,
+                      });
         if (!layer->weight->frozen)
             nn_add_weight_gradient(pass, layer->weight, (nn_span){first, s.outputs}, s.depth,
                                    (nn_operand){.at = d_out + first, .stride = layer->out_channels},

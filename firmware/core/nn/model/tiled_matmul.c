@@ -273,16 +273,17 @@ void nn_add_weight_gradient(nn_pass *pass, const nn_parameter *weight, nn_span r
                             uint32_t columns, nn_operand d_out, nn_operand in, uint32_t depth) {
     bool own = weight->updated_by_layer;
     d_out.transposed = true;
-    nn_tiled_matmul_run(pass, &(nn_tiled_matmul){
-                                  .out = {weight->gradient + rows.first * columns, columns},
-                                  .a = d_out,
-                                  .b = in,
-                                  .rows = rows.count,
-                                  .columns = columns,
-                                  .depth = depth,
-                                  .mode = own && pass->first_example == 0 ? NN_REPLACE : NN_ADD,
-                                  .updated = own && pass->update ? weight : NULL,
-                              });
+    nn_tiled_matmul_run(
+        pass, &(nn_tiled_matmul){
+                  .out = {.at = weight->gradient + rows.first * columns, .stride = columns},
+                  .a = d_out,
+                  .b = in,
+                  .rows = rows.count,
+                  .columns = columns,
+                  .depth = depth,
+                  .mode = own && pass->first_example == 0 ? NN_REPLACE : NN_ADD,
+                  .updated = own && pass->update ? weight : NULL,
+              });
 }
 
 void nn_add_bias_gradient(nn_pass *pass, const nn_parameter *bias, const float *d_out,
