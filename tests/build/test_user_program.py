@@ -137,7 +137,7 @@ def test_firmware_that_only_prints_runs_unchanged(build, output):
 
 def test_variables_and_a_microphone_shrink_the_largest_block_as_on_the_chip(build, output):
     """Linked with ESP-IDF, 56 KiB of variables leave a main region of 261 KiB, of which tasks and
-    drivers take about 40 before a microphone starts."""
+    drivers take 44 to 52 before a microphone starts."""
     source = r"""
         #include <stdio.h>
         #include "devices/devices.h"
@@ -154,7 +154,7 @@ def test_variables_and_a_microphone_shrink_the_largest_block_as_on_the_chip(buil
         }"""
     said = output(build({"main/main.c": source}))
     before, after = (int(line.split()[1]) for line in said.splitlines() if line.startswith("kib"))
-    assert 208 <= before <= 221
+    assert 208 <= before <= 217
     assert before - after >= 20
 
 
