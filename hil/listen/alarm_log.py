@@ -1,8 +1,8 @@
 """Tells a new alarm from a repeated one.
 
 A board repeats an alarm until the network acknowledges it, so an old one may come again after newer
-ones. Alarms are numbered modulo 8, and a board holds at most eight. Where it has merged some, two of
-the eight can have the same number, so the last two alarms of each number are remembered.
+ones. Alarms are numbered modulo 8, and a board holds at most eight. Where it has merged some, two
+of the eight can have the same number, so the last two alarms of each number are remembered.
 """
 
 from typing import Literal
