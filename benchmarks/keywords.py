@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.mutants.bugs import ROOT
+from benchmarks.spoken_digits import train_in_pytorch
 from hil.bench.session import Session, connect
 from hil.bench.virtual_target import VirtualTarget
 from hil.checks import projection
@@ -64,7 +65,7 @@ class Digits:
         """Trains the model on these clips in PyTorch, and deploys it as `hil deploy` does."""
         with self.choice_of(clips, seed=seed) as choice, tempfile.TemporaryDirectory() as folder:
             if steps:
-                _train_in_pytorch(choice, steps, init := Path(folder, "init.safetensors"))
+                train_in_pytorch(choice, steps, init := Path(folder, "init.safetensors"))
             job = choice.changed(init=init) if steps else choice
             asked = Deployment(job.trainer(), job.job(), job.load_data(), force=True)
             build = BuildChoice().make(kind, _quiet, job.app)
@@ -79,25 +80,6 @@ class Digits:
         x, y = [features(clip.samples) for clip in clips], [clip.label for clip in clips]
         rows = teacher.signature.rows((x, y))
         return teacher.signature.accuracy(rows, teacher.predict_all(rows["x"])) or 0
-
-
-def _train_in_pytorch(choice: JobChoice, steps: int, path: Path) -> None:
-    import safetensors.torch
-    import torch
-
-    job, data = choice.job(), choice.load_data()
-    torch.manual_seed(job.seed)
-    model = choice.trainer().model(job)
-    x, y = torch.tensor(data.train["x"].copy()), torch.tensor(data.train["y"].copy()).long()
-    optimizer = torch.optim.Adam(model.parameters(), job.lr)
-    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, steps)
-    loss = torch.nn.CrossEntropyLoss(label_smoothing=job.label_smoothing)
-    for batch in torch.randint(len(x), (steps, job.batch)):
-        optimizer.zero_grad()
-        loss(model(x[batch]), y[batch]).backward()
-        optimizer.step()
-        schedule.step()
-    safetensors.torch.save_file(model.state_dict(), path)
 
 
 def teach(session: Session, clips: list[Clip]) -> None:
