@@ -3,8 +3,9 @@
 import numpy as np
 
 from hil.files.samples import Samples
-from hil.suite.stream.conftest import example, in_field, on_virtual  # noqa: F401
-from hil.suite.stream.field import InField
+from hil.suite.stream.example import example  # noqa: F401
+from hil.suite.stream.field import InField, in_field  # noqa: F401
+from hil.suite.virtual import on_virtual  # noqa: F401
 
 
 def test_it_reads_the_probe_in_millivolts(in_field: InField) -> None:  # noqa: F811

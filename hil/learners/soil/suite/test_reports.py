@@ -13,8 +13,9 @@ from hil.learners.soil.suite.plots import DRY_AT, GARDEN, play
 from hil.procedures.endless import JobState
 from hil.procedures.replay import Replay
 from hil.radio import decode
-from hil.suite.stream.conftest import example, in_field, on_virtual  # noqa: F401
-from hil.suite.stream.field import InField
+from hil.suite.stream.example import example  # noqa: F401
+from hil.suite.stream.field import InField, in_field  # noqa: F401
+from hil.suite.virtual import on_virtual  # noqa: F401
 
 _DRYING = dataclasses.replace(GARDEN, rain_every_days=1e9, seasons=0, demand=0.012)
 

@@ -149,7 +149,7 @@ def test_the_events_say_what_the_commands_do(
         time.sleep(2 * _STEP_EVENT_GAP_S)
         first, began = train(1).number, time.monotonic()
         (record,), step = client.steps(1), events["step"].keys
-        said = int(step["step"]), np.float32(step["loss"]), int(step["us"])
+        said = int(step["step"]), float(np.float32(step["loss"])), int(step["us"])
         assert said == (1, record.loss, record.us), f"the event of {record} says {dict(step)}"
         done = train(1999)
         status, saved = client.request("status").keys, events["saved"].keys
