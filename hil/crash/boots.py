@@ -10,6 +10,8 @@ from hil.crash.lines import whole_lines
 from hil.crash.saved_signs import HOST_SIGNS, SAVED_SIGNS, TESTS_FAILED, TESTS_PASSED
 from hil.crash.signs import BOOT_FAILED, SIGNS, Sign
 
+STAGED_RESET = b"[a test resets the board, and may then provoke faults]"
+
 _REPORT_BYTES = 8192  # enough for both cores' register dumps, as a monitor annotates them
 _OVERLAP_BYTES = 1024  # enough for a sign that spans several lines
 _SHA_BYTES = 65536
@@ -62,6 +64,7 @@ class Boot:
     app: App = field(default_factory=App)
     flashed: bool = False  # a tool wrote the flash, and verified it
     unusual_flash: bool = False  # the flash is in a mode that not every build or chip can use
+    ends_in_staged_reset: bool = False
     _banners: Counter[bytes] = field(default_factory=Counter)
     _tail: bytes = b""
     _length: int = 0
@@ -82,6 +85,7 @@ class Boot:
         if not self.app.logged:
             self.download |= bool(_DOWNLOAD.search(text))
             self.unusual_flash |= bool(_UNUSUAL_FLASH.search(text))
+        self.ends_in_staged_reset |= STAGED_RESET in text
         self.app.read(text)
         if not self.elf_sha:
             self.elf_sha = elf_sha(text[:_SHA_BYTES])

@@ -135,6 +135,8 @@ def _findings_by_boot(boots: Iterable[Boot], *, live: bool) -> Iterator[tuple[Bo
     before, restarts = Boot(), Restarts(live)
     for boot in boots:
         findings = _findings(boot) + restarts.between(before, boot)
+        if before.ends_in_staged_reset:  # only a crash report counts
+            findings = [found for found in findings if found.sign.rank < Rank.RESET]
         if not live and (line := boot.app.error or boot.app.failure):
             findings.append(
                 Finding(_GAVE_UP if boot.app.gave_up else _CARRIED_ON, line, sys.maxsize)

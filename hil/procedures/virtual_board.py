@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from hil.bench.startup import BOOT_S
 from hil.board import Board
+from hil.crash.boots import STAGED_RESET
 from hil.errors import FirmwareError
 from hil.protocol.timeouts import Stopwatch
 from hil.virtual.conditions import Conditions
@@ -46,7 +47,9 @@ class VirtualBoard:
         self._has_restarted = True
         self.impose(**changes)
         self.client.exchange.check()
-        self.session.connection.link.clear()
+        link = self.session.connection.link
+        link.log.put(b"\n" + STAGED_RESET + b"\n")
+        link.clear()
         self.chip.reset(reason)
         self.board.forget_model()
         if not self.session.ping(BOOT_S):

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from hil.crash.boots import STAGED_RESET
 from hil.crash.explain import ALARM, explain, explain_chunks
 
 ROM = "ESP-ROM:esp32s3-20210327\nrst:{},boot:0x8 (SPI_FAST_FLASH_BOOT)\nentry 0x403c8924\n"
@@ -134,3 +135,12 @@ def test_a_chip_that_never_gets_started():
     assert explain((SOFTWARE + "ESP-ROM:esp32s3-20210327\n").encode()).cause == "boot-loop"
     assert explain(nonsense.encode()).cause == "boot-loop"
     assert explain(f"mode:QIO, clock div:1\n{nonsense}".encode()).cause == "flash-mode"
+
+
+def test_after_a_reset_that_a_test_staged_only_a_crash_report_counts():
+    staged = HOSTED.encode() + STAGED_RESET + b"\n"
+    crashed = (SOFTWARE + HOSTED.replace("software", "panic")).encode()
+    assert explain(HOSTED.encode() + crashed).cause == "panic"
+    assert explain(staged + crashed).cause == "clean"
+    report = b"abort() was called at PC 0x42001234 on core 0\n"
+    assert explain(staged + crashed + report).cause == "abort"
