@@ -7,9 +7,7 @@ import rich_click as click
 from hil.cli import options
 from hil.cli.job_options import job_options_of
 from hil.cli.output import json_option, log, print_json, say
-from hil.errors import UsageError
 from hil.project.choices import BoardChoice, JobChoice
-from hil.protocol.dataset import Examples
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -27,22 +25,28 @@ def command(boards: BoardChoice, settings: JobChoice, as_json: bool) -> None:
 
     from hil.bench.session import connect
     from hil.cli.live import bar
-    from hil.procedures.teaching import open_model
+    from hil.procedures.teaching import counted, open_model
 
-    learner, data = settings.trainer(), load_examples(settings)
+    learner, data = settings.trainer(), settings.load_examples(log)
+    if not len(data.heldout):
+        log("`load` gave no held-out examples, so these are its training examples")
     target = boards.target(seek_run=True)
     with connect(target, log, wait_s=boards.wait) as session, bar() as move:
         teacher = open_model(session, learner, settings.given, settings.job(), log)
-        rows = teacher.signature.rows(data.heldout)
+        rows = teacher.checked(data.heldout if len(data.heldout) else data.train)
         outputs = teacher.predict_all(rows["x"], lambda n, of: move(n, of, "predicting"))
+        if teacher.model and teacher.signature.label == "class":
+            # The board gives each label's classes in turn, and PyTorch each class's labels.
+            listed = outputs.reshape(len(rows), teacher.signature.labels, -1).swapaxes(1, 2)
+        else:
+            listed = outputs
+        listed = listed.reshape(len(rows), -1)
     accuracy = teacher.signature.accuracy(rows, outputs)
     if as_json:
-        listed = learner.outputs_from_board(outputs, data).reshape(len(rows), -1).tolist()
-        print_json(
-            {"board": target.name, "kind": target.kind, "accuracy": accuracy, "outputs": listed}
-        )
+        where = {"board": target.name, "kind": target.kind}
+        print_json(where | {"accuracy": accuracy, "outputs": listed.tolist()})
         return
-    for number, (label, each) in enumerate(zip(rows["y"][:_SHOWN_EXAMPLES], outputs, strict=False)):
+    for number, (label, each) in enumerate(zip(rows["y"][:_SHOWN_EXAMPLES], listed, strict=False)):
         say(f"example {number}: label {_shown(np.ravel(label))}, outputs {_shown(each)}")
     if len(rows) > _SHOWN_EXAMPLES:
         say(f"and {len(rows) - _SHOWN_EXAMPLES:,} more, which --json gives")
@@ -50,15 +54,7 @@ def command(boards: BoardChoice, settings: JobChoice, as_json: bool) -> None:
         score = f"mean squared error {np.mean((outputs.ravel() - rows['y'].ravel()) ** 2):#.4g}"
     else:
         score = f"accuracy {accuracy:.1f}%"
-    say(f"{target.name} ({target.kind} board): {score} on {len(rows):,} examples")
-
-
-def load_examples(settings: JobChoice) -> Examples:
-    """A model's memory plan is not shown, since the model is on the board already."""
-    data = settings.load_data() if settings.chosen.has_model else settings.load_data(log)
-    if not isinstance(data, Examples):
-        raise UsageError("`load` gave no examples. Give --data a file that it reads.")
-    return data
+    say(f"{target.name} ({target.kind} board): {score} on {counted(len(rows), 'example')}")
 
 
 def _shown(values: "NDArray[Any]") -> str:

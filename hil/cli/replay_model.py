@@ -47,7 +47,6 @@ def command(
     from hil.bench.session import connect
     from hil.bench.virtual_target import VirtualTarget
     from hil.cli.live import bar
-    from hil.cli.predict import load_examples
     from hil.procedures import teaching
     from hil.procedures.clip_replay import ClipPlayer
     from hil.protocol.samples import resume_sensor
@@ -61,7 +60,7 @@ def command(
     force = force or not named
     with connect(target, log, wait_s=boards.wait) as session, bar() as move:
         if force or "init" in given or not teaching.holds_a_job(session):
-            asked = teaching.Deployment(learner, job, load_examples(settings), force=force)
+            asked = teaching.Deployment(learner, job, settings.load_data(), force=force)
             build = builds.make(target.kind, log, settings.app)
             teaching.deploy(session, asked, build, log, lambda n, of: move(n, of, "deploying"))
         teacher = teaching.open_model(session, learner, given.keys() - {"lr", "steps"}, job, log)

@@ -69,8 +69,8 @@ class Learner(BaseLearner):
             return None
         with explaining_options(AS_PROJECT_KEYS):
             rows = read_rows(path, self._log, self.data_format)
-        heldout = max(1, len(rows) // 10)
-        return Examples(rows[:-heldout], rows[-heldout:])
+        split = max(1, len(rows) - max(1, len(rows) // 10))
+        return Examples(rows[:split], rows[split:])
 
     # ---- The rest is not public. ----
 
@@ -92,6 +92,10 @@ class Learner(BaseLearner):
             data.name = path.resolve().name
         data.init = InitFile.read(init) if init else None
         return data
+
+    def examples_for_board(self, inputs: Any, settings: Any, log: Log) -> Dataset:
+        """Loads data for a model that is on a board already."""
+        return self.dataset(inputs, settings, log)
 
     def init(self, data: Any) -> InitialWeights | None:
         return getattr(data, "init", None)

@@ -5,19 +5,20 @@ import dataclasses
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from hil.bench.guard import Needs, refuse_if_guarded, refuse_if_too_large
 from hil.bench.session import Session
 from hil.build.model import Build
 from hil.errors import UsageError
+from hil.files.tensor_file import read_tensor_file
 from hil.learner import Learner
 from hil.procedures.longrun.stored import holds_no_run, load_run
 from hil.protocol.client import Client
 from hil.protocol.dataset import Dataset, Examples, NoData
 from hil.protocol.deployment import rehearsal_data, require_teachable, store_finished
 from hil.protocol.example_file import TaughtExamples, path_beside
-from hil.protocol.init_file import InitFile
 from hil.protocol.replies import StoredJob
 from hil.protocol.settings import Settings
 from hil.protocol.teaching import Receipt, Teacher
@@ -39,7 +40,7 @@ def deploy(session: Session, asked: Deployment, build: Build, log: Log, progress
     """Flashes the build and stores its model. Whatever can be refused is refused before the board's
     old job is destroyed."""
     client, learner, weights = session.client, asked.learner, asked.learner.init(asked.data)
-    taught = _examples_beside(getattr(asked.data, "init", None))
+    taught = _examples_beside(weights.path, log) if weights and weights.path else None
     # An untrained model has nothing to forget.
     rehearse = asked.rehearse if asked.rehearse or (weights and weights.trained) else 0
     with session.recording(), session.installing(build, force=asked.force) as identity:
@@ -48,6 +49,8 @@ def deploy(session: Session, asked: Deployment, build: Build, log: Log, progress
         require_teachable(identity)
         learner.confirm(client, identity, asked.job, asked.data)
         signature = Teacher(client).signature
+        if isinstance(asked.data, Examples):
+            signature.rows(asked.data.train)  # This refuses any that the model does not take.
         kept = rehearsal_data(asked.data, signature, identity, rehearse)
         if kept.blob:
             refuse_if_too_large(client, identity, Needs(asked.job, kept, stored=True, psram=False))
@@ -62,7 +65,7 @@ def deploy(session: Session, asked: Deployment, build: Build, log: Log, progress
             "`store` partition leave no room to teach it. Enlarge that, or lower --rehearse.",
             cause="no-flash",
         )
-    if taught and taught.weights_sha256 == client.hash().sha256:
+    if taught:
         log(f"restoring the {len(taught.rows):,} examples that were exported with these weights")
         for row, heldout in zip(signature.rows(taught.rows), taught.heldout, strict=True):
             teacher.add(row.tobytes(), heldout=bool(heldout))
@@ -79,9 +82,15 @@ def _knows(teacher: Teacher, data: Examples) -> bool:
     return accuracy > chance + (100 - chance) / 4
 
 
-def _examples_beside(init: object) -> TaughtExamples | None:
-    path = path_beside(init.path) if isinstance(init, InitFile) else None
-    return TaughtExamples.read(path) if path and path.exists() else None
+def _examples_beside(weights: Path, log: Log) -> TaughtExamples | None:
+    """Goes by the hash that the export records, since int8 weights are rounded again on loading."""
+    if not (path := path_beside(weights)).exists():
+        return None
+    taught = TaughtExamples.read(path)
+    if taught.weights_sha256 in read_tensor_file(weights).metadata.get("facts", ""):
+        return taught
+    log(f"{path} was exported with other weights, so its examples are not restored")
+    return None
 
 
 def holds_a_job(session: Session) -> bool:
@@ -162,18 +171,22 @@ def describe(teacher: Teacher) -> list[str]:
     if not now.readable:
         return ["this firmware cannot read what the board was taught, which is left untouched"]
     heldout = f", and {now.heldout_examples:,} held out" * bool(now.heldout_examples)
-    lines = [f"{now.examples:,} taught examples{heldout}, in a store of {now.capacity:,}"]
+    lines = [f"{counted(now.examples, 'taught example')}{heldout}, in a store of {now.capacity:,}"]
     if counts and teacher.signature.classes > 1:
         lines.append(f"examples of each class: {by_class(counts)}")
-    lessons = f"{now.lessons:,} lesson{'s' * (now.lessons != 1)}"
+    lessons = counted(now.lessons, "lesson")
     lines.append(
         f"the weights hold {lessons}" if now.lessons else "the deployed weights are in use"
     )
     if now.state == "running":
         lines.append(f"a lesson is at step {now.step:,} of {now.steps:,}")
     elif now.new_examples:
-        lines.append(f"{now.new_examples:,} examples wait for a lesson, which `hil teach` gives")
+        lines.append(f"no lesson has had {now.new_examples:,} of them yet: `hil teach` gives one")
     return lines
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def by_class(counts: dict[int, int]) -> str:

@@ -17,6 +17,7 @@ from hil.errors import UsageError
 from hil.files.paths import firmware_dir
 from hil.learner import BaseLearner, Learner, StreamLearner
 from hil.project.learners import Chosen, choose, choose_stream
+from hil.protocol.dataset import Examples
 from hil.protocol.settings import SettingSpec, specs_of
 from hil.results.progress import Log
 
@@ -106,11 +107,21 @@ class JobChoice(_Choice):
         job = self.chosen.learner.choose(self.given)
         return job.shortened(default_steps) if default_steps and "steps" not in self.given else job
 
-    def load_data(self, log: Log = lambda _: None) -> Any:
+    def load_data(self, log: Log = lambda _: None, *, needs_heldout: bool = True) -> Any:
         """Returns the learner's dataset."""
         learner = self.chosen.learner
         self._loaded[:] = [learner.dataset(learner.Inputs.choose(self.given), self.job(), log)]
-        return self._loaded[0]
+        if isinstance(data := self._loaded[0], Examples):
+            data.require(heldout=needs_heldout)
+        return data
+
+    def load_examples(self, log: Log) -> Examples:
+        """Returns examples for a board's model, against which they have yet to be checked."""
+        learner = self.trainer()
+        data = learner.examples_for_board(learner.Inputs.choose(self.given), self.job(), log)
+        if not isinstance(data, Examples):
+            raise UsageError("`load` gave no examples. Give --data a file that it reads.")
+        return data
 
     @property
     def app(self) -> str | UserFirmware:

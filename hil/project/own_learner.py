@@ -3,7 +3,7 @@
 import dataclasses
 import difflib
 import keyword
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from hil.errors import UsageError
@@ -79,13 +79,22 @@ class _InProject(BaseLearner):
     project: Project
 
     def dataset(self, inputs: Any, settings: Any, log: Log) -> Dataset:
+        return self._load_in_project(super().dataset, inputs, settings, log)
+
+    def examples_for_board(self, inputs: Any, settings: Any, log: Log) -> Dataset:
+        load = super().examples_for_board  # type: ignore[misc]
+        return self._load_in_project(load, inputs, settings, log)
+
+    def _load_in_project(
+        self, load: Callable[..., Dataset], inputs: Any, settings: Any, log: Log
+    ) -> Dataset:
         if hasattr(inputs, "data"):
             path = inputs.data or self.project.data
             if path and not path.exists():
                 raise UsageError(f"there is no {path}. Correct --data, or `data` in hil.toml.")
             inputs = dataclasses.replace(inputs, data=path)
         with blamed(self.project.python):
-            return super().dataset(inputs, settings, log)
+            return load(inputs, settings, log)
 
     def confirm(self, client: Client, identity: Identity, settings: Any, data: Any) -> None:
         if _follows_a_stream(client) != isinstance(self, StreamLearner):

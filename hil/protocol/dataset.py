@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -41,6 +42,7 @@ class Init:
     name: str
     raw: bytes = field(repr=False)  # as the board stores them
     trained: bool = True  # False for the fresh weights of a PyTorch module
+    path: Path | None = None  # the file that they came from
 
     def laid_out(self, _client: object) -> "Init":
         return self
@@ -64,6 +66,9 @@ class InitialWeights(Protocol):
     @property
     def trained(self) -> bool: ...
 
+    @property
+    def path(self) -> Path | None: ...
+
     def laid_out(self, client: Any, /) -> Init: ...
 
 
@@ -85,13 +90,20 @@ class NoData:
 class Examples:
     """Training and held-out examples, each laid out as the firmware's struct. Give a 2-D array of
     one type, an array of records, or a pair of arrays (x, y), which become the fields `x` and `y`.
-    64-bit numbers become 32-bit ones."""
+    64-bit numbers become 32-bit ones. A run needs both kinds, but `hil teach` and `hil predict`
+    take either alone."""
 
     init: InitialWeights | None = None
 
-    def __init__(self, train: Any, heldout: Any, name: str = "examples") -> None:
+    def __init__(self, train: Any = (), heldout: Any = (), name: str = "examples") -> None:
         self.train, self.heldout = _rows(train, "training"), _rows(heldout, "held-out")
         self.name = name
+        if not len(self.train):
+            self.train = self.heldout[:0]
+        if not len(self.heldout):
+            self.heldout = self.train[:0]
+        if not (self.train.size or self.heldout.size):
+            raise UsageError("there are no examples. Give at least one.")
         ours, theirs = map(_form, (self.train, self.heldout))
         if ours != theirs:
             raise UsageError(f"training examples are {ours}, held-out ones {theirs}. Match them.")
@@ -100,6 +112,12 @@ class Examples:
                 f"the examples take {size:,} bytes, and a board holds at most {MAX_BYTES:,}. "
                 "Use fewer, or a smaller type."
             )
+
+    def require(self, *, heldout: bool) -> None:
+        """Requires training examples, and held-out ones too if asked."""
+        if not len(self.train) or (heldout and not len(self.heldout)):
+            which = "held-out" if len(self.train) else "training"
+            raise UsageError(f"`load` gave no {which} examples. Give at least one.")
 
     @property
     def example_bytes(self) -> int:
@@ -155,8 +173,10 @@ def _rows(values: Any, which: str) -> NDArray[Any]:
         array = np.asarray(values)
     except ValueError:
         raise UsageError(f"the {which} examples differ in length. Give all one size.") from None
-    if array.ndim == 0 or array.size == 0:
-        raise UsageError(f"there are no {which} examples. Give at least one.")
+    if array.ndim == 0 and values is not None:
+        raise UsageError(f"the {which} examples are a {type(values).__name__}. Give an array.")
+    if values is None or array.size == 0:
+        return np.empty(0)
     with np.errstate(over="ignore"):
         narrow = np.ascontiguousarray(array, _narrowed(array.dtype, which))
     for column in [narrow[name] for name in narrow.dtype.names or ()] or [narrow]:

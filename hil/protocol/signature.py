@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hil.errors import UsageError
+from hil.protocol.state_dict import StateDictLayout
 
 Rows = NDArray[np.void]  # examples, as records of Signature.dtype
 
@@ -57,6 +58,26 @@ class Signature:
         self._check_inputs(rows["x"])
         self._check_labels(rows["y"])
         return rows
+
+    def model_rows(self, pairs: NDArray[Any], model: StateDictLayout) -> Rows:
+        """Returns checked examples for a generated model, whose shapes and ids are known too."""
+        x, y, limits = pairs["x"], pairs["y"], model.id_limits
+        for what, values, wanted in (
+            ("an input", x, limits.shape),
+            ("a label", y, model.label_shape),
+        ):
+            sizes = [size for size in values.shape[1:] if size != 1]
+            if sizes not in ([size for size in wanted if size != 1], [np.prod(wanted)]):
+                raise UsageError(
+                    f"{what} has the shape {values.shape[1:]} here, and the board's model takes "
+                    f"{wanted}. Make `load` give that. Nothing was sent to the board."
+                )
+        x = x.reshape(len(x), *limits.shape)
+        wrong = np.isfinite(limits) & ((x < 0) | (x >= limits) | (x % 1 != 0))
+        if wrong.any():
+            limit = np.broadcast_to(limits, x.shape)[wrong][0]
+            _refuse(wrong, x, f"that id is a whole number from 0 to {limit - 1:.0f}")
+        return self.rows((x, y))
 
     def input_rows(self, inputs: ArrayLike) -> NDArray[Any]:
         """Returns checked inputs, one to a row."""

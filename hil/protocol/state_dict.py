@@ -83,6 +83,10 @@ class StateDictLayout:
     entries: Mapping[str, Entry]  # by the board's names, in its order
     others: Mapping[str, NDArray[Any]]  # the tensors that the board does not hold
     counters: Mapping[str, int]  # what a step adds to those that count batches
+    # These let a host check new examples without the module. `id_limits` has an input's shape, and
+    # holds the least number that each element may not be: infinity, unless it is an id.
+    id_limits: NDArray[Any]
+    label_shape: tuple[int, ...]
     missing: Path | None = None  # the file with the rest of `others`, if this host lacks it
 
     def weights(self, tensors: Mapping[str, NDArray[Any]]) -> bytes:
@@ -117,9 +121,10 @@ class StateDictLayout:
         ]
         header = {
             "version": _VERSION, "fingerprint": self.fingerprint, "entries": listed,
-            "counters": self.counters, "apart": apart,
+            "counters": self.counters, "apart": apart, "label_shape": self.label_shape,
         }  # fmt: skip
         tensors = {"header": np.frombuffer(json.dumps(header).encode(), "u1")}
+        tensors["id_limits"] = np.array(self.id_limits, "<f8", order="C")
         tensors |= {f"other/{name}": values for name, values in carried.items()}
         for name, entry in self.entries.items():
             tensors[f"order/{name}"] = np.diff(entry.order, prepend=0).astype("<i4")
@@ -143,6 +148,7 @@ class StateDictLayout:
                 name: Entry(tuple(names), tuple(shape), tensors[f"order/{name}"].cumsum(), storage)
                 for name, names, shape, storage in header["entries"]
             }
+            example = tensors["id_limits"], tuple(header["label_shape"])
         except (binascii.Error, zlib.error, safetensors.SafetensorError, KeyError) as error:
             message = "the firmware's description of its model is damaged. Generate its C again."
             raise FirmwareError(message, cause="protocol") from error
@@ -150,7 +156,7 @@ class StateDictLayout:
         missing = _path_of(header["apart"]) if header.get("apart") else None
         if missing and missing.exists():
             others, missing = dict(read_tensor_file(missing).tensors), None
-        return cls(header["fingerprint"], entries, others, header["counters"], missing)
+        return cls(header["fingerprint"], entries, others, header["counters"], *example, missing)
 
 
 def _path_of(digest: str) -> Path:

@@ -5,6 +5,7 @@ import math
 import struct
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from hil.protocol.exchange import SilenceError
 from hil.protocol.frames import Value
 from hil.protocol.replies import Reply
 from hil.protocol.signature import Rows, Signature
+from hil.protocol.state_dict import StateDictLayout
 from hil.protocol.timeouts import Stopwatch
 from hil.results.progress import Progress
 
@@ -60,10 +62,12 @@ class Teaching:
     def failure(self) -> FirmwareError | None:
         """Returns why the latest lesson was not kept."""
         kept = "The board keeps the weights from before it"
+        drop = "If the new examples are wrong, drop them with `hil teach --forget new`"
         if self.state == "failed":
-            why = describe_failure(self.error)
+            why, advice = describe_failure(self.error), f" {drop}." * (self.error == "not-finite")
             return FirmwareError(
-                f"the lesson stopped after step {self.step}: {why}. {kept}.", cause=self.error
+                f"the lesson stopped after step {self.step}: {why}. {kept}.{advice}",
+                cause=self.error,
             )
         if self.state != "rejected":
             return None
@@ -76,9 +80,8 @@ class Teaching:
         if not math.isnan(self.taught_score):
             scores.append(f"it had to reach {self.taught_score:.1f} on the taught held-out ones")
         return FirmwareError(
-            f"the lesson was rejected: {', and '.join(scores)}. {kept}. If the new examples are "
-            "wrong, drop them with `hil teach --forget new`. Otherwise lower the learning rate, or "
-            "raise --max-drop.",
+            f"the lesson was rejected: {', and '.join(scores)}. {kept}. {drop}. Otherwise "
+            "lower the learning rate, or raise --max-drop.",
             cause="rejected",
         )
 
@@ -103,6 +106,19 @@ class Teacher:
     def __init__(self, client: Client) -> None:
         self._client = client
         self.signature = client.request("teaching").into(Signature)
+
+    @cached_property
+    def model(self) -> StateDictLayout | None:
+        """What the firmware says of its model, if that was generated from PyTorch."""
+        return StateDictLayout.of_firmware(self._client)
+
+    def checked(self, examples: Any) -> Rows:
+        """Takes one part of an Examples, and refuses it unless the board's model takes it all."""
+        if not len(examples):
+            return np.empty(0, self.signature.dtype)
+        if self.model and examples.dtype.names == ("x", "y"):
+            return self.signature.model_rows(examples, self.model)
+        return self.signature.rows(examples)
 
     def progress(self) -> Teaching:
         return self._client.request("teaching").into(Teaching)

@@ -42,10 +42,14 @@ def packed(pairs: NDArray[Any], program: "Program", which: str) -> NDArray[Any]:
     return records
 
 
+def label_shape(program: "Program") -> tuple[int, ...]:
+    output = program.output_shape
+    return output[1:] if program.options.loss == "cross_entropy" else output
+
+
 def _shaped(y: NDArray[Any], program: "Program") -> NDArray[Any]:
     """Gives the targets the shape that the loss takes. Only axes of size 1 may differ."""
-    loss, output = program.options.loss, program.output_shape
-    wanted = output[1:] if loss == "cross_entropy" else output
+    loss, output, wanted = program.options.loss, program.output_shape, label_shape(program)
     if [size for size in y.shape[1:] if size != 1] == [size for size in wanted if size != 1]:
         return y.reshape(len(y), *wanted)
     hint = "Correct y, or the model's last layer."

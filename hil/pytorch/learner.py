@@ -80,7 +80,7 @@ class ModelLearner(Learner):
 
         layout = state_dict_layout(module, program, train["x"])
         raw = layout.weights({each.name: each.initial for each in program.parameters})
-        given = loaded.init.path.name if isinstance(loaded.init, InitFile) else None
+        given = loaded.init.path if loaded.init else None
         sizes = (math.prod(train["x"].shape[1:]), math.prod(program.output_shape))
         source = program.described(layout.description())
         header = firmware.header(model_symbol(self.name), *sizes)
@@ -88,7 +88,7 @@ class ModelLearner(Learner):
             train=train,
             heldout=heldout,
             name=loaded.name,
-            init=Init(given or "the module", raw, trained=bool(given)),
+            init=Init(given.name if given else "the module", raw, trained=bool(given), path=given),
             inputs=inputs,
             program=program,
             layout=layout,
@@ -97,16 +97,27 @@ class ModelLearner(Learner):
             params=sum(each.numel() for each in module.parameters()),
         )
 
+    def examples_for_board(self, inputs: Any, settings: TrainingSettings, log: Log) -> Examples:
+        """Leaves `model` uncalled: from a few new examples it might count other classes."""
+        return self._pairs(inputs, settings, log)
+
+    def _pairs(self, inputs: Any, settings: TrainingSettings, log: Log) -> Examples:
+        import torch  # noqa: F401 (so that a missing PyTorch is named before anything else)
+
+        from hil.pytorch.module import seed_everything
+
+        seed_everything(settings.seed)
+        return require_pairs(super().dataset(inputs, settings, log))
+
     def _compiled(
         self, inputs: Any, settings: TrainingSettings, log: Log
     ) -> tuple[Examples, "nn.Module", "Program"]:
         """Calls `load` and then `model`, which may use what `load` has left in `self`."""
-        import torch  # noqa: F401 (so that a missing PyTorch is named before anything else)
+        loaded = self._pairs(inputs, settings, log)
+        loaded.require(heldout=False)
 
-        from hil.pytorch.module import compile_module, make_module, seed_everything
+        from hil.pytorch.module import compile_module, make_module
 
-        seed_everything(settings.seed)
-        loaded = require_pairs(super().dataset(inputs, settings, log))
         x, init = loaded.train["x"], loaded.init if isinstance(loaded.init, InitFile) else None
         module = make_module(self.model, settings, x, init)
         table = self.own_firmware.table

@@ -16,6 +16,7 @@ from hil.model.program import Options, Program, compile_model
 from hil.model.tensors import Parameter
 from hil.protocol.init_file import InitFile
 from hil.protocol.state_dict import Entry, StateDictLayout
+from hil.pytorch.examples import label_shape
 from hil.pytorch.settings import TrainingSettings
 
 _BATCH_COUNTER = "num_batches_tracked"
@@ -104,4 +105,5 @@ def state_dict_layout(module: nn.Module, program: Program, x: NDArray[Any]) -> S
         for name, count in stepped.state_dict().items()
         if name.endswith(_BATCH_COUNTER)
     }
-    return StateDictLayout(program.fingerprint, entries, others, counters)
+    example = program.id_limits, label_shape(program)
+    return StateDictLayout(program.fingerprint, entries, others, counters, *example)

@@ -1,4 +1,4 @@
-"""hil deploy, teach, predict, status and export, on the `learner` template."""
+"""hil deploy, teach, predict, status and export, on the `learner` template and a PyTorch model."""
 
 import json
 
@@ -7,7 +7,9 @@ import pytest
 
 from hil.errors import UsageError
 from hil.files.paths import state_dir
+from hil.protocol.dataset import Examples
 from hil.protocol.signature import Signature
+from hil.protocol.state_dict import StateDictLayout
 
 
 @pytest.fixture
@@ -101,3 +103,54 @@ def test_the_suite_finds_a_prediction_that_is_wrong_or_that_a_reset_changes(hil,
     assert (len(board["cases"]), len(failed)) == (5, 2), board["cases"]
     assert "`predict` is wrong" in failed["test_predictions_match_the_reference"]
     assert "other outputs" in failed["test_a_lesson_is_learned_and_outlives_a_reset"]
+
+
+MODEL = """
+import numpy as np
+from torch import nn
+from hil.learner import Examples, Learner
+
+class Blobs(Learner):
+    def load(self, path, settings):
+        file = np.load(path)
+        self.classes = len(set(file["y"])) + 1  # so that new data would give another model
+        return Examples(**{str(part): (file["x"], file["y"]) for part in file["parts"]})
+
+    def model(self, settings):
+        return nn.Sequential(nn.Flatten(), nn.Linear(6, 16), nn.ReLU(), nn.Linear(16, self.classes))
+"""
+
+
+def test_an_int8_model_is_taught_a_class_alone_and_gets_its_examples_back(hil, tmp_path):
+    def run(line, exit_code=0):
+        done = hil(*line.split(), "--bench", "virtual", "--json")
+        assert done.returncode == exit_code, done.stdout + done.stderr
+        return json.loads(done.stdout)
+
+    def save(name, labels, *parts, shape=(2, 3)):
+        x = 3 * np.eye(6)[labels] + np.random.default_rng(0).normal(0, 0.3, (len(labels), 6))
+        np.savez(tmp_path / name, x=x.reshape(-1, *shape), y=labels, parts=parts)
+
+    (tmp_path / "learner.py").write_text(MODEL)
+    (tmp_path / "hil.toml").write_text(
+        'name = "blobs"\npython = "learner.py"\ndata = "old.npz"\n'
+        '[settings]\nsteps = 100\nlr = 0.02\nprecision = "int8"'
+    )
+    save("old", [0, 1, 2] * 10, "train", "heldout")
+    save("new", [3, 3], "train")
+    save("transposed", [3], "heldout", shape=(3, 2))
+    run("train")
+    taught = run("teach --data new.npz")
+    assert (taught["classes"], taught["steps"], taught["added_accuracy"]) == ({"3": 2}, 300, 100)
+    assert "has the shape (3, 2) here" in run("predict --data transposed.npz", 2)["error"]
+    run("export")
+    assert run("deploy --init model.safetensors")["classes"] == {"3": 2}
+
+
+def test_each_id_of_a_generated_model_has_its_own_limit():
+    signature = Signature(12, 2, "float32", 0, outputs=4, label="class", labels=1, classes=4)
+    model = StateDictLayout(0, {}, {}, {}, id_limits=np.array([np.inf, 5]), label_shape=())
+    pairs = Examples((np.array([[9.5, 4], [0, 5]]), np.array([0, 1]))).train
+    assert len(signature.model_rows(pairs[:1], model)) == 1
+    with pytest.raises(UsageError, match=r"example 1 has 5\.0, but that id is .* 0 to 4"):
+        signature.model_rows(pairs, model)

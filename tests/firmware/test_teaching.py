@@ -110,7 +110,7 @@ def test_five_new_classes_leave_the_old_ones_and_outlive_a_power_cut(pupil):
     pupil.add(pupil.rows(NEW, 4, seed=1))
     assert pupil.teacher.progress().new_examples == 20
     lesson = pupil.lesson()
-    assert (lesson.state, lesson.step, lesson.lessons, lesson.new_examples) == ("kept", 120, 1, 0)
+    assert (lesson.state, lesson.step, lesson.lessons, lesson.new_examples) == ("kept", 300, 1, 0)
     taught = pupil.rig.digest()
     pupil.rig.boot()
     assert pupil.rig.digest() == taught != pupil.deployed

@@ -53,8 +53,10 @@ const void *hil_get_example(hil_t *hil, uint32_t class_number, uint32_t index);
 
 /* A field that is 0 takes its default. */
 typedef struct {
-    uint32_t steps; /* six for each example that the weights have not learned, from 100 to 1,000 */
-    float lr;       /* replaces the job's setting `lr` for this lesson */
+    /* The default is six for each example that the weights have not learned, from 100 to 1,000, and
+     * at least 300 if the store has a class that the job's dataset lacks. */
+    uint32_t steps;
+    float lr;          /* replaces the job's setting `lr` for this lesson */
     uint32_t patience; /* stops early after this many evaluations in a row with no gain */
     /* The lesson is rejected if its score on the job's held-out examples is this many points below
      * the deployed model's. The default is one example and 3 points, or 6 if it adds classes. */

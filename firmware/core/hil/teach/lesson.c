@@ -17,6 +17,7 @@
 
 #define STEPS_PER_EXAMPLE 6u
 #define LEAST_DEFAULT_STEPS 100u
+#define LEAST_STEPS_FOR_NEW_CLASSES 300u
 #define MOST_DEFAULT_STEPS 1000u
 #define DEFAULT_MAX_DROP 3.0f
 #define EVALUATIONS 10u
@@ -70,7 +71,8 @@ hil_result hil_lesson_begin(hil_t *h, hil_lesson lesson) {
         .phase = HIL_LESSON_STARTING,
         .settings = settings,
         .patience = lesson.patience,
-        .evaluate_every = (uint32_t)hil_divide_up(settings.steps, keeps_best ? EVALUATIONS : 1),
+        .keeps_best = keeps_best,
+        .has_default_steps = lesson.steps == 0,
         .max_drop = lesson.max_drop,
         .loss = HIL_NOT_A_NUMBER,
         .job_score = HIL_NOT_A_NUMBER,
@@ -115,6 +117,11 @@ static hil_result start(hil_t *h) {
     if (result != HIL_OK) return result;
     run->phase = HIL_LESSON_TRAINING;
     run->adds_classes = adds_classes(h);
+    /* A model that was trained without a class has learned to avoid it, which is slow to undo. */
+    if (run->has_default_steps && run->adds_classes && h->model.job.data)
+        run->settings.steps = hil_max(run->settings.steps, LEAST_STEPS_FOR_NEW_CLASSES);
+    run->evaluate_every =
+        (uint32_t)hil_divide_up(run->settings.steps, run->keeps_best ? EVALUATIONS : 1);
     run->record.lessons = before->lessons + 1;
     /* Every lesson is held to the deployed model's score, so that small drops cannot add up. */
     if (before->sequence)

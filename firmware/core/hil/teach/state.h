@@ -61,6 +61,7 @@ typedef struct {
     hil_result failure;
     hil_settings settings;
     uint32_t step, patience, evaluate_every, evaluations_without_gain;
+    bool has_default_steps, keeps_best;
     bool adds_classes; /* whether the store has a class that the job's dataset lacks */
     float max_drop, loss;
     float job_score, best_score; /* on the job's held-out examples, and on the taught ones */

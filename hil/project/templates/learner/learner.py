@@ -10,7 +10,7 @@ class Circle(Learner):
         """Each row becomes one `example` struct. The last fifth is never trained on."""
         table = super().load(path, settings)  # any table of numbers; read other files yourself
         rows = np.concatenate([table.train, table.heldout])
-        split = len(rows) * 4 // 5
+        split = len(rows) - len(rows) // 5
         return Examples(train=rows[:split], heldout=rows[split:])
 
     def reference(self, weights, batch, settings):
