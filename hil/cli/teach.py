@@ -124,11 +124,12 @@ def command(
         }
         print_json(own | facts | (failure_facts(failure) if failure else {}))
     else:
-        done = [f"forgot {teaching.counted(forgotten, 'example')}"] * (forget is not None)
+        done = ["went back to the deployed model"] * asked.revert
+        done += [f"forgot {teaching.counted(forgotten, 'example')}"] * (forget is not None)
         done += [f"added {teaching.counted(len(receipts), 'example')}"] * bool(data)
         if data and len(data.heldout) and not asked.heldout:
             done.append(f"left out the {len(data.heldout):,} held out")
-        say(f"{target.name} ({target.kind} board): {', '.join(done) or 'the same examples'}")
+        say(f"{target.name} ({target.kind} board): {', '.join(done) or 'no new examples'}")
         if dropped:
             say(f"the store was full, so it dropped its oldest: {teaching.by_class(dropped)}")
         if trains and not failure:

@@ -21,7 +21,7 @@ from hil.protocol.deployment import rehearsal_data, require_teachable, store_fin
 from hil.protocol.example_file import TaughtExamples, path_beside
 from hil.protocol.replies import StoredJob
 from hil.protocol.settings import Settings
-from hil.protocol.teaching import Receipt, Teacher
+from hil.protocol.teaching import Lesson, Receipt, Teacher
 from hil.results.progress import Log, Progress
 
 _LEAST_TO_JUDGE = 20  # held-out examples
@@ -69,6 +69,10 @@ def deploy(session: Session, asked: Deployment, build: Build, log: Log, progress
         log(f"restoring the {len(taught.rows):,} examples that were exported with these weights")
         for row, heldout in zip(signature.rows(taught.rows), taught.heldout, strict=True):
             teacher.add(row.tobytes(), heldout=bool(heldout))
+        if not taught.heldout.all():
+            teacher.start_lesson(Lesson(steps=0))  # so that `--forget new` spares them
+            if failure := teacher.wait().failure():
+                raise failure
         client.mark_exported(revision=teacher.progress().revision)
 
 

@@ -46,6 +46,8 @@ def test_a_board_is_taught_guarded_exported_and_restored(project):
 
     deployed = project("deploy --init model.safetensors")
     assert (deployed["classes"], deployed["rehearsal_examples"]) == (first["classes"], 300)
+    assert project("teach --forget new")["examples"] == 240
+    assert project("status")["guarded"] is False
     bad = project("teach --forget all --data flipped.csv", 1)
     assert (bad["cause"], bad["weights_sha256"]) == ("rejected", first["weights_sha256"])
 
@@ -144,7 +146,8 @@ def test_an_int8_model_is_taught_a_class_alone_and_gets_its_examples_back(hil, t
     assert (taught["classes"], taught["steps"], taught["added_accuracy"]) == ({"3": 2}, 300, 100)
     assert "has the shape (3, 2) here" in run("predict --data transposed.npz", 2)["error"]
     run("export")
-    assert run("deploy --init model.safetensors")["classes"] == {"3": 2}
+    deployed = run("deploy --init model.safetensors")
+    assert (deployed["classes"], deployed["new_examples"]) == ({"3": 2}, 0)
 
 
 def test_each_id_of_a_generated_model_has_its_own_limit():

@@ -6,6 +6,7 @@
 #include "hil/scalar.h"
 #include "hil/teach/area.h"
 #include "hil/teach/example_store.h"
+#include "hil/teach/lesson.h"
 #include "hil/teach/signature.h"
 
 #define PIECE_BYTES 512u
@@ -130,15 +131,17 @@ static hil_result teach(hil_t *h, hil_request *r) {
 }
 
 static hil_result lesson(hil_t *h, hil_request *r) {
-    hil_lesson chosen = {.steps = hil_arg_uint(r, "steps", 1, HIL_MAX_STEPS, 0)};
+    hil_lesson chosen = {.steps = hil_arg_uint(r, "steps", 0, HIL_MAX_STEPS, 0)};
     chosen.lr = hil_arg_real(r, "lr", 0);
     chosen.patience = hil_arg_uint(r, "patience", 0, UINT32_MAX, 0);
     chosen.max_drop = hil_arg_real(r, "max_drop", 0);
     if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
     hil_result result = hil_start_lesson(h, chosen);
     hil_arg_check(r, "lr", result != HIL_BAD_ARGUMENT);
-    if (result == HIL_OK) h->trainer.held = false; /* The host has finished reading. */
-    return result;
+    if (result != HIL_OK) return result;
+    if (hil_arg_present(r, "steps") && chosen.steps == 0) hil_lesson_skip_training(h);
+    h->trainer.held = false; /* The host has finished reading. */
+    return HIL_OK;
 }
 
 static hil_result forget(hil_t *h, hil_request *r) {

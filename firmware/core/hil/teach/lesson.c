@@ -83,6 +83,11 @@ hil_result hil_lesson_begin(hil_t *h, hil_lesson lesson) {
     return HIL_OK;
 }
 
+void hil_lesson_skip_training(hil_t *h) {
+    h->model.lesson.settings.steps = 0;
+    h->model.lesson.has_default_steps = false;
+}
+
 static void end(hil_t *h, hil_lesson_state outcome, hil_result failure) {
     hil_lesson_run *run = &h->model.lesson;
     h->platform.free(run->outputs);
@@ -115,14 +120,15 @@ static hil_result start(hil_t *h) {
     const hil_saved_lesson *before = &h->teaching.saved;
     hil_result result = hil_taught_restore(h);
     if (result != HIL_OK) return result;
-    run->phase = HIL_LESSON_TRAINING;
+    bool trains = run->settings.steps > 0;
+    run->phase = trains ? HIL_LESSON_TRAINING : HIL_LESSON_SAVING;
     run->adds_classes = adds_classes(h);
     /* A model that was trained without a class has learned to avoid it, which is slow to undo. */
     if (run->has_default_steps && run->adds_classes && h->model.job.data)
         run->settings.steps = hil_max(run->settings.steps, LEAST_STEPS_FOR_NEW_CLASSES);
     run->evaluate_every =
         (uint32_t)hil_divide_up(run->settings.steps, run->keeps_best ? EVALUATIONS : 1);
-    run->record.lessons = before->lessons + 1;
+    run->record.lessons = before->lessons + trains;
     /* Every lesson is held to the deployed model's score, so that small drops cannot add up. */
     if (before->sequence)
         run->record.deployed_score = before->deployed_score;

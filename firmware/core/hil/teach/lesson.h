@@ -10,6 +10,10 @@ hil_result hil_teaching_ready(hil_t *h);
 /* Teaching must be ready, and no lesson may be running. */
 hil_result hil_lesson_begin(hil_t *h, hil_lesson lesson);
 
+/* Makes a lesson that has just begun save the weights as they are, so that the examples in the
+ * store no longer count as new. */
+void hil_lesson_skip_training(hil_t *h);
+
 /* Ends the lesson, if there is one. The caller must then restore the weights. */
 void hil_lesson_abandon(hil_t *h);
 
