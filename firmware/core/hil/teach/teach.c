@@ -54,7 +54,7 @@ uint32_t hil_count_examples(const hil_t *h, uint32_t class_number) {
 
 /* Returns a stride that visits each of `count` places once, and spreads its first visits widely. */
 static uint32_t spreading_stride(uint32_t count) {
-    for (uint32_t stride = count * 5 / 8;; stride++) {
+    for (uint32_t stride = count * 89 / 144;; stride++) { /* from the golden ratio */
         uint32_t divisor = count;
         for (uint32_t b = stride, rest; b; divisor = b, b = rest) rest = divisor % b;
         if (divisor <= 1) return stride;
