@@ -35,11 +35,10 @@ def command(boards: BoardChoice, settings: JobChoice, as_json: bool) -> None:
         teacher = open_model(session, learner, settings.given, settings.job(), log)
         rows = teacher.checked(data.heldout if len(data.heldout) else data.train)
         outputs = teacher.predict_all(rows["x"], lambda n, of: move(n, of, "predicting"))
+        listed: NDArray[Any] = outputs
         if teacher.model and teacher.signature.label == "class":
             # The board gives each label's classes in turn, and PyTorch each class's labels.
             listed = outputs.reshape(len(rows), teacher.signature.labels, -1).swapaxes(1, 2)
-        else:
-            listed = outputs
         listed = listed.reshape(len(rows), -1)
     accuracy = teacher.signature.accuracy(rows, outputs)
     if as_json:
