@@ -88,14 +88,10 @@ def teach(session: Session, clips: list[Clip]) -> None:
         print(f"  the lesson was {ended.state}, and {len(missed)} words were not detected")
 
 
-def recognized(session: Session, clips: list[Clip]) -> list[int | None]:
-    player = ClipPlayer(session.client)
-    return [player.hear(clip).recognized for clip in clips]
-
-
 def accuracy(session: Session, clips: list[Clip]) -> float:
     """An answer of "unknown" counts as wrong."""
-    return 100 * float(np.mean(np.equal(recognized(session, clips), [c.label for c in clips])))
+    player = ClipPlayer(session.client)
+    return 100 * sum(player.hear(clip).recognized == clip.label for clip in clips) / len(clips)
 
 
 def disturbed(clips: list[Clip]) -> dict[str, list[Clip]]:
@@ -135,7 +131,7 @@ def other_sounds() -> list[Clip]:
 
 
 def unknown(session: Session, clips: list[Clip]) -> float:
-    return 100 * recognized(session, clips).count(None) / len(clips)
+    return accuracy(session, [replace(clip, label=None) for clip in clips])
 
 
 def one_speaker(digits: Digits, speaker: str) -> dict[str, float]:

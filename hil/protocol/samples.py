@@ -46,7 +46,11 @@ def play(client: Client, counts: NDArray[np.int16], label: int | None = None) ->
     announced: list[Announcement] = []
     while True:
         piece = frames[: _PIECE_BYTES // frames.itemsize // channels].tobytes()
-        reply = client.at_step_end(*(("samples", {"data": piece}) if piece else ("sensor", {})))
+        reply = (
+            client.at_step_end("samples", {"data": piece})
+            if piece
+            else client.at_step_end("sensor", {})
+        )
         for frame, number in struct.iter_unpack("<Ii", reply.data(item_bytes=8)):
             announced.append(Announcement(frame, None if number < 0 else number))
         if not (piece or reply.integer("unread")):
