@@ -25,7 +25,7 @@ def test_it_is_guarded_until_it_is_discarded(deploy):
     rig.live(5)
     assert rig.status().pick("job guarded left_s") == ("endless", 1, 0)
     assert rig.ok("job").mode == "endless"
-    for verb in ("configure", "release", "replay", "feed", "write", "deploy", "scores", "exported"):
+    for verb in ("configure", "release", "replay", "feed", "write", "deploy", "scores"):
         assert rig.ask(verb).code == "guarded"
     rig.ok("discard", confirm=1)
     rig.boot()

@@ -144,7 +144,8 @@ def pin_errors(root, compile_with):
     """The compiler's errors when these options differ from the defaults in Kconfig."""
     kconfig = (root / PORT / "../../Kconfig").read_text()
     defaults = dict(re.findall(r"config (\w+)\n +int .*\n.*\n +range .*\n +default (\d+)", kconfig))
-    defaults |= {"TRAINER_OLED": 1, "TRAINER_BUSES": 1}
+    del defaults["TRAINER_BATTERY_PERCENT"]
+    defaults |= {"TRAINER_OLED": 1, "TRAINER_BUSES": 1, "TRAINER_BATTERY_PIN": "6"}
 
     def errors(**options):
         printed = compile_with('#include "pins.c"', **defaults | options)
@@ -155,8 +156,8 @@ def pin_errors(root, compile_with):
 
 
 def test_no_two_parts_may_share_a_pin(pin_errors):
-    assert len(pin_errors.pins) == 11
-    assert pin_errors() == ""
+    assert len(pin_errors.pins) == 12
+    assert pin_errors() == pin_errors(TRAINER_BATTERY_PIN=0) == ""
     for first, second in itertools.pairwise(pin_errors.pins):
         errors = pin_errors(**{first: pin_errors.pins[second]})
         assert set(re.findall(r"CONFIG_(\w+) has the same GPIO", errors)) == {first, second}
@@ -165,7 +166,7 @@ def test_no_two_parts_may_share_a_pin(pin_errors):
 
 def test_strapping_pins_and_pins_that_are_taken_are_refused(pin_errors):
     for option, pin in zip(
-        pin_errors.pins, [0, 3, 45, 46, 19, 20, 22, 26, 37, 43, 44], strict=True
+        pin_errors.pins, [0, 3, 45, 46, 19, 20, 22, 26, 32, 37, 43, 44], strict=True
     ):
         assert f"CONFIG_{option} must be one of GPIO" in pin_errors(**{option: pin})
     assert pin_errors(TRAINER_OLED_SDA=47, TRAINER_OLED_SCL=48, TRAINER_MODEM_TX=38) == ""
