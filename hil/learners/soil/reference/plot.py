@@ -36,7 +36,8 @@ class _Forecaster:
         if not self._errors[1]:
             return np.array([0.0, 1, 0])
         least, worse = self._errors.min(), self._errors > self._errors.min()
-        return np.divide(least, self._errors, out=np.ones(3), where=worse) ** 2
+        ratios: Values = np.divide(least, self._errors, out=np.ones(3), where=worse)
+        return ratios**2
 
     def _blend(self, changes: Values) -> float:
         return float(np.average(changes, weights=self._skills() ** 2))

@@ -7,9 +7,10 @@ import numpy as np
 from hil.files.samples import Samples
 from hil.procedures.raw_requests import expect_answers
 from hil.procedures.replay import StreamPlan
-from hil.suite.stream.conftest import example, in_field, on_virtual  # noqa: F401
-from hil.suite.stream.field import InField
+from hil.suite.stream.example import example  # noqa: F401
+from hil.suite.stream.field import InField, in_field  # noqa: F401
 from hil.suite.stream.test_field import check_live_samples
+from hil.suite.virtual import on_virtual  # noqa: F401
 
 _RATE_HZ = 8000
 
@@ -23,8 +24,8 @@ def test_it_hears_through_the_microphone(in_field: InField) -> None:  # noqa: F8
         ],
     })  # fmt: skip
     noise = np.random.default_rng(1).uniform(-0.5, 0.5, (4 * _RATE_HZ, 1)).astype(np.float32)
-    settings = replace(
-        field.example.settings, sensor="microphone", channels=1, rate=float(_RATE_HZ), window=0.1
+    settings = field.example.settings.changed(
+        sensor="microphone", channels=1, rate=float(_RATE_HZ), window=0.1
     )
     plan = StreamPlan(channels=1, rate_hz=_RATE_HZ)
     field.example = replace(field.example, settings=settings, plan=plan, signal=Samples(noise))
