@@ -21,7 +21,10 @@ def budgets(tmp_path):
 def test_every_quantity_has_a_shipped_limit(kind):
     names = {*get_args(MemoryName), *get_args(TimingName), *get_args(LossName)}
     assert set(QUANTITIES) == names
-    assert set(load_budgets(None, kind).limits) == names - {"loss_drop_percent", "final_loss"}
+    unlimited = {"loss_drop_percent", "final_loss"}
+    if kind == "virtual":  # Its jitter comes from its own checks, and not from the firmware.
+        unlimited.add("step_jitter_percent")
+    assert set(load_budgets(None, kind).limits) == names - unlimited
 
 
 def test_silicons_timing_limits_are_provisional():

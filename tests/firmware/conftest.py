@@ -250,7 +250,9 @@ def sanitized(root, tmp_path_factory):
             if program.exists():
                 return program
             folder.mkdir(exist_ok=True)
-            sources = [*core.rglob("*.c"), tests / "memory_port.c", tests / f"{main}.c"]
+            # The layers of generated models are left to tests/model.
+            sources = [path for path in core.rglob("*.c") if path.parent != core / "nn/model"]
+            sources += [tests / "memory_port.c", tests / f"{main}.c"]
             sources += [tests / "tally.c", tests / "regression.c", tests / "classifier.c"]
             sources += root.glob("firmware/ports/virtual/parts/*.c")
             for number, source in enumerate(sources):

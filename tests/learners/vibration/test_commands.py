@@ -92,7 +92,7 @@ def test_the_suite_passes_and_users_recordings_are_cases_in_junit(hil, tmp_path)
     assert [name.startswith("test_recording[./") for name in failed] == [True] * 5, failed
     assert "should bring an alarm by 20 s" in failed["test_recording[./<b>worn.wav]"]
     assert "26 of 36 windows are anomalous" in failed["test_recording[./later.wav]"]
-    assert "late.wav raised no alarm, but" in " ".join(done.stdout.split())
+    assert "raised no alarm, but of its 60 windows" in " ".join(done.stdout.split())
 
 
 def test_training_data_that_ends_in_no_state_is_reported(hil, write_wav):
