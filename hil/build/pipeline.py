@@ -28,7 +28,8 @@ _BLOCKING = {
     "mkdadj.s": 33,
     "mksadj.s": 103,
 }
-_WIDE_STORE, _WIDE_STORE_STALLS = re.compile(r"ee\.((vst|stf)\.128|.*\.st\.incp)"), 1
+_WIDE_STORE = re.compile(r"ee\.((vst|stf)\.128|.*\.st\.incp)")
+_WIDE_STORE_STALLS = 1
 _REGISTER = re.compile(r"[abfq]\d+")
 
 # Each pattern's operands: w written, W written late, r read, b both, B read and written late.

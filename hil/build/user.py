@@ -22,7 +22,8 @@ _NOT_SOURCE_MARKS = {"CMakeCache.txt", LIBRARY_STAMP, "pyvenv.cfg"}
 
 
 class FirmwareTable(Module, frozen=True):
-    reserve_kib: int = Field(default=0, ge=0, le=160)  # internal RAM that a PyTorch model leaves
+    # A PyTorch model's memory plan leaves this much internal RAM for the project's own code.
+    reserve_kib: int = Field(default=0, ge=0, le=160)
     # These keys are for the virtual boards.
     sources: tuple[_Text, ...] = ()
     include: tuple[_Text, ...] = ()

@@ -135,7 +135,8 @@ def _findings_by_boot(boots: Iterable[Boot], *, live: bool) -> Iterator[tuple[Bo
     before, restarts = Boot(), Restarts(live)
     for boot in boots:
         findings = _findings(boot) + restarts.between(before, boot)
-        if before.ends_in_staged_reset:  # only a crash report counts
+        if before.ends_in_staged_reset:
+            # A test chose this reset's reason and may provoke errors, so only a crash counts.
             findings = [found for found in findings if found.sign.rank < Rank.RESET]
         if not live and (line := boot.app.error or boot.app.failure):
             findings.append(

@@ -75,8 +75,8 @@ class Program:
         return with_description(self.source, lines)
 
     def output_from_board(self, outputs: NDArray[Any]) -> NDArray[Any]:
-        """Gives each row `output_shape`. The board keeps a classifier's classes last, and may have
-        more of them than a `model` that counts those in some new data."""
+        """Gives each row `output_shape`. The board keeps a classifier's classes on the last axis,
+        and PyTorch keeps them on the second."""
         if self.options.loss != "cross_entropy":
             return np.reshape(outputs, (-1, *self.output_shape))
         return np.moveaxis(np.reshape(outputs, (len(outputs), *self.output_shape[1:], -1)), -1, 1)

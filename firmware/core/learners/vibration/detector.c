@@ -16,7 +16,7 @@
 /* An episode is anomalous time that holds steady, or that ends in the state that it began in. A
  * start or a stop does neither. Episodes add up to an alarm if they fill over 1/9 of the time. */
 #define EPISODE_WEIGHT 8.0f /* the normal seconds that make up for one second of an episode */
-#define PLAIN_SCORE 3.0f
+#define STRONG_SCORE 3.0f   /* the score that an anomaly must exceed to count as steady */
 #define RECURRING_HOLDS 1.5f
 #define LEAST_RECURRING_WINDOWS 6.0f
 
@@ -84,12 +84,12 @@ static bool keeps_recurring(const detector *d) {
     return !s->alarm && s->origin < NO_STATE && s->recurring_s + s->episode_s >= enough_s;
 }
 
-/* Returns whether a plain anomaly has stayed the same for as long as a state takes to settle. A
+/* Returns whether a strong anomaly has stayed the same for as long as a state takes to settle. A
  * faint one may be the end of a slow start, which changes too little to be seen as unsteady. */
 static bool holds_steady(const detector *d) {
     const detector_status *s = d->status;
     float windows = smaller(s->averaged, s->episode_s / d->settings.window_s);
-    return s->score > PLAIN_SCORE && windows > d->mixture.settled_windows;
+    return s->score > STRONG_SCORE && windows > d->mixture.settled_windows;
 }
 
 static bool was_episode(detector *d, uint32_t next_state) {

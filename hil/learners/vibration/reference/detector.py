@@ -14,7 +14,7 @@ from hil.learners.vibration.settings import Vibration
 
 _AVERAGE_S, _LEAST_AVERAGED = 16, 4
 _STEADY, _UNSTEADY, _LEAST_EVIDENCE = 5, 3, 13
-_CALM_SCORE, _PLAIN_SCORE = 0.8, 3
+_CALM_SCORE, _STRONG_SCORE = 0.8, 3
 _EPISODE_WEIGHT, _RECURRING_HOLDS, _LEAST_RECURRING_WINDOWS = 8, 1.5, 6
 
 
@@ -55,7 +55,7 @@ class Detector:
                 evidence += _STEADY if self._averaged > 1 else _UNSTEADY
                 episode += 1
                 is_settled = min(self._averaged, episode) > self.mixture.settled_windows
-                held_steady |= is_settled and scores[-1] > _PLAIN_SCORE
+                held_steady |= is_settled and scores[-1] > _STRONG_SCORE
                 if alarm_s is None and (
                     evidence >= enough or recurring + episode >= enough_recurring
                 ):
