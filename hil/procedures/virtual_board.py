@@ -15,6 +15,7 @@ from hil.errors import FirmwareError
 from hil.protocol.timeouts import Stopwatch
 from hil.virtual.conditions import Conditions
 from hil.virtual.serve import ServedChip
+from hil.virtual.settings import ChipStatus
 
 _T = TypeVar("_T")
 
@@ -24,7 +25,8 @@ MANIFESTS = (0, RECORD_BYTES)
 BLOCK_BYTES = 1 << 16
 
 _TIMEOUT_S = 60
-_POLL_S = 0.03
+_STUCK_S = 30
+_POLL_S = 0.02
 
 
 class VirtualBoard:
@@ -64,12 +66,33 @@ class VirtualBoard:
         if boot_was_special:
             self.restart()
 
+    def run_for(self, seconds: float) -> ChipStatus:
+        """Lets a `stepped` world's clock run, and returns when the firmware is idle at the end.
+        Work that it has begun by then, such as a checkpoint, may take a little longer."""
+        status, stopwatch = self.chip.run_for(seconds), Stopwatch()
+        while not status.is_held:
+            self.client.exchange.check()
+            before_s, status = status.world_s, self.chip.run_for(None)
+            if status.world_s != before_s:
+                stopwatch = Stopwatch()
+            elif stopwatch.read_s() > _STUCK_S:
+                raise FirmwareError("hang: the firmware never waits for anything.", cause="hang")
+        self.client.exchange.check()
+        return status
+
+    def pause(self, seconds: float = 1) -> None:
+        """Lets a little time pass between two polls: these seconds, if the world is stepped."""
+        if self.conditions.stepped:
+            self.run_for(seconds)
+        else:
+            self.client.exchange.wait(lambda: False, _POLL_S)
+
     def wait_for(self, happened: Callable[[], _T | None], problem: str) -> _T:
         stopwatch = Stopwatch()
         while not (result := happened()):
             if stopwatch.read_s() > _TIMEOUT_S:
                 raise AssertionError(problem)
-            self.client.exchange.wait(lambda: False, _POLL_S)
+            self.pause()
         return result
 
     def look(self) -> list[str]:

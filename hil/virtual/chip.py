@@ -61,6 +61,9 @@ class Chip:
         self._usb_may_die = settings.fault == "dead-usb"
         self._host_spoke = self._loop.time()
         self._asleep_since: float | None = None
+        self.is_held = asyncio.Event()  # a stepped world has run for as long as it was told to
+        self._run_us: int | None = None
+        self._until_us = 0
         self._noise_in = Noise(f"in {settings.seed}", stray_logs=False)
         self._noise_out = Noise(f"out {settings.seed}", stray_logs=True)
         self._inward = Pacer(self._received, _BAUD if settings.paced else None)
@@ -111,6 +114,9 @@ class Chip:
             boots=self._boots,
             cuts=self._cuts_fallen,
             world_s=self.world.now_s,
+            world_ms=self.world.now_us / 1000,
+            board_ms=self.world.board_s * 1000,
+            is_held=self.is_held.is_set(),
             board_s=int(self.world.board_s),
             utc_s=self.world.utc_s,
             probe_on_s=self.world.probe_on_us / 1e6,
@@ -228,19 +234,49 @@ class Chip:
         self.world.pass_time(1000 * self._cuts.popleft().off_s)
         self._cuts_fallen += 1
 
+    # ---- A stepped world. Its other half is firmware/ports/virtual/stepped.c. ----
+
+    def run_for(self, seconds: float) -> None:
+        """Lets the clock run for this long, from when the firmware is next idle."""
+        self._run_us = round(seconds * 1e6)
+        self.is_held.clear()
+        if self._app:
+            self._app.send(b"\n")
+        elif self._asleep_since is not None:
+            self._sleep_until_held()
+
+    def app_idled(self) -> int:
+        """Returns the time until which the world's clock may run."""
+        if self._run_us is not None:
+            self._until_us, self._run_us = self.world.now_us + self._run_us, None
+        if self.world.now_us >= self._until_us:
+            self.is_held.set()
+        return self._until_us
+
+    def _sleep_until_held(self) -> None:
+        allowed_ms = max(0, self.app_idled() - self.world.now_us) / 1000
+        if allowed_ms >= self.world.sleep_ms:
+            self._wake(self.world.sleep_ms)
+        else:
+            self.world.pass_time(allowed_ms)
+            self.world.sleep_ms -= allowed_ms
+            self.is_held.set()
+
     # ---- Deep sleep, in which the UART is off. Only the timer, BOOT or a reset ends it. ----
 
     def host_is_attached(self) -> bool:
         """Returns whether a host keeps the chip awake. On the chip's own USB port any computer
         does. On other ports a host that has just sent something does, because the minute for which
         the app waits passes quickly on the world's clock."""
+        if self._conditions.stepped:
+            return not self._conditions.host_is_away
         own_usb = self._settings.transport == "usb-jtag"
         return own_usb or self._loop.time() - self._host_spoke < _ATTACHED_S
 
     def press_boot(self) -> None:
         self._host_spoke = self._loop.time()
-        if self._asleep_since is not None:
-            self._wake(1000 * (self._host_spoke - self._asleep_since))
+        if (since := self._asleep_since) is not None:
+            self._wake(0 if self._conditions.stepped else 1000 * (self._host_spoke - since))
 
     def _sleep(self) -> None:
         cut, sleep_ms = self._due_cut(), self.world.sleep_ms
@@ -248,6 +284,9 @@ class Chip:
             self.world.pass_time(sleep_ms * cut.after / 1000)
             self._on_power_cut()
             self.start("poweron")
+        elif self._conditions.stepped:
+            self._asleep_since = self._loop.time()
+            self._sleep_until_held()
         else:
             self._asleep_since = self._loop.time()
             wait_s = sleep_ms / 1000 if self._settings.long_sleeps else _SLEEP_S

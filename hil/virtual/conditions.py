@@ -16,6 +16,8 @@ class Conditions:
     offers_baud: bool = False
     fast_uptime: bool = False  # timeouts pass UPTIME_SPEEDUP times as fast
     fast_world: bool = False  # a live job's idle time passes ten times as fast as usual
+    stepped: bool = False  # the world's clock, and the uptime, run only when a test lets them
+    host_is_away: bool = False  # in a stepped world, a board may then sleep
     weak_flash: bool = False  # whether the three below apply
     sound_flash_calls: int = 0  # these work,
     failing_flash_calls: int = 0  # then these do not, and then all work again
@@ -24,7 +26,7 @@ class Conditions:
     @property
     def modes(self) -> int:
         """The C enum `board_mode`."""
-        return self.fast_uptime | self.fast_world << 1 | self.weak_flash << 2
+        return self.fast_uptime | self.fast_world << 1 | self.weak_flash << 2 | self.stepped << 3
 
     def flash_outcome(self, call: int) -> int:
         """Returns the C enum `call_outcome` for a call, counted from 0."""

@@ -21,6 +21,7 @@ from hil.virtual.conditions import Conditions
 from hil.virtual.settings import ChipSettings, Cut
 
 _ORPHAN_CHECK_S = 1.0
+_LONGEST_ANSWER_S = 0.5
 
 
 def main() -> None:
@@ -112,6 +113,11 @@ async def _obey(chip: Chip, reader: asyncio.StreamReader, writer: asyncio.Stream
             chip.start(request["reason"])
         elif request["do"] == "impose":
             chip.impose(Conditions(**request["conditions"]))
+        elif request["do"] == "run":
+            if request["seconds"] is not None:
+                chip.run_for(request["seconds"])
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(chip.is_held.wait(), _LONGEST_ANSWER_S)
         answer = vars(chip.status())
         if request["do"] == "look":
             answer = {"rows": chip.picture()}

@@ -61,6 +61,11 @@ class ServedChip:
     def impose(self, conditions: Conditions) -> None:
         self._ask({"do": "impose", "conditions": vars(conditions)})
 
+    def run_for(self, seconds: float | None) -> ChipStatus:
+        """Lets a stepped world's clock run. If the status is not yet `is_held`, call it with None
+        to wait a little longer."""
+        return ChipStatus(**self._ask({"do": "run", "seconds": seconds}))
+
     def look(self) -> list[str]:
         """Returns the last whole picture on the display that `impose` attached."""
         return list(self._ask({"do": "look"})["rows"])

@@ -62,6 +62,9 @@ class ChipStatus:
     probe_on_s: float  # how many of those the soil probe was powered for
     board_s: int  # on the board's own clock, which no correction of the local time moves
     utc_s: int  # the time that its network would report
+    world_ms: float = 0  # `world_s` and `board_s`, not rounded
+    board_ms: float = 0
+    is_held: bool = False  # a stepped world has run for as long as it was told to
     baud: int = 0  # the rate of its end of the serial line
     highest_baud: int = 0  # since `impose`
     pictures: int = 0  # those that its display has been sent since `impose`

@@ -47,13 +47,17 @@ class World:
         self._rtc_memory = b""
         self._outage_from_s: int | None = None
         self.air = deque[tuple[float, float, bool]](maxlen=_MAX_TRANSMISSIONS)
-        self.sleep_ms = 0  # the sleep that the app has asked for
+        self.sleep_ms: float = 0  # the sleep that the app has asked for
         self.probe_on_us = 0  # the total time that the soil probe has been powered
         self._probe_since_us: int | None = None
         self._soil, self._signal = Soil(flash), Signal(flash)
         self._modem = modem.WioE5(fault, self._log, self._take_downlink, epoch_s=int(time.time()))
         with contextlib.suppress(OSError, ValueError, TypeError):
             self._modem.eeprom |= json.loads(flash.with_suffix(".modem").read_bytes())
+
+    @property
+    def now_us(self) -> int:
+        return self._now_us
 
     @property
     def now_s(self) -> int:
@@ -75,7 +79,7 @@ class World:
     def pass_time(self, ms: float) -> None:
         """Advances the world's clock while the app is not running."""
         self.power_probe(False)
-        self._now_us += int(1000 * ms)
+        self._now_us += round(1000 * ms)
 
     def boot(self, reset: str) -> None:
         self.pass_time((_WAKE_US if reset == "deep-sleep" else _BOOT_US) / 1000)

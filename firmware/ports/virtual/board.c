@@ -21,6 +21,7 @@ void board_start(void) {
     if (board.version != BOARD_VERSION) machine_exit(EXIT_OFF);
     board_receive((uint8_t *)&board + sizeof board.version, sizeof board - sizeof board.version);
     heaps_start();
+    if (board.modes & MODE_STEPPED) world_connect();
 }
 
 void board_run(void) {
@@ -76,6 +77,7 @@ uint64_t port_since_boot_us(void) { return machine_work_us() * board.clock_scale
 static uint64_t clock_us(void) { return CLOCK_AT_BOOT_US + port_since_boot_us(); }
 
 static uint32_t uptime_ms(void) {
+    if (board.modes & MODE_STEPPED) return UPTIME_AT_BOOT_MS + world_uptime_ms();
     uint32_t speedup = board.modes & MODE_FAST_UPTIME ? UPTIME_SPEEDUP : 1;
     return UPTIME_AT_BOOT_MS + speedup * port_uptime_ms();
 }

@@ -10,6 +10,7 @@
 #define I2S_DRIVER_BYTES 21504u /* the ESP32-S3 port's DMA buffers, and their descriptors */
 
 static bool connected;
+static uint64_t connected_us;
 
 void world_clock_was_set(void) { board_send(WIRE_WORLD, (const uint8_t *)&world, sizeof world); }
 
@@ -21,8 +22,20 @@ void world_pass(uint64_t us) {
     world_clock_was_set();
 }
 
+void world_connect(void) {
+    if (connected) return;
+    /* The request carries the struct only to tell the chip its size. */
+    board_send(WIRE_ASK_WORLD, (const uint8_t *)&world, sizeof world);
+    board_receive(&world, sizeof world);
+    connected = true;
+    connected_us = world.now_us;
+}
+
+uint32_t world_uptime_ms(void) { return (uint32_t)((world.now_us - connected_us) / 1000); }
+
 uint32_t world_fast_forward(uint32_t ms) {
     static uint32_t unwaited_ms;
+    if (board.modes & MODE_STEPPED) return stepped_announce_wait(ms);
     if (board.paced && ms > PACED_STEP_MS) ms = PACED_STEP_MS;
     world_pass((uint64_t)ms * 1000);
     if (board.paced) return ms;
@@ -47,17 +60,14 @@ static bool i2s_start(uint32_t rate_hz) {
 
 const hil_buses *hil_port_buses(void) {
     static hil_buses buses;
-    if (!connected) {
+    if (!buses.now_ms) {
         buses = world_buses;
         buses.i2s_start = i2s_start;
         buses.analog = &board_analog;
         buses.sleep = &board_sleep;
         buses.stand_in = board_stand_in;
         world_signal = board_signal_at;
-        /* The request carries the struct only to tell the chip its size. */
-        board_send(WIRE_ASK_WORLD, (const uint8_t *)&world, sizeof world);
-        board_receive(&world, sizeof world);
-        connected = true;
+        world_connect();
     }
     return &buses;
 }

@@ -24,7 +24,12 @@ enum board_fault {
     FAULT_PSRAM_ERRATUM
 };
 /* What the suite may ask of a boot. hil/virtual/conditions.py describes these. */
-enum board_mode { MODE_FAST_UPTIME = 1, MODE_FAST_WORLD = 2, MODE_WEAK_FLASH = 4 };
+enum board_mode {
+    MODE_FAST_UPTIME = 1,
+    MODE_FAST_WORLD = 2,
+    MODE_WEAK_FLASH = 4,
+    MODE_STEPPED = 8
+};
 enum board_display { DISPLAY_ABSENT, DISPLAY_PRESENT, DISPLAY_STUCK };
 enum board_cut { CUT_NEVER, CUT_IN_WORK, CUT_IN_WRITE, CUT_IN_ERASE };
 enum wire_message {
@@ -40,7 +45,8 @@ enum wire_message {
     WIRE_BAUD = 'B',
     WIRE_FREE_MEMORY = 'R',
     WIRE_SIGNAL = 'G',
-    WIRE_ASK_FLASH = 'N'
+    WIRE_ASK_FLASH = 'N',
+    WIRE_HELD = 'E'
 };
 enum board_exit {
     EXIT_REBOOT = 64,
@@ -112,7 +118,14 @@ void board_send(enum wire_message kind, const uint8_t *bytes, uint8_t length);
 void board_receive(void *bytes, size_t length);
 void board_delay(uint32_t us); /* adds time that real hardware would take */
 
+void world_connect(void); /* takes the world's clock from the chip */
 void world_pass(uint64_t us);
+uint32_t world_uptime_ms(void);
+
+/* In a stepped world, these two return how long to wait in real time. */
+uint32_t stepped_announce_wait(uint32_t ms);
+uint32_t stepped_wait(uint32_t ms);
+void stepped_cancel_wait(void);
 
 /* Returns one frame of the user's signal, or NULL if there is no such signal. */
 const float *board_signal_at(float rate_hz, uint64_t frame);

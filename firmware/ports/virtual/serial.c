@@ -31,6 +31,7 @@ size_t port_serial_read(uint8_t *bytes, size_t capacity, uint32_t wait_ms) {
     if (board.paced) {
         fill_as_a_uart_does(wait_ms);
     } else if (ring_at == ring_end) {
+        if (wait_ms && board.modes & MODE_STEPPED) wait_ms = stepped_wait(wait_ms);
         ring_at = 0;
         ring_end = receive(ring, sizeof ring, wait_ms);
     }
@@ -54,6 +55,7 @@ uint32_t port_serial_max_baud(void) { return ask_baud(0); }
 void port_serial_set_baud(uint32_t baud) { ask_baud(baud); }
 
 void port_serial_write(const char *bytes, size_t length) {
+    stepped_cancel_wait();
     if (board.fault != FAULT_NONE) faults_watch_output(bytes, length);
     for (size_t sent = 0; sent < length;) {
         long put = machine_write((int)board.serial_fd, bytes + sent, length - sent);

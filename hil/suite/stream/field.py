@@ -31,7 +31,6 @@ RADIO = Radio("US915", keys=VIRTUAL_KEYS)
 NEW_JOB = JobState(arrays=(), step=0, history=(), age_s=0, time_s=0)
 
 _LONGEST_WAIT_S = 3 * 3600  # on the world's clock; it allows for the radio's longest back-off
-_POLL_S = 0.02
 
 
 @contextlib.contextmanager
@@ -91,13 +90,14 @@ class Field:
         """The board's time may leap while the host is busy, so `done` must stay true once it is."""
         example, chip = self.example, self.virtual.chip
         allowed_s = _LONGEST_WAIT_S + 100 * example.plan.period_s + more_s
-        end_s = chip.status().world_s + allowed_s + example.plan.seconds(example.signal)
+        began_s = chip.status().world_s
+        end_s = began_s + allowed_s + example.plan.seconds(example.signal)
         while True:
             now_s, live = chip.status().world_s, self.live()
             if done(live):
                 return live
             assert now_s < end_s, problem
-            self.client.exchange.wait(lambda: False, _POLL_S)
+            self.virtual.pause(1 + (now_s - began_s) / 2)
 
     def expect_scores(self, when: str) -> None:
         step = self.client.status().step

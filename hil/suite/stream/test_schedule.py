@@ -13,7 +13,6 @@ from hil.radio import messages
 from hil.runner.outcomes import NotApplicable
 from hil.suite.stream.example import Example
 from hil.suite.stream.field import RADIO, Field, InField
-from hil.virtual.conditions import UPTIME_SPEEDUP
 from hil.virtual.modem import airtime_ms
 
 _DAY_S = 86_400
@@ -134,13 +133,13 @@ def test_a_live_job_says_all_that_it_should_and_leaks_nothing(in_field: InField)
 
 
 def test_a_job_that_is_left_paused_goes_on_after_a_minute(in_field: InField) -> None:
-    field = in_field("a host that goes away", of_library=True, fast_uptime=True)
+    field = in_field("a host that goes away", of_library=True, stepped=True)
     field.deploy()
-    began = time.monotonic()
     field.client.request("preflight")
-    field.virtual.wait_for(lambda: not read_live(field.client).failure, "it stays paused for ever")
-    paused_s = (time.monotonic() - began) * UPTIME_SPEEDUP
-    assert paused_s > 55, f"`preflight` paused the job for only {paused_s:.0f} s"
+    field.virtual.run_for(56)
+    assert read_live(field.client).failure, "`preflight` paused the job for under a minute"
+    field.virtual.run_for(4.2)
+    assert not read_live(field.client).failure, "`preflight` paused the job for over a minute"
 
 
 def test_a_correction_of_its_clock_is_limited(in_field: InField, example: Example) -> None:
