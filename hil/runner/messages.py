@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from hil.results.model import BoardResult
+
 GRACE_S = 5.0  # the time to free the board; GitHub kills a cancelled job after 7.5 s
+_APPENDED = {"cases", "measurements", "not_checked", "curves", "tensor_errors", "warnings"}
 
 
 @dataclass(frozen=True)
@@ -18,9 +21,15 @@ class Progress:
 
 @dataclass(frozen=True)
 class Changes:
-    """The fields of the BoardResult that have changed. The whole is too large to send each time."""
+    """New values for fields of the BoardResult, which is too large to send whole each time."""
 
     fields: dict[str, Any]
+
+    def applied_to(self, result: BoardResult) -> BoardResult:
+        """The fields that many tests add to are appended, and the others are replaced."""
+        longer = self.fields.keys() & _APPENDED
+        appended = {name: (*getattr(result, name), *self.fields[name]) for name in longer}
+        return result.model_copy(update=self.fields | appended)
 
 
 @dataclass(frozen=True)

@@ -18,16 +18,15 @@ from hil.protocol.replies import Identity
 from hil.results.model import BoardResult
 from hil.results.progress import Log
 from hil.runner.assignment import Assignment
+from hil.runner.messages import Changes
 from hil.runner.outcomes import case_for
-
-_APPENDED = {"cases", "measurements", "not_checked", "curves", "tensor_errors", "warnings"}
 
 
 @dataclass(frozen=True)
 class Listener:
     log: Log  # prints a line that stays
     progress: Log  # prints a line that the next one replaces
-    result: Callable[[BoardResult], None]
+    result: Callable[[Changes], None]
 
 
 class Run(contextlib.ExitStack):
@@ -106,12 +105,11 @@ class Run(contextlib.ExitStack):
         """Set fields of the BoardResult. Those that many tests add to are appended."""
         if unknown := fields.keys() - BoardResult.model_fields.keys():
             raise TypeError(f"a board's result has no {', '.join(unknown)}")
-        for name in fields.keys() & _APPENDED:
-            fields[name] = (*getattr(self.result, name), *fields[name])
         if self.session:
             fields["retries"] = self.session.retries
-        self.result = self.result.model_copy(update=fields)
-        self.listener.result(self.result)
+        changes = Changes(fields)
+        self.result = changes.applied_to(self.result)
+        self.listener.result(changes)
 
     def drop_limit(self, name: str) -> None:
         """Removes a default limit that turns out not to apply."""

@@ -48,7 +48,7 @@ class _Worker:
             self.pipe.close()
             return
         if isinstance(message, Changes):
-            self.result = self.result.model_copy(update=message.fields)
+            self.result = message.applied_to(self.result)
             if self.result.log and self._draft != self.output:
                 self._draft = self._draft.replace(self.output)
         elif isinstance(message, Finished):

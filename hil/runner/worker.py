@@ -1,6 +1,7 @@
 """The process that runs one board's tests. It ends with its parent, however that ends."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -12,10 +13,9 @@ from pathlib import Path
 import pytest
 
 from hil.errors import UsageError
-from hil.results.model import BoardResult
 from hil.runner.assignment import Assignment
 from hil.runner.hooks import RunHooks
-from hil.runner.messages import GRACE_S, Changes, Finished, LogLine, Progress
+from hil.runner.messages import GRACE_S, Finished, LogLine, Progress
 from hil.runner.run import Listener, Run
 
 _ORDINARY_ENDS = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.INTERRUPTED)
@@ -27,21 +27,13 @@ def main() -> None:
     parent = Connection(descriptor)
     assignment: Assignment = parent.recv()
     _stop_with(parent)
+    gc.freeze()  # The modules last as long as the process, so no collection need look at them.
 
     def send(message: object) -> None:
         with contextlib.suppress(OSError):
             parent.send(message)
 
-    sent = vars(assignment.blank_result()).copy()
-
-    def send_changes(result: BoardResult) -> None:
-        changed = {name: new for name, new in vars(result).items() if new is not sent[name]}
-        sent.update(changed)
-        send(Changes(changed))
-
-    listener = Listener(
-        lambda text: send(LogLine(text)), lambda text: send(Progress(text)), send_changes
-    )
+    listener = Listener(lambda text: send(LogLine(text)), lambda text: send(Progress(text)), send)
     with contextlib.suppress(KeyboardInterrupt):
         with Run(assignment, listener) as run:
             usage = run_tests(run)
