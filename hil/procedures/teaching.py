@@ -12,13 +12,13 @@ from hil.bench.guard import Needs, refuse_if_guarded, refuse_if_too_large
 from hil.bench.session import Session
 from hil.build.model import Build
 from hil.errors import UsageError
-from hil.files.tensor_file import read_tensor_file
 from hil.learner import Learner
 from hil.procedures.longrun.stored import holds_no_run, load_run
 from hil.protocol.client import Client
 from hil.protocol.dataset import Dataset, Examples, NoData
 from hil.protocol.deployment import rehearsal_data, require_teachable, store_finished
 from hil.protocol.example_file import TaughtExamples, path_beside
+from hil.protocol.export import is_export_of
 from hil.protocol.replies import StoredJob
 from hil.protocol.settings import Settings
 from hil.protocol.teaching import Lesson, Receipt, Teacher
@@ -91,7 +91,7 @@ def _examples_beside(weights: Path, log: Log) -> TaughtExamples | None:
     if not (path := path_beside(weights)).exists():
         return None
     taught = TaughtExamples.read(path)
-    if taught.weights_sha256 in read_tensor_file(weights).metadata.get("facts", ""):
+    if is_export_of(weights, taught.weights_sha256):
         return taught
     log(f"{path} was exported with other weights, so its examples are not restored")
     return None

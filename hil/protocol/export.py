@@ -81,11 +81,7 @@ class TensorExport:
         write_safetensors(path, tensors or {"weights": np.frombuffer(raw, "u1")}, metadata, facts)
 
     def may_replace(self, path: Path, weights_sha256: str) -> bool:
-        try:
-            metadata = read_tensor_file(path).metadata
-            return bool(json.loads(metadata["facts"])["weights_sha256"] == weights_sha256)
-        except (UsageError, ValueError, KeyError, TypeError):
-            return False
+        return is_export_of(path, weights_sha256)
 
     def resume_options(self, given: Mapping[str, Any], path: Path) -> dict[str, Any] | None:
         return None
@@ -103,6 +99,15 @@ def _number(text: str) -> Fact:
         return int(text) if text.removeprefix("-").isdigit() else float(text)
     except ValueError:
         return text
+
+
+def is_export_of(path: Path, weights_sha256: str) -> bool:
+    """Returns whether the file records that it was exported from the weights with this hash."""
+    try:
+        facts = json.loads(read_tensor_file(path).metadata["facts"])
+        return bool(facts["weights_sha256"] == weights_sha256)
+    except (UsageError, ValueError, KeyError, TypeError):
+        return False
 
 
 def write_safetensors(
