@@ -4,6 +4,7 @@ Exits 1 unless every run passes and every target is met.
 """
 
 import argparse
+import hashlib
 import json
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.runs import hil_run
+from hil.files.paths import PACKAGE, packaged
 from hil.report.folder import COVERAGE_COUNTS
 
 LEARNERS = ("text", "llama", "vibration", "soil")
@@ -79,14 +81,21 @@ def report(files: Mapping[str, Path], *, missed: bool) -> bool:
 
 
 def measure(learner: str, folder: Path) -> Path:
-    """Returns the file of a learner's counts. It runs the learner unless `folder` has them."""
-    file = folder.resolve() / learner / COVERAGE_COUNTS
+    """Returns the file of a learner's counts. It runs the learner unless `folder` has counts of
+    this very source."""
+    file = folder.resolve() / f"{learner}-{_source_digest()}" / COVERAGE_COUNTS
     if not file.exists():
         run = hil_run("--coverage", "--out", file.parent, "--learner", learner)
         if run.exit_code:
             file.unlink(missing_ok=True)
             sys.exit(f"Unaltered, {learner} fails, so nothing is proved: {run.reason}")
     return file
+
+
+def _source_digest() -> str:
+    """Covers the firmware and the suites that run it."""
+    paths = [*packaged("firmware").rglob("*.[ch]"), *PACKAGE.rglob("*.py")]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:12]
 
 
 def main() -> int:

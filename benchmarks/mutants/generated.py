@@ -131,9 +131,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, required=True)
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--first", type=int, default=0, help="go on from the mutant of this number")
-    parser.add_argument(
-        "--counts", type=Path, help="from `benchmarks.coverage`, of the same source"
-    )
+    parser.add_argument("--counts", type=Path, help="as for `benchmarks.coverage`")
     parser.add_argument("--learner", action="append", choices=LEARNERS, help="all by default")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options, began, fates = parser.parse_args(), time.monotonic(), []
