@@ -19,12 +19,14 @@ _EVAL_EVERY = 300
 _MAX_STRIDE = 2**14
 _LONGEST_WAIT_US = 3_000_000  # the longest wait for an automatic checkpoint, on the board's clock
 _HOLD_S = 3.0
-_RENEWAL_S = 0.5
+_RENEWAL_S = 0.5  # between two requests for weights
+_FAST_RENEWAL_S = 2.0  # on a fast clock, where the host's own delays would hide a shorter one
 
 
-def train_long(job_fixture: JobFixture, spec: JobSpec, steps: int) -> bool:
+def train_long(job_fixture: JobFixture, spec: JobSpec, steps: int, uptime_speedup: int) -> bool:
     """Trains for many steps, and returns whether an automatic checkpoint fell due. The job must
-    have very cheap steps and the longest possible schedule."""
+    have very cheap steps and the longest possible schedule. The board's timeouts pass
+    `uptime_speedup` times as fast as the host's."""
     with job_fixture.stored(spec, StoreOptions("detached", eval_every=_EVAL_EVERY)) as job:
         stride, history = 1, list[HistoryPoint]()
         while (left := steps - job.status.step) > 0 or _checkpoint_is_near(job.status):
@@ -44,7 +46,7 @@ def train_long(job_fixture: JobFixture, spec: JobSpec, steps: int) -> bool:
             require([lost_checkpoint(saved.step, resumed.resumed_step, when)])
         if resumed.elapsed_us < saved.elapsed_us:
             require([f"{when}, the elapsed time is less than it was before"])
-        _check_export_pause(job)
+        _check_export_pause(job, uptime_speedup)
         job.client.stop()
         job.wait_for(lambda now: not now.working, "`stop` does not stop training")
         job.train(1)
@@ -79,18 +81,20 @@ def _history(job: StoredTestJob, earlier: list[HistoryPoint]) -> list[HistoryPoi
     return points
 
 
-def _check_export_pause(job: StoredTestJob) -> None:
+def _check_export_pause(job: StoredTestJob, speedup: int) -> None:
     """Checks that each request for weights renews the pause in training. A slow host can only make
     the pause look longer."""
-    job.client.weights(0)
     job.expect_guarded("while it trains")
     if (code := answer(job.client, "train")) != "busy":
         require([f"a job that resumed is not training: `train` is answered {code}, not busy"])
-    time.sleep(_RENEWAL_S)
+    renewal_s = _RENEWAL_S if speedup == 1 else _FAST_RENEWAL_S
+    job.client.weights(0)
+    time.sleep(renewal_s / speedup)
     asked = time.monotonic()
     _, step = job.client.weights(0)
-    time.sleep(_HOLD_S - 0.7 * _RENEWAL_S)
+    time.sleep((_HOLD_S - 0.7 * renewal_s) / speedup)
+    job.client.status()  # A paused board looks at its clock when a request wakes it.
     job.wait_for(lambda now: now.step > step, "training never goes on after an export's pause")
-    if (held_s := time.monotonic() - asked) < _HOLD_S - 0.2 * _RENEWAL_S:
+    if (held_s := (time.monotonic() - asked) * speedup) < _HOLD_S - 0.2 * renewal_s:
         pause = f"within {held_s:.1f} s of `weights`, not after {_HOLD_S:.0f}"
         require([f"a running job cannot be exported: its pause ended {pause}"])

@@ -1,5 +1,6 @@
 """The lifecycle and soak tests, with very cheap jobs. `hil smoke` runs these too."""
 
+import contextlib
 from collections.abc import Callable
 
 import pytest
@@ -11,6 +12,8 @@ from hil.procedures.job_fixture import JobFixture, StoreOptions
 from hil.protocol.dataset import Init
 from hil.results.model import Gap
 from hil.runner.outcomes import NotApplicable, left_to_virtual, skip_if_slow
+from hil.suite.virtual import OnVirtual
+from hil.virtual.conditions import UPTIME_SPEEDUP
 
 _FULL_HISTORY = 256
 _PAST_16_BITS = 2**16
@@ -52,11 +55,16 @@ def test_the_time_left_counts_checkpoints_and_evaluations(
 
 
 def test_a_run_grows_old(
-    job_fixture: JobFixture, seed: int, effort: Effort, record: Callable[..., None]
-) -> None:
+    job_fixture: JobFixture, seed: int, effort: Effort, record: Callable[..., None],
+    on_virtual: OnVirtual,
+) -> None:  # fmt: skip
+    speedup = 1
+    with contextlib.suppress(NotApplicable):  # Any other board waits in real time.
+        on_virtual("a fast clock").restart(fast_uptime=True)
+        speedup = UPTIME_SPEEDUP
     if not effort.slow_checks and effort.old_age_steps <= _PAST_16_BITS:
         record(not_checked=[left_to_virtual("a run of over 65,536 steps")])
-    if not soak.train_long(job_fixture, job_specs.least(seed), effort.old_age_steps):
+    if not soak.train_long(job_fixture, job_specs.least(seed), effort.old_age_steps, speedup):
         reason = "its interval is too long to wait for here; `--bench virtual` sees one"
         record(not_checked=[Gap(kind="code", name="an automatic checkpoint", reason=reason)])
 
