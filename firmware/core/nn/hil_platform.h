@@ -2,6 +2,7 @@
 #ifndef NN_HIL_PLATFORM_H
 #define NN_HIL_PLATFORM_H
 
+#include "hil/command.h"
 #include "hil/state.h"
 #include "selftest.h"
 #include "thread_pool.h"
@@ -29,6 +30,19 @@ static inline nn_platform nn_platform_of(hil_t *hil) {
 static inline const char *nn_boot(hil_t *hil) {
     nn_platform platform = nn_platform_of(hil);
     return nn_kernels_boot(&platform);
+}
+
+/* Writes the reply to a `selftest` command. */
+static inline void nn_put_selftest(hil_t *hil, nn_selftest_result result,
+                                   const nn_selftest_checksums *checksums) {
+    hil_put_uint(hil, "passed", result.passed);
+    hil_put_uint(hil, "cases", result.cases);
+    hil_put_real(hil, "worst", result.worst);
+    hil_put_real(hil, "limit", result.limit);
+    hil_put_word(hil, "where", result.where);
+    if (checksums->count == 0) return;
+    hil_put_base64(hil, "checksums", checksums->trials,
+                   checksums->count * sizeof *checksums->trials);
 }
 
 /* Call this last in a learner's `layout`. It declares the pool's scratch space, and starts the pool

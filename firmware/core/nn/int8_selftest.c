@@ -264,15 +264,20 @@ const nn_int8_kernel_set *nn_trusted_int8_kernels(void) {
     return verdict == AGREED ? &nn_fast_int8_kernels : &nn_plain_int8_kernels;
 }
 
-nn_selftest_result nn_selftest_int8_kernels(const nn_platform *platform, uint32_t seed) {
+nn_selftest_result nn_selftest_int8_kernels(const nn_platform *platform, uint32_t seed,
+                                            nn_selftest_checksums *checksums) {
     bench *b = platform->memory.alloc(HIL_INTERNAL, sizeof *b);
     if (!b) return nn_selftest_no_memory();
     fill_bench(b, nn_draw_key(seed, NN_STREAM_SELFTESTS, 0));
     nn_selftest_result result = nn_selftest_begin(0);
-    for (size_t i = 0; i < COUNT(trials); i++)
-        for (uint32_t turn = 0; turn < TURNS; turn++)
+    for (size_t i = 0; i < COUNT(trials); i++) {
+        for (uint32_t turn = 0; turn < TURNS; turn++) {
             nn_selftest_note(&result, (float)count_differences(b, trials[i].run, turn),
                              trials[i].name);
+            nn_selftest_add(checksums, &b->plain, sizeof b->plain);
+        }
+        nn_selftest_end_trial(checksums);
+    }
     platform->memory.free(b);
     result = nn_selftest_end(result);
     if (verdict != DISAGREED) verdict = result.passed ? AGREED : DISAGREED;

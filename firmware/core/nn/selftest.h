@@ -14,9 +14,31 @@ typedef struct {
     const char *where; /* the tensor or kernel of the worst case: a-z, 0-9, _ and . */
 } nn_selftest_result;
 
-/* These check the fast kernels against the plain ones. The first also runs the second. */
-nn_selftest_result nn_selftest_kernels(const nn_platform *platform, uint32_t seed);
-nn_selftest_result nn_selftest_int8_kernels(const nn_platform *platform, uint32_t seed);
+#define NN_SELFTEST_MOST_TRIALS 37u
+
+/* These are two checksums of all that the plain kernels wrote in each trial. The host compares them
+ * with known answers, which finds what is wrong in the plain and the fast kernel alike. */
+typedef struct {
+    uint32_t count;
+    struct {
+        uint32_t hash; /* changes with any bit */
+        uint32_t sum;  /* takes the words as floats, and changes little with their rounding */
+    } trials[NN_SELFTEST_MOST_TRIALS];
+} nn_selftest_checksums;
+
+/* These check the fast kernels against the plain ones. The first also runs the second. They append
+ * to `checksums`, which starts as zeros, or is NULL. */
+nn_selftest_result nn_selftest_kernels(const nn_platform *platform, uint32_t seed,
+                                       nn_selftest_checksums *checksums);
+nn_selftest_result nn_selftest_int8_kernels(const nn_platform *platform, uint32_t seed,
+                                            nn_selftest_checksums *checksums);
+
+/* Adds some words to the checksums of the trial that is under way. */
+void nn_selftest_add(nn_selftest_checksums *checksums, const void *words, uint32_t bytes);
+
+static inline void nn_selftest_end_trial(nn_selftest_checksums *checksums) {
+    if (checksums) checksums->count++;
+}
 
 /* Checks the fast kernels against the plain ones. Call it once, at boot. Returns which set
  * nn_trusted_kernels() will give: "c", "xtensa", or after a mismatch "fallback", which is the plain

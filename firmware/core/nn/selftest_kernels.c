@@ -4,6 +4,7 @@
  * The inputs are multiples of 1/64 up to 2, so every sum is exact in any order, fused or not, and
  * the two must agree exactly. */
 #include "draws.h"
+#include "int8_kernels.h"
 #include "kernels.h"
 #include "selftest.h"
 
@@ -192,7 +193,32 @@ static uint32_t count_differences(const outputs *a, const outputs *b) {
     return count;
 }
 
-nn_selftest_result nn_selftest_kernels(const nn_platform *platform, uint32_t seed) {
+/* The sum is of the bits of 1 + |x|, so an error counts in 2^-23 of x, or of 1 if x is smaller. */
+void nn_selftest_add(nn_selftest_checksums *checksums, const void *words, uint32_t bytes) {
+    const uint32_t infinity = 0x7F800000u; /* It stands for NaN too, whose bits are not portable. */
+    for (uint32_t at = 0, word; checksums && at < bytes; at += sizeof word) {
+        __builtin_memcpy(&word, (const uint8_t *)words + at, sizeof word);
+        uint32_t magnitude = (word & INT32_MAX) < infinity ? word & INT32_MAX : infinity;
+        uint32_t size = nn_bits_of(1 + nn_float_of(magnitude)) - nn_bits_of(1);
+        uint32_t *hash = &checksums->trials[checksums->count].hash;
+        *hash = nn_draw(*hash, word);
+        checksums->trials[checksums->count].sum += word >> 31 ? -size : size;
+    }
+}
+
+/* A term's row is added as an index, because its address differs from board to board. */
+static void add_outputs(nn_selftest_checksums *checksums, const bench *b) {
+    nn_selftest_add(checksums, b->plain.out, sizeof b->plain.out);
+    nn_selftest_add(checksums, b->plain.compact_out, sizeof b->plain.compact_out);
+    for (uint32_t i = 0; checksums && i <= ROWS; i++) {
+        nn_real term[] = {b->plain.terms[i].factor,
+                          (nn_real)(int32_t)(b->plain.terms[i].row - b->in)};
+        nn_selftest_add(checksums, term, sizeof term);
+    }
+}
+
+nn_selftest_result nn_selftest_kernels(const nn_platform *platform, uint32_t seed,
+                                       nn_selftest_checksums *checksums) {
     bench *b = platform->memory.alloc(HIL_INTERNAL, sizeof *b);
     if (!b) return nn_selftest_no_memory();
     fill_bench(b, seed);
@@ -204,10 +230,12 @@ nn_selftest_result nn_selftest_kernels(const nn_platform *platform, uint32_t see
             trials[i].run(&nn_fast_kernels, b, &b->fast, shapes[j][0], shapes[j][1]);
             nn_selftest_note(&result, (nn_real)count_differences(&b->plain, &b->fast),
                              trials[i].name);
+            add_outputs(checksums, b);
         }
+        nn_selftest_end_trial(checksums);
     }
     platform->memory.free(b);
-    nn_selftest_result int8 = nn_selftest_int8_kernels(platform, seed);
+    nn_selftest_result int8 = nn_selftest_int8_kernels(platform, seed, checksums);
     if (int8.cases == 0) return int8;
     result.cases += int8.cases - 1;
     nn_selftest_note(&result, int8.worst, int8.where);
@@ -221,8 +249,10 @@ const nn_kernel_set *nn_trusted_kernels(void) {
 }
 
 const char *nn_kernels_boot(const nn_platform *platform) {
-    fell_back = !nn_selftest_kernels(platform, 1).passed;
-    if (fell_back) return "fallback";
+    fell_back = !nn_selftest_kernels(platform, 1, NULL).passed;
+    if (nn_trusted_kernels() != &nn_fast_kernels ||
+        nn_trusted_int8_kernels() != &nn_fast_int8_kernels)
+        return "fallback";
 #if NN_XTENSA_KERNELS
     return "xtensa";
 #else

@@ -190,7 +190,7 @@ TEST(sampling_sees_the_last_window_and_cools_to_the_likeliest) {
 static void check_selftest(selftest_kind kind) {
     CHECK(strcmp(text_engine_boot(&test_platform), "c") == 0);
     for (uint32_t seed = 0; seed < 10; seed++)
-        CHECK(text_engine_selftest(&test_platform, kind, seed).passed);
+        CHECK(text_engine_selftest(&test_platform, kind, seed, NULL).passed);
 }
 
 TEST(selftest_of_gradients) { check_selftest(SELFTEST_GRADCHECK); }
@@ -201,7 +201,7 @@ TEST(selftest_of_workers) { check_selftest(SELFTEST_WORKERS); }
 TEST(a_selftest_with_no_memory_fails) {
     test_heap_limit[HIL_INTERNAL] = 0;
     for (selftest_kind kind = SELFTEST_GRADCHECK; kind <= SELFTEST_WORKERS; kind++) {
-        nn_selftest_result result = text_engine_selftest(&test_platform, kind, 1);
+        nn_selftest_result result = text_engine_selftest(&test_platform, kind, 1, NULL);
         CHECK(!result.passed && strcmp(result.where, "no_memory") == 0);
     }
 }

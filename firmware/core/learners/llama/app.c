@@ -10,7 +10,8 @@ generator llama_generator;
 static const char *boot(hil_t *hil) {
     llama_generator_init(&llama_generator, hil);
     const char *kernels = nn_kernels_boot(&llama_generator.platform);
-    return llama_selftest_row_kernels(&llama_generator.platform, 1).passed ? kernels : "fallback";
+    return llama_selftest_row_kernels(&llama_generator.platform, 1, NULL).passed ? kernels
+                                                                                 : "fallback";
 }
 
 void llama_main(const hil_platform *platform) {

@@ -144,7 +144,8 @@ const row_kernel_set *llama_trusted_row_kernels(void) {
     return fell_back ? &llama_plain_row_kernels : &fast_row_kernels;
 }
 
-nn_selftest_result llama_selftest_row_kernels(const nn_platform *platform, uint32_t seed) {
+nn_selftest_result llama_selftest_row_kernels(const nn_platform *platform, uint32_t seed,
+                                              nn_selftest_checksums *checksums) {
     static const char *const names[KERNELS] = {"int4_product", "mix",     "rescale",  "to_int8",
                                                "to_int16",     "largest", "multiply", "affine",
                                                "exp2",         "gate"};
@@ -152,7 +153,7 @@ nn_selftest_result llama_selftest_row_kernels(const nn_platform *platform, uint3
     if (!b) return nn_selftest_no_memory();
     fill(b, seed);
     nn_selftest_result result = nn_selftest_begin(0);
-    for (kernel which = 0; which < KERNELS; which++)
+    for (kernel which = 0; which < KERNELS; which++) {
         for (uint32_t size = 1; size <= MAX_N / MIX_LANES; size++) {
             __builtin_memset(&b->plain, 0x55, sizeof b->plain);
             __builtin_memset(&b->fast, 0x55, sizeof b->fast);
@@ -160,7 +161,10 @@ nn_selftest_result llama_selftest_row_kernels(const nn_platform *platform, uint3
             b->fast.values[MAX_N + 7] = run(&fast_row_kernels, which, b, &b->fast, size);
             int differs = __builtin_memcmp(&b->plain, &b->fast, sizeof b->plain) != 0;
             nn_selftest_note(&result, (float)differs, names[which]);
+            nn_selftest_add(checksums, &b->plain, sizeof b->plain);
         }
+        nn_selftest_end_trial(checksums);
+    }
     platform->memory.free(b);
     result = nn_selftest_end(result);
     fell_back |= !result.passed;

@@ -60,7 +60,8 @@ typedef struct {
 extern const row_kernel_set llama_plain_row_kernels;
 
 /* Checks the fast kernels against the plain ones. After a failure, the plain ones are used. */
-nn_selftest_result llama_selftest_row_kernels(const nn_platform *platform, uint32_t seed);
+nn_selftest_result llama_selftest_row_kernels(const nn_platform *platform, uint32_t seed,
+                                              nn_selftest_checksums *checksums);
 const row_kernel_set *llama_trusted_row_kernels(void);
 
 /* These constants are shared with row_loops.S. Each is repeated in all four lanes. */

@@ -1,6 +1,7 @@
 /* The app's commands, which docs/reference/protocol.md lists. */
 #include "app.h"
 #include "hil/scalar.h"
+#include "nn/hil_platform.h"
 
 #define CHUNK_BYTES 512u
 #define TOKENS_PER_REPLY 256u
@@ -134,16 +135,15 @@ static hil_result counters(hil_t *h, hil_request *r) {
 }
 
 static hil_result selftest(hil_t *h, hil_request *r) {
-    static const char *const names[] = {"kernels", NULL};
-    hil_arg_word(r, "name", names);
+    static const char *const names[] = {"kernels", "library", NULL};
+    bool of_library = hil_arg_word(r, "name", names);
     uint32_t seed = hil_arg_uint(r, "seed", 0, UINT32_MAX, 1);
     if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
-    nn_selftest_result result = llama_selftest_row_kernels(&g->platform, seed);
-    hil_put_uint(h, "passed", result.passed);
-    hil_put_uint(h, "cases", result.cases);
-    hil_put_real(h, "worst", result.worst);
-    hil_put_real(h, "limit", result.limit);
-    hil_put_word(h, "where", result.where);
+    nn_selftest_checksums checksums = {0};
+    nn_selftest_result result = of_library
+                                    ? nn_selftest_kernels(&g->platform, seed, &checksums)
+                                    : llama_selftest_row_kernels(&g->platform, seed, &checksums);
+    nn_put_selftest(h, result, &checksums);
     return HIL_OK;
 }
 

@@ -151,7 +151,8 @@ typedef enum {
     SELFTEST_WORKERS,
 } selftest_kind;
 
+/* `checksums` is as for nn_selftest_kernels(). */
 nn_selftest_result text_engine_selftest(const nn_platform *platform, selftest_kind kind,
-                                        uint32_t seed);
+                                        uint32_t seed, nn_selftest_checksums *checksums);
 
 #endif

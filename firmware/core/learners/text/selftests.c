@@ -130,16 +130,15 @@ static nn_selftest_result selftest_workers(const nn_platform *platform, uint32_t
 }
 
 nn_selftest_result text_engine_selftest(const nn_platform *platform, selftest_kind kind,
-                                        uint32_t seed) {
+                                        uint32_t seed, nn_selftest_checksums *checksums) {
     switch (kind) {
     case SELFTEST_GRADCHECK:
         return text_selftest_gradients(platform, seed);
     case SELFTEST_KERNELS:
-        return nn_selftest_kernels(platform, seed);
+        return nn_selftest_kernels(platform, seed, checksums);
     case SELFTEST_CAUSALITY:
         return selftest_causality(platform, seed);
-    case SELFTEST_WORKERS:
+    default:
         return selftest_workers(platform, seed);
     }
-    return nn_selftest_begin(0);
 }

@@ -3,6 +3,8 @@
 import pytest
 
 from hil.board import Board
+from hil.checks import known_answers
+from hil.procedures.job_fixture import require
 
 MEANINGS = {
     "kernels": "the fast kernel `{where}` differs from the plain one in {worst:.0f} of its outputs",
@@ -15,7 +17,12 @@ MEANINGS = {
 }
 # The board states its own limits. These keep a broken or loosened check from passing.
 LOOSEST = {"gradcheck": 0.05, "kernels": 0, "causality": 0, "workers": 0}
-MIN_CASES = 16
+CASES = {
+    "gradcheck": 16 * 3,  # tensors, and directions in each
+    "kernels": known_answers.LIBRARY_CASES,
+    "causality": 11 + sum(range(11 + 1)),  # for each token: the past, and each later position
+    "workers": 3 * (2 + 16 + 1),  # for each precision: two losses, the tensors and the guards
+}
 _SELFTEST_FAULTS = {"guards": "overwrote a guard word", "no_memory": "found no memory to run in"}
 
 
@@ -29,4 +36,12 @@ def test_selftest(board: Board, name: str) -> None:
             what = f"the {name} self-test {_SELFTEST_FAULTS[result.where]}"
         repeat = f"To repeat it, type `selftest name={name} seed={board.job.seed}`."
         pytest.fail(f"{what}. {repeat}", pytrace=False)
-    assert result.cases >= MIN_CASES, f"the {name} self-test made only {result.cases} checks"
+    assert result.cases == CASES[name], (
+        f"the {name} self-test made {result.cases} checks, and should make {CASES[name]}"
+    )
+
+
+def test_the_selftest_of_the_kernels_gives_the_known_answers(board: Board) -> None:
+    reply = board.client.request("selftest", name="kernels", seed=known_answers.SEED)
+    checksums = reply.data("checksums", item_bytes=8)
+    require(known_answers.check_checksums(checksums, known_answers.LIBRARY_KERNELS))
