@@ -85,7 +85,8 @@ def choose_mutants() -> list[Mutant]:
 def main() -> int:
     bugs, fates = choose_mutants(), []
     with tempfile.TemporaryDirectory() as cache, ThreadPoolExecutor(os.cpu_count()) as pool:
-        os.environ["HIL_CACHE_DIR"] = cache  # no mutant outlives the benchmark
+        if not all(bug.quick for bug in bugs):  # Many builds would fill the user's own cache.
+            os.environ["HIL_CACHE_DIR"] = cache
         for program in dict.fromkeys(bug.program for bug in bugs):
             if (sound := hil_run(*program.arguments(program.source))).exit_code:
                 print(f"Unaltered, {program.name} fails, so nothing is proved: {sound.reason}")

@@ -11,6 +11,7 @@ import struct
 import subprocess
 import zlib
 from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from filelock import FileLock
@@ -255,12 +256,16 @@ def sanitized(root, tmp_path_factory):
             sources += [tests / "memory_port.c", tests / f"{main}.c"]
             sources += [tests / "tally.c", tests / "regression.c", tests / "classifier.c"]
             sources += root.glob("firmware/ports/virtual/parts/*.c")
-            for number, source in enumerate(sources):
+
+            def compile_one(number, source):
                 options = ["-std=gnu11", "-ffp-contract=off", *WARNINGS, *own_flags(source)]
                 subprocess.run(
                     [*common, *options, "-I", core, "-c", source, "-o", folder / f"{number}.o"],
                     check=True,
                 )
+
+            with ThreadPoolExecutor(os.cpu_count()) as pool:  # The other workers wait for this.
+                list(pool.map(compile_one, range(len(sources)), sources))
             subprocess.run([*common, *flags, *folder.glob("*.o"), "-o", program], check=True)
         return program
 
