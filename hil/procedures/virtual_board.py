@@ -26,6 +26,7 @@ BLOCK_BYTES = 1 << 16
 
 _TIMEOUT_S = 60
 _STUCK_S = 30
+_REFRESH_S = 3.001
 _POLL_S = 0.02
 
 
@@ -96,15 +97,10 @@ class VirtualBoard:
         return result
 
     def look(self) -> list[str]:
-        """Returns a picture that the firmware began to draw after this call."""
+        """Lets a `stepped` world run until the display is due, and returns its new picture."""
         before = self.chip.status().pictures
-
-        def is_drawn() -> bool:
-            self.client.status()  # or a board that sleeps would do so
-            return self.chip.status().pictures > before + 1
-
-        self.wait_for(is_drawn, "the display is not refreshed")
-        return self.chip.look()
+        assert self.run_for(_REFRESH_S).pictures > before, "the display is not refreshed in 3 s"
+        return self.chip.look().rows
 
     # ---- The data partition ----
 

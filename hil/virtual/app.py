@@ -53,6 +53,7 @@ class Wiring(Protocol):
     def host_is_attached(self) -> bool: ...
     def app_printed(self, output: bytes) -> None: ...
     def app_set_baud(self, baud: int) -> int: ...
+    def app_addressed_display(self) -> bool: ...
     def app_drew(self, transaction: bytes) -> None: ...
     def app_measured(self, free_bytes: dict[str, int]) -> None: ...
     def app_called_flash(self) -> int: ...
@@ -76,7 +77,7 @@ def board_settings(
         _SLOW_CLOCK_SCALE[image.kind] if fault == "slow" else 1,
         _FAULT_CODES.get(fault or "", 0),
         conditions.modes,
-        2 if settings.stuck_display else settings.display is not None or conditions.display,
+        2 if settings.stuck_display else 3 if conditions.display else settings.display is not None,
         *(
             (_CUT_CODES[cut.during], cut.after, cut.seed % 2**32)
             if cut and cut.during in _CUT_CODES
@@ -195,6 +196,8 @@ class App:
     def _obey(self, kind: bytes, content: bytes) -> None:
         if kind == b"D":
             self._wiring.app_drew(content)
+        elif kind == b"O":
+            self._answer(bytes([self._wiring.app_addressed_display()]))
         elif kind == b"F":
             self._wiring.app_struck()
         elif kind == b"T":

@@ -14,7 +14,7 @@ from hil.virtual.conditions import Conditions
 from hil.virtual.flash import Flash
 from hil.virtual.line import Noise, Pacer, garble
 from hil.virtual.loader import SYNC_FRAME, Leave, Loader
-from hil.virtual.oled import Sh1106
+from hil.virtual.oled import WatchedDisplay
 from hil.virtual.payloads import Admission
 from hil.virtual.port import Port
 from hil.virtual.pty_port import PtyPort
@@ -53,7 +53,7 @@ class Chip:
         self._recent = b""  # the end of the input, in which a SYNC may have begun
         self._fault = settings.fault
         self._cuts: deque[Cut] = deque()
-        self._conditions, self._oled = Conditions(), Sh1106()
+        self._conditions, self.display = Conditions(), WatchedDisplay()
         self._flash_calls = self._flash_failures = self._highest_baud = 0
         self._boots = self._cuts_fallen = 0
         self._lowest_free_bytes: dict[str, int] = {}
@@ -122,18 +122,17 @@ class Chip:
             probe_on_s=self.world.probe_on_us / 1e6,
             baud=self._baud,
             highest_baud=self._highest_baud,
-            pictures=self._oled.pictures,
+            pictures=self.display.pictures,
             flash_failures=self._flash_failures,
             lowest_free_bytes=self._lowest_free_bytes,
         )
 
     def impose(self, conditions: Conditions) -> None:
-        self._conditions, self._oled.pictures = conditions, 0
+        self._conditions = conditions
+        self.display.impose(conditions.sound_display_writes)
+        self.world.modem.follow(conditions.modem_script)
         self._flash_calls = self._flash_failures = self._highest_baud = 0
         self.world.impose(conditions.fault or self._settings.fault, conditions.outage_from_s)
-
-    def picture(self) -> list[str]:
-        return self._oled.last_picture()
 
     # ---- Power and resets ----
 
@@ -215,6 +214,7 @@ class Chip:
             image = dataclasses.replace(image, build_id=hashlib.sha256(image.build_id).digest())
         if reset == "poweron":
             self._lowest_free_bytes = {}
+        self.world.pass_time(self._conditions.boot_delay_ms)
         self.world.boot(reset)
         board = board_settings(
             self._settings, image, reset, self._fault, self._due_cut(), self._conditions
@@ -378,10 +378,13 @@ class Chip:
         offers = self._offers_baud or self._conditions.offers_baud
         return _MAX_BAUD if offers and self._on_pty else 0
 
+    def app_addressed_display(self) -> bool:
+        return self.display.acknowledges(self.world.now_us / 1e6)
+
     def app_drew(self, transaction: bytes) -> None:
         self._draw(transaction)
         if self._conditions.display:
-            self._oled.write(transaction)
+            self.display.write(transaction)
 
     def app_called_flash(self) -> int:
         outcome = self._conditions.flash_outcome(self._flash_calls)

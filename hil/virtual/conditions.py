@@ -1,5 +1,6 @@
 """What a test can do to a virtual chip's surroundings while it runs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 UPTIME_SPEEDUP = 20  # as in ports/virtual/board.c
@@ -12,7 +13,10 @@ class Conditions:
 
     fault: str | None = None  # of a sensor or the modem
     outage_from_s: int | None = None  # on the world's clock, no gateway is in range from then on
+    modem_script: Sequence[str] | None = None  # its answer to each command, and then silence
     display: bool = False
+    sound_display_writes: int | None = None  # after these, the display is unplugged
+    boot_delay_ms: int = 0  # on the world's clock, this passes before each boot
     offers_baud: bool = False
     fast_uptime: bool = False  # timeouts pass UPTIME_SPEEDUP times as fast
     fast_world: bool = False  # a live job's idle time passes ten times as fast as usual

@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -20,6 +20,7 @@ _PLAIN_SETTINGS = {
 _HEADER_BYTES, _JOIN_REQUEST_BYTES, _US915_DR0_BYTES = 13, 23, 11
 _ANSWER_MS, _JOIN_MS, _RECEIVE_MS = 30, 6000, 2000
 _OUTAGE_MS = 3_600_000
+_LOGGED_COMMANDS = 100
 _YEAR_2000_S = 946_684_800  # where the modem's clock starts
 _HEX = r'"((?:[0-9A-F]{2})%s)"'
 
@@ -62,6 +63,12 @@ class WioE5:
 
     def __post_init__(self) -> None:
         self.power_cycle()
+        self.follow(None)
+
+    def follow(self, script: Sequence[str] | None) -> None:
+        """From now on it gives these answers in turn, whatever the commands, and then none."""
+        self._script = None if script is None else iter(script)
+        self.dialogue = deque[tuple[float, str]](maxlen=_LOGGED_COMMANDS)
 
     def power_cycle(self) -> None:
         self.joined = self._low_power = self._wants_time = self._has_time = False
@@ -73,7 +80,12 @@ class WioE5:
         self._now_ms = now_ms
         *commands, self._input = (self._input + written).split(b"\n")
         for command in commands if self.fault != "no-modem" else ():
-            if self._understands(command):
+            self.dialogue.append((now_ms / 1000, command.decode("latin-1") + "\n"))
+            if self._script is not None:
+                answer = next(self._script, "").encode("latin-1")
+                pieces = (answer[at : at + 40] for at in range(0, len(answer), 40))
+                self._output += ((now_ms + _ANSWER_MS, piece) for piece in pieces)
+            elif self._understands(command):
                 self._execute(command.removeprefix(_WAKE).strip().decode("latin-1").upper())
         output = self._output
         line = output.popleft()[1] if output and output[0][0] <= now_ms else b""

@@ -3,9 +3,10 @@
 It starts as the controller does at power-on: dark, with noise in its RAM. So a missing command, a
 wrong column offset or an SSD1306's addressing mode spoils the picture, as on a real display."""
 
-import copy
 import io
 import random
+from collections import deque
+from dataclasses import dataclass
 
 WIDTH, HEIGHT = 128, 64
 
@@ -21,6 +22,7 @@ _REGISTERS = {
 }  # fmt: skip
 # The commands whose lowest bit is a switch, which is off at power-on.
 _COLUMNS_REVERSED, _ALL_LIT, _INVERTED, _PANEL_ON = 0xA0, 0xA4, 0xA6, 0xAE
+_PUMP_VOLTAGE = 0x32  # the command for 8.0 V, as at power-on
 
 _SCALE, _MARGIN = 4, 3  # image pixels per dot, and dots of border
 _PALETTE = bytes.fromhex("05070a 0e1218 d8f0ff")  # the gaps, a dark dot, a lit dot
@@ -35,7 +37,8 @@ class Sh1106:
         self._page = self._column = self._start_line = 0
         self._awaiting: int | None = None
         self.pictures = 0  # a picture is whole when the panel is switched on after it
-        self._whole_ram = bytearray(self._ram)
+        self._unset = {*_REGISTERS, _PUMP_VOLTAGE}
+        self._mistakes: set[str] = set()
 
     def write(self, transaction: bytes) -> None:
         """Handles one I2C write, given the bytes after the address."""
@@ -49,13 +52,18 @@ class Sh1106:
 
     def pixels(self) -> list[list[bool]]:
         """Returns the rows from the top, with the module's pins at the top."""
-        return [[self._lit(x, y) for x in range(WIDTH)] for y in range(HEIGHT)]
+        return [self._row(y) for y in range(HEIGHT)]
 
-    def last_picture(self) -> list[str]:
-        """Returns the rows of the last whole picture, with # for a lit dot and . for a dark one."""
-        whole = copy.copy(self)
-        whole._ram = self._whole_ram
-        return ["".join(".#"[lit] for lit in row) for row in whole.pixels()]
+    def mistakes(self) -> list[str]:
+        """Returns what a driver has done wrong that a picture may not show. The usual module needs
+        every register at its power-on value, and a reset of the board does not put it there."""
+        unset = [f"never gives the command {each:#04x}" for each in self._unset]
+        wrong = [
+            f"sets the register {each:#04x} to {value:#04x}, and not {_REGISTERS[each]:#04x}"
+            for each, value in self._registers.items()
+            if value != _REGISTERS[each]
+        ]
+        return sorted([*self._mistakes, *unset, *wrong])
 
     def png(self) -> bytes:
         from PIL import Image  # slow to import, and most chips have no display
@@ -83,10 +91,12 @@ class Sh1106:
             self._registers[self._awaiting], self._awaiting = byte, None
         elif byte in self._registers:
             self._awaiting = byte
+            self._unset.discard(byte)
+            if byte == _PUMP and self._switches[_PANEL_ON]:
+                self._mistakes.add("switches the charge pump while the panel is on")
         elif byte & 0xFE in self._switches:
             self._switches[byte & 0xFE] = bool(byte & 1)
-            if byte == _PANEL_ON | 1:
-                self.pictures, self._whole_ram = self.pictures + 1, bytearray(self._ram)
+            self.pictures += byte == _PANEL_ON | 1
         elif byte <= 0x0F:
             self._column = self._column & 0xF0 | byte
         elif byte <= 0x1F:
@@ -97,18 +107,65 @@ class Sh1106:
             self._page = byte & 7
         elif 0xC0 <= byte <= 0xCF:
             self._rows_reversed = bool(byte & 8)
+        elif byte == _PUMP_VOLTAGE:
+            self._unset.discard(byte)
+        else:
+            self._mistakes.add(f"sends the unexpected command {byte:#04x}")
 
-    def _lit(self, x: int, y: int) -> bool:
+    def _row(self, y: int) -> list[bool]:
         # The usual module has its panel rotated by 180°, so segment 0 and common 0 are bottom
         # right.
-        segment, common = _RAM_COLUMNS - 1 - _HIDDEN_COLUMNS - x, HEIGHT - 1 - y
+        common = HEIGHT - 1 - y
         if not self._registers[_ROW_WIRING] & 0x10:  # driven in sequence, but wired alternately
             common = common // 2 + common % 2 * HEIGHT // 2
         last_row = self._registers[_MULTIPLEX] & 0x3F
         if not (self._switches[_PANEL_ON] and self._registers[_PUMP] & 1) or common > last_row:
-            return False
+            return [False] * WIDTH
+        if self._switches[_ALL_LIT]:
+            return [True] * WIDTH
         row = last_row - common if self._rows_reversed else common
         row = (row + self._start_line + self._registers[_OFFSET]) % HEIGHT
-        column = _RAM_COLUMNS - 1 - segment if self._switches[_COLUMNS_REVERSED] else segment
-        stored = bool(self._ram[row // 8 * _RAM_COLUMNS + column] >> row % 8 & 1)
-        return self._switches[_ALL_LIT] or stored != self._switches[_INVERTED]
+        page = self._ram[row // 8 * _RAM_COLUMNS + _HIDDEN_COLUMNS :][:WIDTH]
+        bit, inverted = row % 8, self._switches[_INVERTED]
+        dots = [byte >> bit & 1 != inverted for byte in page]
+        return dots if self._switches[_COLUMNS_REVERSED] else dots[::-1]
+
+
+@dataclass(frozen=True)
+class Sight:
+    rows: list[str]  # with # for a lit dot and . for a dark one
+    mistakes: list[str]
+    writes: list[tuple[float, bool]]  # the latest: the world's time, and whether it was taken
+
+
+class WatchedDisplay:
+    """A test's display. It can be unplugged, and comes back as it is at power-on."""
+
+    def __init__(self) -> None:
+        self._oled, self._unplugged = Sh1106(), False
+        self._sound_writes: int | None = None
+        self._writes = deque[tuple[float, bool]](maxlen=200)
+
+    @property
+    def pictures(self) -> int:
+        return self._oled.pictures
+
+    def impose(self, sound_writes: int | None) -> None:
+        self._sound_writes, self._oled.pictures = sound_writes, 0
+
+    def acknowledges(self, time_s: float) -> bool:
+        taken = self._sound_writes != 0
+        if self._sound_writes:
+            self._sound_writes -= 1
+        if taken and self._unplugged:
+            self._oled = Sh1106()
+        self._unplugged = not taken
+        self._writes.append((time_s, taken))
+        return taken
+
+    def write(self, transaction: bytes) -> None:
+        self._oled.write(transaction)
+
+    def look(self) -> Sight:
+        rows = ["".join(".#"[lit] for lit in row) for row in self._oled.pixels()]
+        return Sight(rows, self._oled.mistakes(), list(self._writes))

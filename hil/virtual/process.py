@@ -120,7 +120,9 @@ async def _obey(chip: Chip, reader: asyncio.StreamReader, writer: asyncio.Stream
                 await asyncio.wait_for(chip.is_held.wait(), _LONGEST_ANSWER_S)
         answer = vars(chip.status())
         if request["do"] == "look":
-            answer = {"rows": chip.picture()}
+            answer = vars(chip.display.look())
+        elif request["do"] == "dialogue":
+            answer = {"rows": list(chip.world.modem.dialogue)}
         elif request["do"] == "air":
             answer = {"rows": list(chip.world.air)}
         writer.write(json.dumps(answer).encode() + b"\n")

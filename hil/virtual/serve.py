@@ -15,6 +15,7 @@ from typing import Any
 from hil.errors import BenchError, UsageError
 from hil.files.paths import cache_dir
 from hil.virtual.conditions import Conditions
+from hil.virtual.oled import Sight
 from hil.virtual.settings import FAULTS, ChipSettings, ChipStatus, Cut, Transport, mac_for
 
 _ANSWER_WAIT_S = 60.0
@@ -66,9 +67,14 @@ class ServedChip:
         to wait a little longer."""
         return ChipStatus(**self._ask({"do": "run", "seconds": seconds}))
 
-    def look(self) -> list[str]:
-        """Returns the last whole picture on the display that `impose` attached."""
-        return list(self._ask({"do": "look"})["rows"])
+    def look(self) -> Sight:
+        """Looks at the display that `impose` attached."""
+        return Sight(**self._ask({"do": "look"}))
+
+    def dialogue(self) -> list[tuple[float, str]]:
+        """Returns the latest commands that the modem has had since `impose`, each after its time
+        in seconds on the world's clock."""
+        return [tuple(row) for row in self._ask({"do": "dialogue"})["rows"]]
 
     def transmissions(self) -> list[tuple[float, float, bool]]:
         """Returns the latest: each one's time on the world's clock, its airtime in seconds, and

@@ -51,9 +51,9 @@ class World:
         self.probe_on_us = 0  # the total time that the soil probe has been powered
         self._probe_since_us: int | None = None
         self._soil, self._signal = Soil(flash), Signal(flash)
-        self._modem = modem.WioE5(fault, self._log, self._take_downlink, epoch_s=int(time.time()))
+        self.modem = modem.WioE5(fault, self._log, self._take_downlink, epoch_s=int(time.time()))
         with contextlib.suppress(OSError, ValueError, TypeError):
-            self._modem.eeprom |= json.loads(flash.with_suffix(".modem").read_bytes())
+            self.modem.eeprom |= json.loads(flash.with_suffix(".modem").read_bytes())
 
     @property
     def now_us(self) -> int:
@@ -70,10 +70,10 @@ class World:
     @property
     def utc_s(self) -> int:
         """The time that the network would report. It runs fast, from when the power came on."""
-        return self._modem.epoch_s + self.now_s
+        return self.modem.epoch_s + self.now_s
 
     def impose(self, fault: str | None, outage_from_s: int | None) -> None:
-        self._fault = self._modem.fault = fault
+        self._fault = self.modem.fault = fault
         self._outage_from_s = outage_from_s
 
     def pass_time(self, ms: float) -> None:
@@ -87,7 +87,7 @@ class World:
             self._rtc_memory = b""
         if reset == "poweron":
             self._rtc_offset_ms = -(self._now_us // 1000)
-            self._modem.power_cycle()
+            self.modem.power_cycle()
 
     def state(self, size: int) -> bytes:
         """Returns `size` bytes of the C struct `world_state`. An older app knows only its start."""
@@ -117,12 +117,12 @@ class World:
 
     def ask_modem(self, written: bytes) -> bytes:
         """Returns the used part of the C struct `modem_answer`."""
-        before = dict(self._modem.eeprom)
-        self._modem.in_range = self._outage_from_s is None or self.now_s < self._outage_from_s
-        said, next_ms = self._modem.exchange(self._now_us // 1000, written)
-        if self._modem.eeprom != before:
+        before = dict(self.modem.eeprom)
+        self.modem.in_range = self._outage_from_s is None or self.now_s < self._outage_from_s
+        said, next_ms = self.modem.exchange(self._now_us // 1000, written)
+        if self.modem.eeprom != before:
             with contextlib.suppress(HilError):
-                settings = json.dumps(self._modem.eeprom).encode()
+                settings = json.dumps(self.modem.eeprom).encode()
                 write_atomically(self._flash.with_suffix(".modem"), settings)
         return struct.pack("<QI", next_ms, len(said)) + said
 

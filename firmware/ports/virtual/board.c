@@ -1,6 +1,7 @@
 /* The virtual board's hil_platform: its identity, its clock and its display. */
 #include "hil/hil.h"
 #include "machine.h"
+#include "parts/world.h"
 
 #define CHECKPOINT_FLOOR_MS 250u /* a file does not wear out */
 #define I2C_MAX_BYTES 160u
@@ -87,6 +88,15 @@ static void feed_watchdog(void) {
     faults_during_work();
 }
 
+/* The chip decides whether a test's display acknowledges each write. */
+static bool display_acknowledges(void) {
+    uint8_t acknowledges;
+    if (board.modes & MODE_STEPPED) world_clock_was_set();
+    board_send(WIRE_ASK_DISPLAY, NULL, 0);
+    board_receive(&acknowledges, sizeof acknowledges);
+    return acknowledges;
+}
+
 static bool display_write(const uint8_t *bytes, size_t length) {
     if (board.display == DISPLAY_ABSENT || length > I2C_MAX_BYTES) return false;
     if (board.display == DISPLAY_STUCK) {
@@ -94,6 +104,7 @@ static bool display_write(const uint8_t *bytes, size_t length) {
         machine_sleep_us(I2C_TIMEOUT_US);
         return false;
     }
+    if (board.display == DISPLAY_LOOSE && !display_acknowledges()) return false;
     board_send(WIRE_DISPLAY, bytes, (uint8_t)length);
     board_delay((uint32_t)(length + 1) * I2C_BYTE_US);
     return true;

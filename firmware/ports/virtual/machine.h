@@ -30,10 +30,11 @@ enum board_mode {
     MODE_WEAK_FLASH = 4,
     MODE_STEPPED = 8
 };
-enum board_display { DISPLAY_ABSENT, DISPLAY_PRESENT, DISPLAY_STUCK };
+enum board_display { DISPLAY_ABSENT, DISPLAY_PRESENT, DISPLAY_STUCK, DISPLAY_LOOSE };
 enum board_cut { CUT_NEVER, CUT_IN_WORK, CUT_IN_WRITE, CUT_IN_ERASE };
 enum wire_message {
     WIRE_DISPLAY = 'D',
+    WIRE_ASK_DISPLAY = 'O',
     WIRE_FAULT_STRUCK = 'F',
     WIRE_ASK_TIME = 'T',
     WIRE_ASK_WORLD = 'A',

@@ -1,57 +1,77 @@
-"""The display shows what `live` says."""
+"""The display shows what `live` and `status` say, dot for dot."""
 
 import struct
-from dataclasses import replace
 
-from hil.checks.picture import Picture, check_curve, shows_duration, shows_number
+from hil.checks.picture import Picture
 from hil.procedures.job_fixture import require
-from hil.suite.stream.field import NEW_JOB, RADIO, InField
+from hil.procedures.signals import split
+from hil.suite.display import expect_sound_driver
+from hil.suite.stream.field import Field, InField
+from hil.suite.stream.journal import read_journal
+from hil.suite.stream.staging import boot_with
 
-_NOTES = ("no sensor", "no modem", "joining", "unsent", "no signal", "radio ok")
-_CAPTION_ROWS = 12
+_DAY_S = 86_400
+_SILENT = 4  # the modem's outcome, as the journal has it
+_LONG_RUN_STEPS, _CURVE_SCORES = 10**8, 128
 
 
-def test_the_display_follows_a_replay_and_a_live_job(in_field: InField) -> None:
-    field = in_field("the display", of_library=True, display=True, fast_uptime=True)
+def test_the_display_follows_a_replay(in_field: InField) -> None:
+    field = in_field("the display", of_library=True, stepped=True)
     virtual, client, example = field.virtual, field.client, field.example
-    assert Picture.read(virtual.look()).title == ["idle"], "with no job, the display is not idle"
-    played = example.start(client).play_all([example.signal])
-    picture, score = Picture.read(rows := virtual.look()), client.status().loss
-    assert "#" not in "".join(rows[-_CAPTION_ROWS:]), "the display has a caption, or its line"
-    shown = f"the display shows {' '.join(picture.title + picture.figures)!r}"
-    assert [picture.title[0], picture.figures[-1]] == [played.phase, "replay"], (
-        f"after a replay that ended in the phase {played.phase}, {shown}"
-    )
-    assert shows_number(picture.figures[1], score), f"{shown}, and the score is {score}"
-    require(check_curve(picture, played.scores[-128:]))
-    for step, score in enumerate((-1, 9.998, 1234.6, 9999), len(played.scores) + 1):
+    expect_sound_driver(virtual, Picture("idle"))
+
+    def expect(score: float | None, curve: list[float]) -> None:
+        picture = Picture.of_stream(replay.phase()[0], 0, score, "replay", curve[-_CURVE_SCORES:])
+        when = f"in a replay with {len(curve)} scores, which average {score}"
+        require(picture.differences(virtual.look(), when))
+
+    replay = example.start(client)
+    expect(None, [])
+    scores = (0, -1e-3, 0.0625, 1.2344, 9.9989, 9.999, 10.5, 1234.49, 9998.4, 9999)
+    for step, score in enumerate(scores, _LONG_RUN_STEPS):
         client.request("scores", data=struct.pack("<If", step, score))
-        figure = Picture.read(virtual.look()).figures[1]
-        assert shows_number(figure, score), f"the display shows a score of {score} as {figure}"
+        expect(score, [])
+    curve: list[float] = []
+    for piece in split(example.signal, [2**n for n in range(30)]):
+        if len(curve) <= _CURVE_SCORES and (new := replay.play_all([piece]).scores):
+            curve += new
+            expect(client.status().loss, curve)
 
-    for age_s, radio in ((0, None), (3600, RADIO), (86_400, RADIO), (10**8, RADIO)):
-        virtual.impose(outage_from_s=0 if age_s == 3600 else None)
-        field.deploy(radio, state=replace(NEW_JOB, age_s=age_s))
-        earliest_s = field.live().time_s - field.start_s + age_s
-        picture = Picture.read(virtual.look())
-        latest_s = field.live().time_s - field.start_s + age_s
-        figures = " ".join(picture.figures)
-        shown = f"the display shows {' '.join(picture.title)!r} and {figures!r}"
-        assert not picture.title[1:] or shows_duration(picture.title[-1], earliest_s, latest_s), (
-            f"at an age of {earliest_s:,} to {latest_s:,} s, {shown}"
-        )
-        notes = [note for note in _NOTES if figures.endswith(note)]
-        allowed = (
-            [[]] if not radio else [["joining"]] if age_s == 3600 else [[n] for n in _NOTES[2:]]
-        )
-        assert notes in allowed, f"with the radio {radio}, {shown}"
 
-    for fault, note, shows in (
-        ("no-modem", "no modem", lambda live: live.outcome == "silent"),
-        ("no-sensor", "no sensor", lambda live: not live.sensor),
+def _picture(field: Field, note: str) -> Picture:
+    live, status = field.live(), field.client.status()
+    age_s = max(0, live.time_s - live.deployed_s)
+    return Picture.of_stream(live.phase, age_s, status.loss if status.step else None, note, ())
+
+
+def test_the_display_follows_a_live_job(in_field: InField) -> None:
+    """Each age is at an end of a range that the display writes in one way."""
+    field = in_field("the display", of_library=True, stepped=True)
+    virtual = field.virtual
+    field.deploy()
+    joined = read_journal(virtual)._replace(
+        region=1, sf=7, transmissions=1, quiet_until_s=2**32 - 1
+    )
+    for age_s, note, journal in (
+        (-9, "", joined._replace(region=0)),
+        (59, "radio ok", joined),
+        (60, "joining", joined._replace(transmissions=0)),
+        (3599, "joining", joined._replace(must_join=1, waiting=1)),
+        (3600, "no modem", joined._replace(outcome=_SILENT, must_join=1)),
+        (_DAY_S - 1, "unsent", joined._replace(waiting=1, unanswered=1)),
+        (_DAY_S, "no signal", joined._replace(unanswered=1)),
+        (100 * _DAY_S - 1, "radio ok", joined._replace(skew_s=-(10**6))),
+        (100 * _DAY_S, "radio ok", joined._replace(skew_s=10**6)),
+        (10**9, "no sensor", joined),
     ):
-        virtual.restart(fault=fault)
-        client.request("order", what="restart")  # which is followed by a heartbeat
-        field.run_until(shows, f"it does not notice the fault {fault}")
-        figures = " ".join(Picture.read(virtual.look()).figures)
-        assert figures.endswith(note), f"under the fault {fault}, the display shows {figures!r}"
+        virtual.impose(display=True, fault="no-sensor" if note == "no sensor" else None)
+        at_s = virtual.chip.status().board_s + 2
+        deployed_s = at_s + 3 + journal.skew_s - age_s
+        boot_with(virtual, journal._replace(deployed_s=deployed_s), at_s, "deep-sleep")
+        virtual.run_for(2.98)  # The second picture comes between these two moments.
+        pictures = [_picture(field, note)]
+        virtual.run_for(0.03)
+        pictures.append(_picture(field, note))
+        rows, when = virtual.chip.look().rows, f"at an age of {age_s:,} s, with the note {note!r}"
+        parts = ("first line", "progress bar", "second line", "caption")
+        require(min((list(each.differences(rows, when, *parts)) for each in pictures), key=len))

@@ -43,7 +43,6 @@ static bool draw_right(hil_canvas *picture, unsigned y, const char *left, const 
 }
 
 static void draw_step(hil_canvas *picture, const hil_display_view *view) {
-    if (view->steps == 0) return;
     label step = {0};
     append_number(&step, view->step, 1, "");
     label fraction = step;
@@ -53,14 +52,14 @@ static void draw_step(hil_canvas *picture, const hil_display_view *view) {
         draw_right(picture, STEP_Y, view->state, step.text);
 }
 
+static void draw_dotted_line(hil_canvas *picture, unsigned y) {
+    for (unsigned x = 1; x < HIL_CANVAS_WIDTH; x += 2) hil_canvas_dot(picture, x, y);
+}
+
 static void draw_progress(hil_canvas *picture, const hil_display_view *view) {
-    for (unsigned x = 0; x < HIL_CANVAS_WIDTH; x++) {
-        bool done = (uint64_t)(x + 1) * view->steps <= (uint64_t)view->step * HIL_CANVAS_WIDTH;
-        if (view->steps && done)
+    for (unsigned x = 0; x < HIL_CANVAS_WIDTH; x++)
+        if ((uint64_t)(x + 1) * view->steps <= (uint64_t)view->step * HIL_CANVAS_WIDTH)
             hil_canvas_column(picture, x, PROGRESS_Y, PROGRESS_Y + 1);
-        else if (x % 2)
-            hil_canvas_dot(picture, x, PROGRESS_Y + 1);
-    }
 }
 
 static label loss_label(const hil_display_view *view) {
@@ -102,7 +101,6 @@ static label duration_label(uint32_t seconds) {
 }
 
 static void draw_loss(hil_canvas *picture, const hil_display_view *view) {
-    if (view->steps == 0) return;
     label loss = loss_label(view), left = duration_label(view->left_s);
     append(&left, " left");
     hil_canvas_text(picture, 0, LOSS_Y, loss.text);
@@ -159,22 +157,24 @@ static void draw_curve(hil_canvas *picture, const hil_display_view *view) {
 
 static void draw_caption(hil_canvas *picture, const hil_display_view *view) {
     if (view->text_length == 0) return;
-    for (unsigned x = 1; x < HIL_CANVAS_WIDTH; x += 2) hil_canvas_dot(picture, x, RULE_Y);
+    draw_dotted_line(picture, RULE_Y);
     unsigned x = 0;
-    for (uint32_t i = 0; i < view->text_length && x < HIL_CANVAS_WIDTH; i++)
+    for (uint32_t i = 0; i < view->text_length; i++)
         x = hil_canvas_glyph(picture, x, CAPTION_Y, view->text[i] < ' ' ? ' ' : view->text[i]);
 }
 
 static void draw_common_parts(hil_canvas *picture, const hil_display_view *view) {
     hil_canvas_text(picture, 0, STEP_Y, view->state);
-    draw_progress(picture, view);
+    draw_dotted_line(picture, PROGRESS_Y + 1);
     draw_curve(picture, view);
     draw_caption(picture, view);
 }
 
 void hil_draw_view(hil_canvas *picture, const hil_display_view *view) {
     draw_common_parts(picture, view);
+    if (view->steps == 0) return;
     draw_step(picture, view);
+    draw_progress(picture, view);
     draw_loss(picture, view);
 }
 

@@ -4,7 +4,6 @@ import pytest
 
 from hil.checks.continuity import check_fields
 from hil.checks.counters import check_counters
-from hil.checks.picture import Picture
 from hil.learners.llama.suite.models import GPT, STORIES_260K, Shelf
 from hil.procedures import earlier_jobs
 from hil.procedures.job_fixture import NO_JOB, require
@@ -77,7 +76,6 @@ def test_it_guards_another_apps_job(on_virtual: OnVirtual) -> None:
         )
         for manifest in MANIFESTS * (job == "unknown"):
             virtual.flip_bit(manifest)
-        virtual.restart(display=True, fast_uptime=True)
-    assert Picture.read(virtual.look()).title == ["idle"], "the display keeps the job's picture"
+        virtual.restart()
     client.discard()
     require(check_fields("after `discard`", vars(client.status()), **NO_JOB))

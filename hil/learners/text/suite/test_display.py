@@ -1,80 +1,171 @@
-"""The display shows what `status` says."""
+"""The display shows what `status` and `history` say, dot for dot."""
 
-import time
+import math
+import struct
+import zlib
+from collections.abc import Sequence
 from dataclasses import replace
 
-from hil.checks.picture import Picture, check_curve, shows_duration, shows_number
+from hil.checks.picture import Picture
+from hil.learners.text.job_spec import MAX_STEPS, TextJobSpec
+from hil.learners.text.reference.sampling import drawn_tokens
 from hil.learners.text.suite import job_specs
 from hil.procedures.job_fixture import JobFixture, StoreOptions, require
 from hil.procedures.virtual_board import VirtualBoard
+from hil.protocol.client import Client
+from hil.protocol.state import read_array
+from hil.suite.display import expect_sound_driver
 from hil.suite.virtual import OnVirtual
-from hil.virtual.conditions import UPTIME_SPEEDUP
 
-_REFRESH_S = 3
+_TRIAL = StoreOptions("trial", 10**9, eval_windows=1)
+_SYMBOLS = "\x1f !,8j~\x7f\x80\u0121\U00010041"  # on both sides of each end of the font
+_CAPTION_TOKENS, _TEMPERATURE, _DOUBT = 21, 0.8, 1e-4
+_DAY_S = 86_400
+# These are from docs/reference/checkpoints.md.
+_HISTORY_CRC_AT, _CHECKPOINT_US_AT, _HISTORY_AT, _HISTORY_BYTES = 12, 20, 512, 3088
+_MISSED_AT, _LEARNED_AT = 776, 780
+
+Points = Sequence[tuple[int, float]]
 
 
-def expect_picture(virtual: VirtualBoard, state: str) -> Picture:
-    """Compares the display with a board that is not training."""
-    picture, status = Picture.read(virtual.look()), virtual.client.status()
-    shown = f"the display shows {' '.join(picture.title + picture.figures)!r}"
-    assert picture.title in ([state, f"{status.step}/{status.steps}"], [state, str(status.step)]), (
-        f"{shown}, not {state} at step {status.step} of {status.steps}"
+def _spec(steps: int, lr: float = 0.01) -> TextJobSpec:
+    spec = job_specs.small(seed=1, steps=steps)
+    corpus = replace(spec.corpus, symbols=_SYMBOLS)
+    return replace(spec, job=replace(spec.job, lr=lr), corpus=corpus, workers=1)
+
+
+def _curve(points: Points, origin: int = 0) -> list[float]:
+    """Takes the history at up to 128 evenly spaced steps."""
+    span = points[-1][0] - origin if points else 0
+    count = min(span, 128)
+    return [
+        next(loss for step, loss in points if (step - origin) * count >= n * span)
+        for n in range(1, count + 1)
+    ]
+
+
+def _captions(client: Client, spec: TextJobSpec) -> list[str]:
+    """Returns the line that the reference samples, and any other that rounding could give."""
+    weights, lines = spec.model.unpack(read_array(client, 0)), [b""]
+    for position in range(_CAPTION_TOKENS):
+        lines = [
+            line + bytes([token])
+            for line in lines
+            for token in drawn_tokens(
+                spec.model.next_logits(weights, line or spec.corpus.tokens[:1]),
+                _TEMPERATURE, spec.job.seed, position, _DOUBT,
+            )
+        ]  # fmt: skip
+    return ["".join(_SYMBOLS[token] for token in line) for line in lines]
+
+
+def _expect_picture(
+    virtual: VirtualBoard, state: str, curve: Sequence[float] = (), captions: Sequence[str] = ("",)
+) -> None:
+    rows, now = virtual.look(), virtual.client.status()
+    when = f"{state} at step {now.step:,}, with a loss of {now.loss} and {now.left_s:,} s left"
+    pictures = (
+        Picture.of_run(state, now.step, now.steps, now.loss, now.left_s, curve, caption)
+        for caption in captions
     )
-    _, loss, *left = picture.figures
-    assert shows_number(loss, status.loss) if status.step else loss == "-", (
-        f"{shown}, and the loss is {status.loss}"
-    )
-    assert not left or shows_duration(left[0], status.left_s, status.left_s), (
-        f"{shown}, and {status.left_s:,} s are left"
-    )
-    assert picture.bar_dots == 128 * status.step // status.steps, (
-        f"at step {status.step} of {status.steps}, the progress bar has {picture.bar_dots} dots"
-    )
-    return picture
+    require(min((list(picture.differences(rows, when)) for picture in pictures), key=len))
+
+
+def _history(client: Client) -> Points:
+    return [(point.step, point.train_loss) for point in client.history()]
+
+
+def _boot_at(
+    virtual: VirtualBoard, step: int, loss: float, heldout: float, points: Points, origin: int
+) -> None:
+    """Makes the newest checkpoint that of a run whose steps take 10 ms, and restarts the board."""
+    slot = virtual.slots()[0]
+    history = struct.pack("<4I", origin, 1, len(points), 0)
+    history += b"".join(struct.pack("<Iff", *point, math.nan) for point in points)
+    virtual.write(slot + _HISTORY_AT, history := history.ljust(_HISTORY_BYTES, b"\0"))
+    virtual.write(slot + _CHECKPOINT_US_AT, struct.pack("<IIffI", 1, step, loss, heldout, 10_000))
+    virtual.rewrite_record(slot, _HISTORY_CRC_AT, zlib.crc32(history))
+    virtual.restart()
 
 
 def test_the_display_follows_a_run(on_virtual: OnVirtual, job_fixture: JobFixture) -> None:
     virtual, client = on_virtual("the display"), job_fixture.client
-    virtual.restart(display=True, fast_uptime=True)
-    began, spec = time.monotonic(), job_specs.small(seed=1, steps=400)
-    job_fixture.configure(spec)
-    client.evaluate(8)
-    client.store(**vars(StoreOptions("trial", eval_windows=8)))
-    expect_picture(virtual, "idle")
-    client.train()
-    client.wait()
-    picture = expect_picture(virtual, "done")
-    history = client.history()  # The curve takes it at 128 evenly spaced steps.
-    losses = [next(p for p in history if p.step * 128 >= n * spec.steps) for n in range(1, 129)]
-    require(check_curve(picture, [point.train_loss for point in losses]))
-    assert len(picture.caption) > 10 and set(picture.caption) <= set(spec.corpus.symbols), (  # noqa: PT018
-        f"the display's sample of a model of digits is {picture.caption!r}"
-    )
-
-    # These leave seconds, minutes, hours and days.
-    for steps, every in ((10**5, 10**9), (10**7, 10**9), (10**9, 10**9), (10**9, 1)):
-        with job_fixture.stored(job_specs.small(1, steps), StoreOptions("trial", every)) as job:
-            job.train(2)
-            expect_picture(virtual, "idle")
-    job_fixture.configure(replace(spec, job=replace(spec.job, steps=2, lr=30)))
-    client.evaluate(8)
-    client.store(**vars(StoreOptions("trial", eval_windows=8)))
-    client.train()
-    client.wait()
-    expect_picture(virtual, "worse")
-    with job_fixture.stored(job_specs.diverging(), StoreOptions("trial")):
+    expect_sound_driver(virtual, Picture.of_run("idle", 0, 0, 0, 0, (), ""))
+    with job_fixture.stored(spec := _spec(140), _TRIAL):
+        _expect_picture(virtual, "idle")
+        for steps in (1, 1, 98, 39):
+            client.train(steps)
+            client.wait()
+            _expect_picture(virtual, "idle", _curve(_history(client)))
         client.train()
         client.wait()
-        expect_picture(virtual, "failed")
+        _expect_picture(virtual, "done", _curve(_history(client)), _captions(client, spec))
+    with job_fixture.stored(job_specs.diverging(), _TRIAL):
+        client.train()
+        client.wait()
+        _expect_picture(virtual, "failed", _curve(_history(client)))
+    # The first of these is the longest fraction that fits.
+    for step in (999_999, 10**6, MAX_STEPS // 128 * 127 - 1, MAX_STEPS // 128 * 127):
+        client.configure(replace(job_specs.diverging().job, steps=MAX_STEPS), step=step)
+        _expect_picture(virtual, "idle")
 
-    job_fixture.configure(job_specs.small(seed=1, steps=10**9))
-    client.train()
-    picture = Picture.read(virtual.look())
-    job_fixture.board.stop()
-    assert picture.title[0] == "training", f"during training the display shows {picture.title}"
-    assert set(picture.caption) <= set(spec.corpus.symbols), f"it samples {picture.caption!r}"
-    pictures, seconds = virtual.chip.status().pictures, time.monotonic() - began
-    assert pictures <= 2 + 1.1 * seconds * UPTIME_SPEEDUP / _REFRESH_S, (
-        f"the display got {pictures} pictures in {seconds * UPTIME_SPEEDUP:.0f} s. Training waits "
-        f"for each, so there may be one in {_REFRESH_S} s."
-    )
+
+def test_the_display_samples_during_training(
+    on_virtual: OnVirtual, job_fixture: JobFixture
+) -> None:
+    """The weights stand still. The checkpoints make time pass, and the display is unplugged after
+    its second picture, so that this stays."""
+    virtual, client = on_virtual("the display"), job_fixture.client
+    with job_fixture.stored(spec := _spec(30, lr=1e-30), StoreOptions("trial", 1)):
+        virtual.restart(display=True, stepped=True)
+        client.load()
+        virtual.run_for(2.9)
+        virtual.impose(sound_display_writes=18)
+        client.train()
+        client.wait()
+        rows = virtual.chip.look().rows
+        lines = [line[:n] for line in _captions(client, spec) for n in range(1, len(line) + 1)]
+        for part, cases in (
+            ("first line", [(step, "") for step in range(spec.steps)]),
+            ("caption", [(0, line) for line in lines]),
+        ):
+            pictures = (Picture.of_run("training", n, 30, 0, 0, (), line) for n, line in cases)
+            require(
+                min((list(p.differences(rows, "in training", part)) for p in pictures), key=len)
+            )
+
+
+def test_the_display_shows_a_long_run(on_virtual: OnVirtual, job_fixture: JobFixture) -> None:
+    """Each loss and each time is at an end of a range that the display writes in one way."""
+    virtual = on_virtual("the display")
+    virtual.impose(display=True, stepped=True)
+    job_fixture.configure(_spec(MAX_STEPS))
+    job_fixture.client.evaluate(1)
+    job_fixture.client.store(**vars(_TRIAL))
+    job_fixture.client.checkpoint()
+    began = job_fixture.client.job().first_heldout
+    origin, count = 70_000, 256
+    for loss, left_s in (
+        (0, 1), (-1e-3, 59), (0.0625, 60), (9.9989, 3599), (9.999, 3600), (10.5, _DAY_S - 1),
+        (9998.4, _DAY_S), (1234.49, 100 * _DAY_S - 1), (9999, 100 * _DAY_S), (math.inf, 65),
+        (1.2344, 3 * _DAY_S + 7200),
+    ):  # fmt: skip
+        step = MAX_STEPS - 100 * left_s + 50
+        points = [
+            (origin + (step - origin) * n**2 // count**2, 3 / (n + 20) + math.sin(n) / 99)
+            for n in range(1, count + 1)
+        ]
+        _boot_at(virtual, step, loss, math.nan, points, origin)
+        _expect_picture(virtual, "idle", _curve(points, origin))
+        count = count * 2 // 3
+
+    for state, rise in (("done", 1.019), ("worse", 1.021)):
+        _boot_at(virtual, MAX_STEPS, 1, began * rise, (), MAX_STEPS)
+        _expect_picture(virtual, state)
+    job_fixture.configure(other := _spec(9))
+    job_fixture.client.configure(other.job, step=other.steps)
+    _expect_picture(virtual, "done")  # of this model, whatever became of the stored job
+    virtual.restart()
+    for state, mark in (("done", _LEARNED_AT), ("missed", _MISSED_AT)):
+        virtual.write(mark, bytes(4))
+        _expect_picture(virtual, state)
