@@ -25,12 +25,12 @@ def test_it_is_guarded_until_it_is_discarded(deploy):
     rig.live(5)
     assert rig.status().pick("job guarded left_s") == ("endless", 1, 0)
     assert rig.ok("job").mode == "endless"
-    for verb in ("configure", "release", "replay", "feed", "write", "deploy", "scores"):
+    for verb in ("configure", "release", "replay", "feed", "write", "deploy", "scores", "exported"):
         assert rig.ask(verb).code == "guarded"
     rig.ok("discard", confirm=1)
     rig.boot()
     assert rig.status().pick("job guarded") == ("none", 0)
-    assert rig.ask("live").code == "no-job"
+    assert rig.ask("live").code == rig.ask("exported").code == "no-job"
 
 
 def test_a_new_job_inherits_nothing_from_the_slots_of_the_last(deploy):

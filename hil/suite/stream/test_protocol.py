@@ -57,10 +57,11 @@ def test_a_command_says_what_it_lacks(
     expect_answers(client, "with no model", {
         "no-model": ["replay", "phase", "order what=restart", _scores((5, 1)), deploy, "hash",
                      "steps first=1", "history first=0", "saved slot=65536 offset=0"],
-        "no-job": ["live", "checkpoint", "change", "job", "load", "radio region=none change=1"],
+        "no-job": ["live", "checkpoint", "change", "job", "load", "radio region=none change=1",
+                   "exported"],
         "unknown-command": ["train", "eval", "store"],
         "bad-argument": ["radio region=none", "radio region=US915 sf=11", "radio region=MARS",
-                         "radio region=US915 keys=1 dev_eui=00"],
+                         "radio region=US915 keys=1 dev_eui=00", "exported what=all"],
     })  # fmt: skip
     example.start(client)
     size = len(reference_replay.state[0])

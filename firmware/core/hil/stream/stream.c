@@ -25,6 +25,11 @@ static hil_result phase(hil_t *h, hil_request *r) {
     return HIL_OK;
 }
 
+/* An endless job never has a final result, so an export does not lift its guard. */
+static hil_result exported(hil_t *h, hil_request *r) {
+    return hil_args_valid(r) ? hil_store_job_error(h) : HIL_BAD_ARGUMENT;
+}
+
 static const hil_command commands[] = {
     {"replay", hil_answer_replay, HIL_WHEN_FREE},
     {"feed", hil_answer_feed, HIL_WHEN_FREE},
@@ -41,6 +46,7 @@ static const hil_command commands[] = {
     {"live", hil_answer_live, HIL_BETWEEN_STEPS},
     {"checkpoint", hil_answer_save, HIL_BETWEEN_STEPS},
     {"saved", hil_answer_saved, HIL_BETWEEN_STEPS},
+    {"exported", exported, HIL_AT_ONCE},
     {0},
 };
 
