@@ -16,6 +16,8 @@ from hil.files.tomlfile import load_toml
 from hil.results.kinds import BoardKind
 from hil.results.model import Measurement
 
+IF_FROM_TESTS = "If only a test of yours measures it, declare it with `from_tests = true`"
+
 
 class _Bounds(BaseModel):
     min: float | None = Field(default=None, allow_inf_nan=False)
@@ -51,6 +53,8 @@ class Effort(BaseModel):
     lockstep_bytes: int = Field(default=600_000, ge=0)
     schedule_steps: int = Field(default=10_000, ge=1)
     schedule_s: float = Field(default=60, gt=0, allow_inf_nan=False)
+    # How long a `virtual` board may work on one request or step, beyond what its model explains.
+    hang_s: float = Field(default=30, gt=0, allow_inf_nan=False)
 
     def affordable_steps(self, step_s: float) -> int:
         return max(1, min(self.schedule_steps, int(self.schedule_s / max(step_s, 1e-9))))

@@ -29,6 +29,7 @@ class Declared(BaseModel, frozen=True):
     better: Literal["lower", "higher"] | None = None
     take: Take | None = None
     allowance: float | str | None = None  # an amount in its unit, or a share such as "5%"
+    from_tests: bool = False
 
     @field_validator("unit")
     @classmethod
@@ -68,7 +69,7 @@ class Declared(BaseModel, frozen=True):
         return Quantity(
             self.meaning or name, self.unit, "timed" if self.unit in _TIMES else "varying",
             better=self.better or self._evident_direction(name), take=self.take,
-            learning=self._learning(name), allowance=self._allowance(),
+            learning=self._learning(name), allowance=self._allowance(), from_tests=self.from_tests,
         )  # fmt: skip
 
     def _learning(self, name: str) -> Literal["rises", "falls"] | None:

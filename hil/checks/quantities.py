@@ -28,6 +28,7 @@ class Quantity:
     take: Take | None = None  # which value is judged, if the user chose one
     learning: Literal["rises", "falls"] | None = None  # how it moves as a model learns
     allowance: Allowance | None = None
+    from_tests: bool = False  # a project's tests measure it, and its firmware does not
 
 
 CUSTOM = Quantity("", "count")

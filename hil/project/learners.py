@@ -2,7 +2,6 @@
 
 import functools
 import importlib
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,13 @@ from hil.files.paths import PACKAGE
 from hil.learner import BaseLearner, Learner, StreamLearner
 from hil.project.file import Project, find_project
 from hil.project.own_learner import project_learner
+from hil.project.tested import figures_of_tests
 from hil.protocol.replies import Identity
 from hil.pytorch.learner import ModelLearner
 from hil.radio import messages
 from hil.radio.table import refuse_stale_header
 
 DEFAULT = "text"
-_CHECK = re.compile(rb"""\.check\(\s*(?:name\s*=\s*)?["']([^"']+)""")
 
 
 @dataclass(frozen=True)
@@ -53,12 +52,10 @@ class Chosen:
 
     def required_figures(self, budgets: Budgets) -> list[str]:
         """Returns the declared figures with a limit that the firmware must report. The others are
-        those that the project's tests give to `limits.check`, which only `hil run` runs."""
-        paths = self.project.tests if self.project else ()
-        files = [file for path in paths for file in (path, *path.glob("**/*.py")) if file.is_file()]
-        tested = {name for file in files for name in _CHECK.findall(file.read_bytes())}
+        measured by the project's tests, which only `hil run` runs."""
+        tested = figures_of_tests(self.project) if self.project else set()
         declared = [name for name in own_limited_names(budgets) if name in budgets.declared]
-        return [name for name in declared if name.encode() not in tested]
+        return [n for n in declared if n not in tested and not budgets.declared[n].from_tests]
 
 
 def built_in_names() -> list[str]:

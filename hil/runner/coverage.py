@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from hil.checks.budgets import failure_message
+from hil.checks.budgets import IF_FROM_TESTS, failure_message
 from hil.checks.quantities import QUANTITIES
 from hil.files.paths import PACKAGE
+from hil.project.tested import remember
 from hil.protocol.replies import Identity
 from hil.results.kinds import BoardKind
 from hil.results.model import ASSEMBLY, Case, Gap
@@ -92,6 +93,8 @@ class Coverage:
             run.record(warnings=["a partial run: some of its tests were skipped"])
         if not (deselected or unreached) and run.result.verdict != "error":
             self._require_measurements(whole_suite=not absent)
+            if not absent:
+                self._remember_figures_of_tests()
         limits = run.assignment.budgets.limits
         gaps += [
             Gap(kind="limit", name=name, reason="not measured")
@@ -101,6 +104,14 @@ class Coverage:
         if run.identity:
             gaps += unexercised(run.identity)
         run.record(not_checked=gaps)
+
+    def _remember_figures_of_tests(self) -> None:
+        request = self._run.assignment.request
+        if request.command == "run" and (project := request.settings.chosen.project):
+            tests = {item.name for item in self._ran if _is_within(item.path, project.tests)}
+            taken = [each for each in self._run.result.measurements if each.value is not None]
+            by_tests = [each.name for each in taken if each.test in tests]
+            remember(project, by_tests, [each.name for each in taken if each.test not in tests])
 
     def _unmeasured(self) -> list[str]:
         measured = {measurement.name for measurement in self._run.result.measurements}
@@ -119,6 +130,7 @@ class Coverage:
         missing = [budgets.measure(name, None) for name in names]
         if missing and run.result.verdict == "passed":
             message = "; ".join(map(failure_message, missing))
+            message += f". {IF_FROM_TESTS}" * (request.command != "run")
             detail = run.transcript.nearest(missing[0].name) if run.transcript else ""
             case = Case(
                 name="every_budget_is_measured", outcome="failed", message=message, detail=detail
@@ -148,6 +160,10 @@ def unexercised(identity: Identity) -> Iterator[Gap]:
         yield Gap(kind="code", name=ASSEMBLY, reason=f"no assembly ran; {way}")
     if not kind.runs_real_images:
         yield Gap(kind="code", name="the ESP32-S3 port", reason="only a real board runs it")
+
+
+def _is_within(path: Path, places: tuple[Path, ...]) -> bool:
+    return any(path.resolve().is_relative_to(place.resolve()) for place in places)
 
 
 def _holds_tests(path: Path) -> bool:

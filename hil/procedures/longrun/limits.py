@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hil.checks.budgets import Budgets, failure_message
+from hil.checks.budgets import IF_FROM_TESTS, Budgets, failure_message
 from hil.checks.series import (
     Bound,
     bounds_of,
@@ -79,7 +79,8 @@ def judge_limits(
     # A reset clears the figures, but the board's own verdict on these same limits outlives it.
     if not status.resumed_step or stored.limits_crc != zlib.crc32(packed_limits(budgets, required)):
         since = f" since the reset at step {status.resumed_step:,}" * bool(status.resumed_step)
-        missed += [failure_message(budgets.measure(name, None)) + since for name in absent]
+        why = f"{since}. {IF_FROM_TESTS}"
+        missed += [failure_message(budgets.measure(name, None)) + why for name in absent]
     return Verdict(
         FirmwareError(f"{'; '.join(missed)}.", cause="limit") if missed else None,
         learned=bool(goals_met(budgets, judged.values())),

@@ -5,6 +5,7 @@ import pytest
 from hil.checks.budgets import load_budgets
 from hil.errors import UsageError
 from hil.procedures.longrun.limits import packed_limits
+from hil.project.learners import choose
 from hil.project.scaffold import start_project
 
 
@@ -24,10 +25,10 @@ def declare(tmp_path):
     main, description = tmp_path / "main/main.c", tmp_path / "hil.toml"
     main.write_text(main.read_text().replace("(void)number;", 'hil_report(job, "rate", number);'))
     (tmp_path / "test_mine.py").write_text(
-        'def test_idle(board, limits):\n    limits.check("idle_ma", board.measurements()["lost"])\n'
+        'def test_idle(limits):\n    limits.check("idle" + "_ma", 1)  # limits.check("lost", 1)\n'
     )
     start = f'tests = ["test_mine.py"]\n{description.read_text()}[measurements.idle_ma]\nmax = 9\n'
-    return lambda text: description.write_text(start + text)
+    return lambda text, idle="from_tests = true\n": description.write_text(start + idle + text)
 
 
 def ending(hil, *command):
@@ -45,6 +46,22 @@ def test_a_figure_that_never_arrives_fails_with_tests_and_after_a_reset(hil, dec
         assert (code, result["cause"]) == (1, "limit")
     code, result, _ = ending(hil, "status")
     assert (code, "never arrived" in result["failure"]) == (1, True)
+
+
+def test_a_figure_is_excused_while_the_tests_that_measured_it_are_unchanged(hil, declare, tmp_path):
+    def required():
+        chosen = choose(tmp_path, None)
+        names = chosen.required_figures(chosen.budgets(None, "virtual", None, None))
+        return [name for name in names if name in ("idle_ma", "rate")]
+
+    declare("[measurements.rate]\nmin = 0\n", idle="")
+    tests = tmp_path / "test_mine.py"
+    tests.write_text(tests.read_text() + '    limits.check("rate", 1)\n')
+    assert required() == ["idle_ma", "rate"]
+    assert ending(hil, "run")[0] == 0
+    assert required() == ["rate"]
+    tests.write_text(tests.read_text().replace("    limits", "    pass  # limits"))
+    assert required() == ["idle_ma", "rate"]
 
 
 def test_a_figure_that_arrived_before_a_reset_counts_for_the_limits_of_that_time(hil, declare):
