@@ -55,6 +55,7 @@ class Session:
         self.build: Build | None = None
         self.mac = ""  # as the loader read it
         self.speaks_protocol = True
+        self.has_installed = False  # whether the build has been put on the board
         self._installation: Installation | None = None
         self._retries: list[str] = []
         self.claimed = claimed
@@ -90,6 +91,13 @@ class Session:
         count = self.connection.replugs
         replugs = [f"replug: the port vanished at {count} reset(s); found it again by identity"]
         return (*self._retries, *(replugs if count else ()))
+
+    @property
+    def is_sound_virtual(self) -> bool:
+        """Whether this is a virtual board that is still running, and has no fault injected."""
+        with contextlib.suppress(BenchError):
+            return isinstance(self.claimed, ServedChip) and not self.claimed.status().fault
+        return False
 
     def close(self) -> None:
         self.connection.close()
@@ -244,6 +252,10 @@ class Session:
             return answered
         except FirmwareError:
             return False
+        except UnavailableError as error:
+            if error.cause == "wrong-board" and self.is_sound_virtual:  # its firmware is wrong
+                return False
+            raise
 
     @contextlib.contextmanager
     def _installed(
@@ -256,7 +268,7 @@ class Session:
             try:
                 ask_firmware()
                 if self._can_only_reboot(installation):
-                    installation.checked = self._verified = True
+                    installation.checked = self._verified = self.has_installed = True
                     self.reboot()
                 else:
                     self._flash(FlashOptions())
@@ -469,7 +481,7 @@ class Session:
                 self.log.move_to(self._loader_log())
             self.mac, self._flashed_before = flash.mac, True
             written_bytes = installation.write(flash, rewrite=options.rewrite)
-        self._verified = True
+        self._verified = self.has_installed = True
         if written_bytes:
             self._log_progress(f"flashed {written_bytes:,} bytes")
         else:
@@ -480,12 +492,7 @@ class Session:
             return self.connection.handshake(not_boot=not_boot)
         except BenchError as trouble:
             # A virtual board has no cable or supply to blame, unless a fault was injected.
-            chip = self.claimed
-            if (
-                trouble.cause == "silent"
-                and isinstance(chip, ServedChip)
-                and not chip.status().fault
-            ):
+            if trouble.cause == "silent" and self.is_sound_virtual:
                 raise hang(self.log.recent()) from None
             raise
         except FirmwareError as failure:

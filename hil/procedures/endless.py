@@ -131,6 +131,7 @@ class JobState:
 
 def read_live(client: Client) -> Live:
     reply = client.request("live")
+    client.expect_clock_to_run(reply.integer("time_s"))
     rows = struct.iter_unpack("<B11s", reply.data(item_bytes=12))
     waiting = tuple(message[:length] for length, message in rows)
     return replace(reply.into(Live), waiting=waiting, measurements=client.metrics())
@@ -168,8 +169,10 @@ def explain_error(error: RefusedError) -> HilError:
     if error.cause != "bad-argument":
         return error
     if key == "sensor":
-        return UsageError("the learner has no live sensor that can provide these settings.")
-    return UsageError(f"the firmware refused the value of --{key.replace('_', '-')}. Give another.")
+        message = "the learner has no live sensor that can provide these settings."
+    else:
+        message = f"the firmware refused the value of --{key.replace('_', '-')}. Give another."
+    return UsageError(message, cause="settings")
 
 
 def store(
@@ -224,7 +227,8 @@ def configure_modem(session: Session, radio: Radio, if_it_fails: str, **more: Va
     except RefusedError as error:
         if error.reply.keys.get("key") != "region":
             raise explain_error(error) from None
-        raise UsageError(f"the firmware has no modem. Add --no-radio. {if_it_fails}") from None
+        message = f"the firmware has no modem. Add --no-radio. {if_it_fails}"
+        raise UsageError(message, cause="modem") from None
     if outcome != "done":
         what = "does not answer" if outcome == "silent" else f"refused its settings ({outcome})"
         raise BenchError(
@@ -316,7 +320,8 @@ def give_order(client: Client, order: str) -> None:
         known = ""
         with contextlib.suppress(RefusedError):
             known = f" It takes {', '.join(read_orders(client))}."
-        raise UsageError(f"this learner has no order `{order:.40}`.{known}") from None
+        message = f"this learner has no order `{order:.40}`.{known}"
+        raise UsageError(message, cause="order-refused") from None
 
 
 def read_saved(
@@ -326,7 +331,9 @@ def read_saved(
     if failure := (live := read_live(client)).failure:
         raise failure
     if before_restart and not live.restarted_s:
-        raise UsageError("the board has kept no checkpoint from before a restart.")
+        raise UsageError(
+            "the board has kept no checkpoint from before a restart.", cause="no-checkpoint"
+        )
     # The board puts its checkpoints off while a host reads one, but not for a host that stalls.
     for _ in range(_READ_TRIES):
         checkpoint = client.request("checkpoint", **({"kept": True} if before_restart else {}))

@@ -8,12 +8,12 @@ from hil.errors import FirmwareError
 from hil.protocol import replies
 from hil.protocol.dataset import MAX_BYTES, Dataset
 from hil.protocol.error_codes import RefusedError
-from hil.protocol.exchange import Exchange, Keys, SilenceError
+from hil.protocol.exchange import Exchange, Keys
 from hil.protocol.frames import Value
 from hil.protocol.link import Link
 from hil.protocol.replies import Reply, Status
 from hil.protocol.settings import Settings, SettingSpec
-from hil.protocol.timeouts import Cost, Stopwatch, Work
+from hil.protocol.timeouts import Cost, Work, hang_allowance_s
 from hil.results.progress import Progress
 
 PROTOCOL_VERSION = 1
@@ -30,7 +30,8 @@ class Client:
         self.workers = 2  # the most that a job which this client configures may use
         self._clock = ""
         self._cost: Cost | None = None  # the cost of the job that this client configured
-        self._step_us = 0
+        self._step_us = self._longest_step_us = 0
+        self._live_clock = 0, self.exchange.stopwatch()  # its last reading, and the time since
 
     def request(self, verb: str, **keys: Value) -> Reply:
         """Sends any command that takes no longer than a few training steps."""
@@ -51,8 +52,7 @@ class Client:
     def _bulk_timeouts_s(self) -> tuple[float, float]:
         """Allows for a stored job's evaluation and checkpoint, as `at_step_end` does."""
         cost = self._job_cost
-        work = self._work(4 * cost.batch + _MAX_EVAL_EXAMPLES // 3, cost.checkpoint_bytes)
-        return work.silence_s(self._clock), work.total_s(self._clock)
+        return self._timeouts_s(4 * cost.batch + _MAX_EVAL_EXAMPLES // 3, cost.checkpoint_bytes)
 
     def read_pieces(self, array: int, start: int, end: int) -> Iterator[Reply]:
         """Yields the replies to `weights` that cover these bytes of an array."""
@@ -78,17 +78,24 @@ class Client:
     def _ask(
         self, verb: str, keys: dict[str, Value], *, examples: int = 0, flash_bytes: int = 0
     ) -> Reply:
-        work = self._work(examples, flash_bytes)
-        return self.exchange.ask(verb, keys, work.silence_s(self._clock), work.total_s(self._clock))
+        return self.exchange.ask(verb, keys, *self._timeouts_s(examples, flash_bytes))
 
-    def _work(self, examples: int, flash_bytes: int) -> Work:
-        """Returns the work to allow for. It includes the step that may be in progress."""
+    def _timeouts_s(self, examples: int, flash_bytes: int) -> tuple[float, float]:
+        """Returns the longest silence, and the longest time in all, for this work and the step that
+        may be in progress."""
         cost = self._job_cost
-        return Work(
+        work = Work(
             mac=(examples + cost.batch) * cost.example_mac + _SELFTEST_MAC,
             flash_bytes=flash_bytes,
             unbroken_mac=cost.example_mac,
         )
+        return work.silence_s(self._clock), self.hang_limit_s(examples) or work.total_s(self._clock)
+
+    def hang_limit_s(self, examples: int = _MAX_EVAL_EXAMPLES // 3) -> float | None:
+        """In a run on a virtual board, returns the limit that replaces those made for silicon."""
+        if not (hang_s := self.exchange.hang_s):
+            return None
+        return hang_s + hang_allowance_s(self._cost or Cost(), self._longest_step_us, examples)
 
     def at_step_end(self, verb: str, keys: dict[str, Value], examples: int = 0) -> Reply:
         """Sends a command that a stored job may answer only after an evaluation and a
@@ -125,6 +132,7 @@ class Client:
     def status(self) -> Status:
         status = self._ask("status", {}).into(Status)
         self._step_us = status.step_us
+        self._longest_step_us = max(self._longest_step_us, status.step_us)
         return status
 
     def settings(self) -> list[SettingSpec]:
@@ -183,6 +191,8 @@ class Client:
 
     def configure(self, job: Settings, **more: Value) -> replies.Model:
         """Creates a model. `more` may hold `step`, `workers`, and settings that only checks use."""
+        if job.cost() != self._cost:
+            self._longest_step_us = 0
         self._cost, self._step_us = job.cost(), 0
         self.exchange.shrink_hint = job.shrink_hint
         if self.workers == 1:
@@ -200,7 +210,7 @@ class Client:
 
     def wait(self, watch: Callable[[Status], None] | None = None) -> Status:
         """Wait until the board stops working, for as long as it makes progress."""
-        stopwatch, step = Stopwatch(), -1
+        stopwatch, step = self.exchange.stopwatch(), -1
         while True:
             status = self.status()
             if watch:
@@ -208,17 +218,20 @@ class Client:
             if not status.working:
                 return status
             if status.step > step:
-                stopwatch, step = Stopwatch(), status.step
+                stopwatch, step = self.exchange.stopwatch(), status.step
             stored = status.loaded or status.state == "loading"
             more = (_MAX_EVAL_EXAMPLES // 3, self._job_cost.checkpoint_bytes) if stored else (0, 0)
-            limit_s = self._work(*more).total_s(self._clock)
-            if stopwatch.read_s() > limit_s:
-                raise SilenceError(
-                    f"hang: step {step + 1} did not end in {limit_s:.0f} s, though the board "
-                    "answers. Look for an endless loop.",
-                    cause="hang",
-                )
+            if stopwatch.read_s() > (limit_s := self._timeouts_s(*more)[1]):
+                raise self.exchange.overdue(f"step {step + 1}", limit_s)
             self.await_done()
+
+    def expect_clock_to_run(self, time_s: int) -> None:
+        """Takes each reading of a live job's clock. On a virtual board, that stands still unless
+        the firmware waits, and a test that waited for a time would never end."""
+        if time_s != self._live_clock[0]:
+            self._live_clock = time_s, self.exchange.stopwatch()
+        elif (limit_s := self.hang_limit_s(0)) and self._live_clock[1].read_s() > limit_s:
+            raise self.exchange.overdue("a second of its live job", limit_s)
 
     def await_done(self) -> None:
         """Sleep until the `done` event, but only briefly, since an event can be lost."""

@@ -11,7 +11,7 @@ from hil.protocol.error_codes import error_from_reply
 from hil.protocol.frames import MAX_LINE_BYTES, Frame, Marker, Value, encode_request
 from hil.protocol.link import Link
 from hil.protocol.replies import Line, Reply
-from hil.protocol.timeouts import Stopwatch
+from hil.protocol.timeouts import CpuTimes, Stopwatch
 from hil.protocol.trouble import diagnose
 
 Keys = Mapping[str, Value]
@@ -23,6 +23,7 @@ _UART_RING_BYTES = 2048
 _MAX_WINDOW = 256
 _ECHO = bytes(range(0, 256, 2))
 _ECHO_TRIES = 6
+_AFTER_A_HANG_S = 2.0
 
 
 class SilenceError(FirmwareError):
@@ -48,12 +49,31 @@ class Exchange:
         self.watching = False  # true while `wait` runs, which notices a crash itself
         self.rule_out_bench: Callable[[], None] = lambda: None  # raises if the bench is at fault
         self.shrink_hint = "Make the model smaller."  # each configured job sets its own
+        self.cpu_times: CpuTimes | None = None  # of a virtual board
+        self.hang_s: float | None = None  # set in a run on a virtual board: see `Effort.hang_s`
+        self._has_hung = False
         # The id starts at random, so that the board does not take this client's first request for a
         # retry of the previous client's last one.
         self._request_id = secrets.randbelow(2**20)
 
     def adopt(self, line: Line) -> None:
         self.rx_bytes, self.link.baud.offered = line.rx_bytes, line.max_baud
+
+    def stopwatch(self) -> Stopwatch:
+        """Returns one for timing the board's work."""
+        return Stopwatch(self.cpu_times)
+
+    def overdue(self, what: str, limit_s: float) -> SilenceError:
+        """Returns the error for work that a board which is alive has not finished in time."""
+        advice = "Look for an endless loop."
+        if self.hang_s:
+            self._has_hung = True
+            advice += " If it does need longer, raise `hang_s` under [virtual.effort]."
+        return SilenceError(
+            f"hang: the firmware did not finish {what} in {limit_s:.0f} s, though it is alive. "
+            f"{advice}",
+            cause="hang",
+        )
 
     def trouble(self) -> HilError | None:
         return diagnose(self.link, self.elf)
@@ -119,7 +139,9 @@ class Exchange:
         link = self.link
         self._choose_baud()
         line = self._begin(verb, keys)
-        stopwatch, resend_s = Stopwatch(), _FIRST_RESEND_S
+        if self._has_hung:  # the run has failed, and the test's clean-up must not wait as long
+            total_s = min(total_s, _AFTER_A_HANG_S)
+        stopwatch, resend_s = self.stopwatch(), _FIRST_RESEND_S
         frames, heard_at_s = link.received_frames, 0.0
         while True:
             self._try(ahead + line, resend_s)
@@ -128,19 +150,17 @@ class Exchange:
             ahead, waited_s, resend_s = b"", stopwatch.read_s(), min(2 * resend_s, _LAST_RESEND_S)
             if link.received_frames != frames:
                 frames, heard_at_s = link.received_frames, waited_s
-            if waited_s - heard_at_s > silence_s:
-                what = f"stopped answering: silent for {silence_s:.0f} s after `{verb}`"
-            elif waited_s > total_s:
-                what = f"did not finish `{verb}` in {total_s:.0f} s, though it is alive"
-            else:
+            is_silent = waited_s - heard_at_s > silence_s
+            if not is_silent and waited_s <= total_s:
                 continue
             if link.baud.raised:  # the rate may be at fault, or a restart may have gone unseen
                 self._give_up_baud()
-                stopwatch, heard_at_s = Stopwatch(), 0.0
+                stopwatch, heard_at_s = self.stopwatch(), 0.0
                 continue
-            if verb != "hello":  # `hello` goes unanswered during every boot
-                self.rule_out_bench()
-            raise _hang(what)
+            if verb == "hello":  # it goes unanswered during every boot
+                raise _silence(verb, waited_s)
+            self.rule_out_bench()
+            raise _silence(verb, silence_s) if is_silent else self.overdue(f"`{verb}`", total_s)
 
     def _begin(self, verb: str, keys: Keys) -> bytes:
         self.link.await_reply(number := self._next_id())
@@ -185,9 +205,9 @@ class Exchange:
         self.wait(lambda: False, BOARD_TIMEOUT_S)
 
 
-def _hang(what: str) -> SilenceError:
+def _silence(verb: str, silence_s: float) -> SilenceError:
     return SilenceError(
-        f"hang: the firmware {what}. Look for an endless loop, a deadlock, or long work that "
-        "never calls hil_yield().",
+        f"hang: the firmware stopped answering: silent for {silence_s:.0f} s after `{verb}`. Look "
+        "for an endless loop, a deadlock, or long work that never calls hil_yield().",
         cause="hang",
     )

@@ -14,12 +14,10 @@ from numpy.typing import NDArray
 from hil.errors import BenchError, FirmwareError
 from hil.protocol.client import CHUNK_BYTES, Client
 from hil.protocol.error_codes import describe_failure
-from hil.protocol.exchange import SilenceError
 from hil.protocol.frames import Value
 from hil.protocol.replies import Reply
 from hil.protocol.signature import Rows, Signature
 from hil.protocol.state_dict import StateDictLayout
-from hil.protocol.timeouts import Stopwatch
 from hil.results.progress import Progress
 
 _HELDOUT_GROUP = 1 << 31
@@ -160,17 +158,14 @@ class Teacher:
 
     def wait(self, watch: Callable[[Teaching], None] = lambda _: None) -> Teaching:
         """Waits until no lesson is running, for as long as it makes progress."""
-        stopwatch, reached = Stopwatch(), (0, 0)
+        exchange = self._client.exchange
+        stopwatch, reached = exchange.stopwatch(), (0, 0)
         while (now := self.progress()).state == "running":
             watch(now)
             if (now.step, now.saved_bytes) != reached:
-                stopwatch, reached = Stopwatch(), (now.step, now.saved_bytes)
-            if stopwatch.read_s() > _STALL_S:
-                raise SilenceError(
-                    f"hang: step {now.step + 1} of the lesson did not end in {_STALL_S} s, though "
-                    "the board answers. Look for an endless loop.",
-                    cause="hang",
-                )
+                stopwatch, reached = exchange.stopwatch(), (now.step, now.saved_bytes)
+            if stopwatch.read_s() > (limit_s := self._client.hang_limit_s() or _STALL_S):
+                raise exchange.overdue(f"step {now.step + 1} of the lesson", limit_s)
             self._client.await_done()
         return now
 

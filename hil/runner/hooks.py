@@ -128,7 +128,7 @@ class RunHooks:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        error = call.excinfo.value if call.excinfo else None
+        error = self._blamed(item, call)
         self._inapplicable &= report.when != "setup"
         if isinstance(error, NotApplicable) and self.coverage.is_ours(item):
             self._inapplicable = True
@@ -147,6 +147,15 @@ class RunHooks:
         if report.when == "teardown":
             self.coverage.note_ran(item)
         return report
+
+    def _blamed(self, item: pytest.Item, call: pytest.CallInfo[None]) -> BaseException | None:
+        """Returns what the test raised, or the firmware's failure that lies behind it."""
+        error = call.excinfo.value if call.excinfo else None
+        if not isinstance(error, Exception) or isinstance(error, AssertionError):
+            return error
+        if call.when == "call" and not isinstance(error, HilError):  # that is a failure already
+            return error
+        return self.run.blame(error, in_users_test=not self.coverage.is_ours(item)) or error
 
     def _failure_is_hidden(
         self, item: pytest.Item, report: pytest.TestReport, error: BaseException

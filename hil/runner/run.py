@@ -9,17 +9,20 @@ from typing import Any
 from hil.bench.guard import Needs
 from hil.bench.session import Session, connect
 from hil.board import Board
-from hil.errors import BenchError, HilError, UsageError
+from hil.errors import BenchError, FirmwareError, HilError, UsageError
 from hil.prints.learner import PrintsLearner
 from hil.prints.listening import Listening
 from hil.prints.series import curves
 from hil.prints.transcript import Transcript
 from hil.protocol.replies import Identity
+from hil.results.kinds import BoardKind
 from hil.results.model import BoardResult
 from hil.results.progress import Log
 from hil.runner.assignment import Assignment
+from hil.runner.blame import Suspects, blame
 from hil.runner.messages import Changes
 from hil.runner.outcomes import case_for
+from hil.virtual.serve import ServedChip
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,12 @@ class Listener:
     log: Log  # prints a line that stays
     progress: Log  # prints a line that the next one replaces
     result: Callable[[Changes], None]
+
+
+def _runs_at_full_speed(session: Session) -> bool:
+    chip = session.claimed
+    on_host = session.identity.kind == BoardKind.VIRTUAL and session.is_sound_virtual
+    return on_host and isinstance(chip, ServedChip) and not chip.status().paced
 
 
 class Run(contextlib.ExitStack):
@@ -55,8 +64,8 @@ class Run(contextlib.ExitStack):
             try:
                 session = self._provision()
             except HilError as error:
-                self.stop_for(error)
-                raise
+                self.stop_for(blamed := self.blame(error) or error)
+                raise blamed from None
             own = self.assignment
             session.client.workers = own.request.workers
             self._board = Board(session, own.job, own.data, self.listener.progress, own.learner)
@@ -83,6 +92,8 @@ class Run(contextlib.ExitStack):
         ) as identity:
             self.identity = identity
             self.record(kind=identity.kind, clock=identity.clock, mac=identity.mac)
+            if _runs_at_full_speed(session):
+                session.client.exchange.hang_s = assignment.budgets.effort.hang_s
             learner.confirm(session.client, identity, job, data)
         return session
 
@@ -117,6 +128,18 @@ class Run(contextlib.ExitStack):
         limits = {other: limit for other, limit in budgets.limits.items() if other != name}
         budgets = dataclasses.replace(budgets, limits=limits)
         self.assignment = dataclasses.replace(self.assignment, budgets=budgets)
+
+    def blame(self, error: Exception, *, in_users_test: bool = False) -> FirmwareError | None:
+        """Returns the firmware's failure, if that is what an error of another kind comes to."""
+        if not (self.session and self.session.has_installed):
+            return None
+        choice = self.assignment.request.settings
+        suspects = Suspects(
+            hardware=not self.session.is_sound_virtual,
+            settings=in_users_test or bool(choice.given.keys() - {"seed"}),
+            code=choice.chosen.project is not None,
+        )
+        return blame(error, suspects)
 
     def stop_for(self, error: HilError) -> None:
         self.fatal = self.fatal or error

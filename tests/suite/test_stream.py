@@ -130,7 +130,7 @@ def test_an_ignored_gap_and_a_modem_that_cannot_be_reached_are_failures(template
     cases, _ = outcomes(done)
     assert done.returncode == 1
     assert "drop the unfinished window" in cases["test_a_gap_in_the_samples_is_heeded"][1]
-    assert "look at the firmware's driver" in cases["test_an_alarm_reaches_the_network"][1]
+    assert "so look at the firmware" in cases["test_an_alarm_reaches_the_network"][1]
 
 
 START = "static void start(const hil_job *job) { (void)job; }"

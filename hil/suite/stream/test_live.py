@@ -25,7 +25,7 @@ from hil.runner.limits import Limits
 from hil.runner.outcomes import NotApplicable
 from hil.runner.run import Run
 from hil.suite.stream.example import Example, ReferenceReplay
-from hil.suite.stream.field import RADIO, blaming_firmware
+from hil.suite.stream.field import RADIO
 from hil.virtual.serve import ServedChip
 from hil.virtual.settings import Cut
 from hil.virtual.signal import remove_signal
@@ -61,9 +61,8 @@ def deployed(session: Session, board: Board, example: Example) -> Iterator[int]:
             cleanup.callback(remove_signal, flash)
             bypass = example.learner.bypass_driver
             start_s = give_signal(flash, example.signal, example.plan, bypass_driver=bypass)
-        with blaming_firmware(session):
-            radio = RADIO if flash else None
-            endless.store(session, example.settings.settings(), radio, None, is_test=True)
+        radio = RADIO if flash else None
+        endless.store(session, example.settings.settings(), radio, None, is_test=True)
         cleanup.callback(session.attach)  # which discards a test's job
         trouble = endless.await_start(session.client)[1]
         if trouble and trouble.cause == "sensor":
