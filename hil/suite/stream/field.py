@@ -11,10 +11,12 @@ import numpy as np
 import pytest
 
 from hil.bench.session import Session
+from hil.checks.continuity import check_fields
 from hil.errors import BenchError, FirmwareError
 from hil.files.samples import Samples
 from hil.procedures import endless
 from hil.procedures.endless import JobState, Live, Radio
+from hil.procedures.job_fixture import require
 from hil.procedures.signals import split
 from hil.procedures.virtual_board import VirtualBoard
 from hil.procedures.virtual_sensor import give_signal, heard_by_network
@@ -29,6 +31,8 @@ from hil.virtual.signal import remove_signal
 
 RADIO = Radio("US915", keys=VIRTUAL_KEYS)
 NEW_JOB = JobState(arrays=(), step=0, history=(), age_s=0, time_s=0)
+WEEK_S = 7 * 86_400
+YEAR_2065_S = 5000 * WEEK_S  # which does not fit in 31 bits
 
 _LONGEST_WAIT_S = 3 * 3600  # on the world's clock; it allows for the radio's longest back-off
 
@@ -65,6 +69,7 @@ class Field:
         signal: Samples | None = None,
         state: JobState = NEW_JOB,
         settings: Mapping[str, Value] | None = None,
+        checkpoint_s: int | None = None,
     ) -> None:
         """Replaces any job. The signal is by default the healthy one."""
         virtual, example = self.virtual, self.example
@@ -79,12 +84,49 @@ class Field:
         state = dataclasses.replace(state, time_s=self.start_s)
         with blaming_firmware(virtual.session):
             keys = settings or example.settings.settings()
-            endless.store(virtual.session, keys, radio, None, state, is_test=True)
+            endless.store(virtual.session, keys, radio, checkpoint_s, state, is_test=True)
+
+    def deploy_old(
+        self,
+        radio: Radio | None = None,
+        signal: Samples | None = None,
+        checkpoint_s: int = WEEK_S,
+        step: int = 0,
+    ) -> None:
+        """Deploys a job that is three years old. It starts 100 s after a day and a period have
+        begun, so that nothing falls due by chance."""
+        period_s = math.lcm(self.example.plan.period_s or 1, 86_400)
+        start_s = YEAR_2065_S // period_s * period_s + 100
+        settings = dict(self.example.settings.settings())
+        if "heartbeat_s" in settings and not self.example.project:
+            settings["heartbeat_s"] = 86_400
+        state = JobState((), step, [(step, 1.0)] if step else [], 10**8, start_s)
+        self.deploy(radio, signal, state, settings, checkpoint_s)
 
     def live(self) -> Live:
         live = endless.read_live(self.client)
         assert not live.failure, live.failure
         return live
+
+    def expect(self, when: str, **fields: object) -> Live:
+        """Checks some fields of `live`, whether or not the job is running."""
+        live = endless.read_live(self.client)
+        require(check_fields(when, vars(live), **fields))
+        return live
+
+    def run_to(self, board_s: float) -> None:
+        """Runs a stepped world until this time on the board's own clock."""
+        self.virtual.run_for(max(0, board_s - self.virtual.run_for(0).board_ms / 1000))
+
+    def next_reading_s(self, time_s: int) -> int:
+        """Returns the second in which the learner is next fed after this one has begun."""
+        period_s = self.example.plan.period_s
+        return time_s if self.example.plan.rate_hz else (time_s // period_s + 1) * period_s
+
+    def feed_a_while(self) -> None:
+        """Runs a stepped world until the learner has been fed again."""
+        time_s = self.live().time_s
+        self.virtual.run_for(self.next_reading_s(time_s) - time_s + 1)
 
     def run_until(self, done: Callable[[Live], object], problem: str, more_s: float = 0) -> Live:
         """The board's time may leap while the host is busy, so `done` must stay true once it is."""

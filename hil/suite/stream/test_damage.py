@@ -4,19 +4,13 @@ from hil.checks.continuity import check_fields
 from hil.procedures import damage, earlier_jobs, endless
 from hil.procedures.job_fixture import answer, require
 from hil.procedures.raw_requests import expect_answers
-from hil.procedures.virtual_board import BLOCK_BYTES, RECORD_BYTES
-from hil.radio import messages
+from hil.procedures.virtual_board import RECORD_BYTES
 from hil.results.job_mark import TEST_JOB_MARK
 from hil.suite.stream.field import InField
 
-_FOR_GOOD = 10**6
+_FOR_GOOD, _FLASH_FAILED = 10**6, 8
 
 # The offset of a word in a record, and a value that this firmware cannot understand.
-_FOREIGN_JOURNALS = {
-    "a journal of a later version": (4, 2), "an unknown region": (56, 9),
-    "a spreading factor of 13": (56, 13 << 8), "an unknown outcome": (60, 99 << 24),
-    "too long an uplink": (64, 12), "nine waiting alarms": (76, 9 << 24),
-}  # fmt: skip
 _FOREIGN_CHANGES = {
     "a kept slot that does not exist": (52, 33), "a change of unknown settings": (56, 24),
     "a change to a setting out of range": (60, 2**31 - 1),
@@ -24,7 +18,7 @@ _FOREIGN_CHANGES = {
 
 
 def test_it_goes_on_from_the_checkpoint_before_a_damaged_one(in_field: InField) -> None:
-    field = in_field("damaged checkpoints", of_library=True, fault="no-sensor")
+    field = in_field("damaged checkpoints", of_library=True, stepped=True, fault="no-sensor")
     virtual, client = field.virtual, field.client
     field.deploy()
     client.request("change", checkpoint_s=604_800)
@@ -43,28 +37,24 @@ def test_it_goes_on_from_the_checkpoint_before_a_damaged_one(in_field: InField) 
 
 
 def test_it_leaves_alone_what_it_cannot_read(in_field: InField) -> None:
-    field = in_field("damaged checkpoints", of_library=True, fault="no-sensor")
+    field = in_field("damaged checkpoints", of_library=True, stepped=True, fault="no-sensor")
     virtual, client = field.virtual, field.client
     field.deploy()
     client.request("change", checkpoint_s=604_800)
     client.request("preflight")  # which pauses the job
-    places = range(damage.DATASET_AT, BLOCK_BYTES, RECORD_BYTES)
-    journal = max(at for at in places if virtual.read(at, 4) == b"HILE")
-    for record, changes in ((journal, _FOREIGN_JOURNALS), (virtual.slots()[0], _FOREIGN_CHANGES)):
-        sound = virtual.read(record, RECORD_BYTES)
-        for what, (at, word) in changes.items():
-            virtual.rewrite_record(record, at, word)
-            virtual.restart()
-            refused = client.status().job == "unknown" or endless.read_live(client).failure
-            assert refused, f"it took {what}"
-            client.request("preflight")
-            virtual.write(record, sound)
+    record = virtual.slots()[0]
+    sound = virtual.read(record, RECORD_BYTES)
+    for what, (at, word) in _FOREIGN_CHANGES.items():
+        virtual.rewrite_record(record, at, word)
+        virtual.restart()
+        assert client.status().job == "unknown", f"it took {what}"
+        virtual.write(record, sound)
     virtual.restart(fault=None)
     field.expect_scores("once its records were sound again")
 
 
 def test_a_failed_flash_call_does_not_end_it(in_field: InField) -> None:
-    field = in_field("failing flash", of_library=True, weak_flash=True)
+    field = in_field("failing flash", of_library=True, stepped=True, weak_flash=True)
     virtual, client = field.virtual, field.client
     failing, settings = virtual.with_each_flash_failure, field.example.settings.settings()
 
@@ -79,26 +69,13 @@ def test_a_failed_flash_call_does_not_end_it(in_field: InField) -> None:
         client.discard()
         client.request("configure", **settings)
 
-    field.deploy()
-    interval_s = field.live().checkpoint_s
-
-    def change() -> str:
-        return answer(client, "change", checkpoint_s=interval_s + 1)
-
-    for when, code in failing(change, calls=_FOR_GOOD, dense=3):
-        assert code in ("ok", "flash"), f"when {when} of `change`, the answer was {code}"
-        troubles = messages.troubles(endless.read_live(client).troubles)
-        assert code == "ok" or "flash-failed" in troubles, f"when {when}, it reports {troubles}"
-        virtual.restart()
-        found_s = field.live().checkpoint_s
-        assert found_s in (interval_s + 1, interval_s + (code == "ok")), (
-            f"when {when} of `change`, which was answered {code}, the job got {found_s} s"
-        )
-        interval_s = found_s
-    for command in ("radio region=none change=1", "change", "order what=restart", "checkpoint"):
+    field.deploy_old()
+    for command in ("radio region=none change=1", "change", "order what=restart", "checkpoint",
+                    "saved slot=0 offset=0"):  # fmt: skip
         virtual.impose(sound_flash_calls=0, failing_flash_calls=_FOR_GOOD)
         expect_answers(client, "with a flash that fails", {"flash": [command]})
         virtual.impose(failing_flash_calls=0)
+    field.expect("after orders that the flash refused", restarted_s=0, troubles=_FLASH_FAILED)
     saved_step = client.checkpoint().step
     for when, _ in failing(virtual.restart, dense=2):
         assert client.status().guarded, f"when {when} of a boot, the job was not guarded"
@@ -107,7 +84,7 @@ def test_a_failed_flash_call_does_not_end_it(in_field: InField) -> None:
 
 
 def test_a_job_of_an_earlier_release_goes_on(in_field: InField) -> None:
-    field = in_field("resuming a job of an earlier release", of_library=True)
+    field = in_field("resuming a job of an earlier release", of_library=True, stepped=True)
     for when, job in earlier_jobs.boot_each(field.virtual):
         live = field.live()
         assert live.region == job.region and live.alarms >= job.alarms, (  # noqa: PT018

@@ -1,21 +1,18 @@
-"""A live job gets the right samples, grows old, and is changed, restored and restarted."""
+"""A live job gets the right samples, grows old, and is restored and restarted."""
 
 import math
 import struct
-from collections.abc import Iterator
 
 from hil.procedures import endless
 from hil.procedures.endless import JobState
 from hil.procedures.job_fixture import answer
-from hil.procedures.raw_requests import ask, expect_answers, refused_key
-from hil.protocol.frames import Value
-from hil.protocol.settings import Scalar, SettingSpec
+from hil.procedures.raw_requests import ask
 from hil.suite.stream.example import ReferenceReplay
 from hil.suite.stream.field import Field, InField
 from hil.virtual.signal import Signal
 
 _LATEST_START_S, _LAST_STEP = 3_899_000_000, 10**9 - 1
-_JOURNAL_RECORDS, _MOST_SLOTS = 224, 32
+_MOST_SLOTS = 32
 _ACCELEROMETER_UNIT = 0.000122
 _ADC_NOISE_COUNTS = 8
 
@@ -58,7 +55,7 @@ def test_the_live_samples_are_those_of_a_replay(in_field: InField) -> None:
 
 
 def test_it_outlives_its_sensors_faults(in_field: InField) -> None:
-    field = in_field("a sensor that fails")
+    field = in_field("a sensor that fails", stepped=True)
     field.deploy()
     is_imitated = not field.example.learner.bypass_driver
     unit = field.client.request("live").real("unit")
@@ -84,16 +81,13 @@ def test_it_outlives_its_sensors_faults(in_field: InField) -> None:
     field.expect_scores("once its sensor is plugged in again")
 
 
-def test_an_old_job_fills_every_ring_and_goes_on(in_field: InField) -> None:
+def test_an_old_job_fills_every_slot_and_goes_on(in_field: InField) -> None:
     """It starts in the year 2093, a few scores before their count wraps."""
-    field = in_field("a job's rings, clock and count of steps wrapping")
+    field = in_field("a job's slots, clock and count of steps wrapping", stepped=True)
     client = field.client
     fresh = field.example.start(client).save()
     field.deploy(state=JobState(fresh, _LAST_STEP - 2, (), 10**8, _LATEST_START_S))
     field.run_until(lambda _: client.status().step < 10**8, "its count of steps never wraps")
-    for number in range(1, _JOURNAL_RECORDS + 50):
-        code = answer(client, "change")  # which writes the journal
-        assert code == "ok", f"record {number} of the journal was not written: the answer is {code}"
     saved = [client.request("checkpoint") for _ in range(_MOST_SLOTS + 2)]
     slots, before = {each.integer("slot") for each in saved}, field.live()
     assert len(slots) > 2 or before.ten_year_s > 3000, "its checkpoints wear out the same two slots"
@@ -107,8 +101,7 @@ def test_an_old_job_fills_every_ring_and_goes_on(in_field: InField) -> None:
         f"after a power cut it counts {after.power_cuts} of them, and reports {field.troubles()}"
     )
     assert after.time_s >= before.time_s and after.deployed_s == field.start_s - 10**8, (  # noqa: PT018
-        f"once the journal had wrapped, a power cut moved its clock from {before.time_s:,} to "
-        f"{after.time_s:,}, or lost its age"
+        f"a power cut moved its clock from {before.time_s:,} to {after.time_s:,}, or lost its age"
     )
     field.expect_scores("after the power cut")
 
@@ -116,7 +109,7 @@ def test_an_old_job_fills_every_ring_and_goes_on(in_field: InField) -> None:
 def test_a_restored_job_can_be_restarted_and_exported(
     in_field: InField, reference_replay: ReferenceReplay
 ) -> None:
-    field = in_field("restoring, restarting and exporting a live job")
+    field = in_field("restoring, restarting and exporting a live job", stepped=True)
     client, history = field.client, [(10**5 * n, n / 2) for n in range(1, 301)]
     field.deploy(state=JobState(reference_replay.state, history[-1][0], history, 10**7, 0))
     restored = client.history()  # which has room for 256 points, so it has merged some
@@ -140,59 +133,3 @@ def test_a_restored_job_can_be_restarted_and_exported(
     if field.live().restarted_s or field.live().ten_year_s <= 3000:  # it has a slot to spare
         kept = endless.read_saved(client, lambda _: None, before_restart=True)
         assert kept.step >= exported.step, "the checkpoint from before a restart was overwritten"
-
-
-def _other_values(row: SettingSpec, value: Value) -> Iterator[Scalar]:
-    if row.choices:
-        yield from (word for word in row.choices if word != value)
-        return
-    assert isinstance(value, int | float) and row.min is not None and row.max is not None  # noqa: PT018
-    step = 1 if row.kind is int else min(max(abs(value), 1), row.max - row.min) / 64
-    yield from (other for other in (value + step, value - step) if row.min <= other <= row.max)
-
-
-def other_settings(field: Field) -> dict[str, Scalar]:
-    """Returns a value other than the job's for each setting that has one."""
-    now = endless.read_settings(field.client)
-    rows = (row for row in field.client.settings() if row.name in now)
-    return {row.name: other for row in rows for other in [*_other_values(row, now[row.name])][:1]}
-
-
-def test_a_changed_setting_outlives_a_power_cut(in_field: InField) -> None:
-    field = in_field("changing a live job")
-    client = field.client
-    field.deploy()
-    expected, changeable = endless.read_settings(client), endless.changeable_settings(client)
-    taken = list[str]()
-    for name, value in {**other_settings(field), "seed": 77, "steps": 5, "workers": 1}.items():
-        if value == expected.get(name):
-            continue
-        refused = refused_key(client, f"change {name}={value}".replace("e+", "e"))
-        assert refused or name in changeable, f"{name} was changed, though it is not changeable"
-        taken += [] if refused else [name]
-    assert not (taken and field.has_settings(expected)), f"changing {taken} changed nothing"
-    expected = endless.read_settings(client)  # The learner's `resolve` may have adjusted them.
-    expect_answers(client, "with a live job", {
-        "bad-argument": ["change checkpoint_s=59", "change checkpoint_s=604801", "order what=none"],
-        "ok": [f"change utc_s={field.start_s}", "change checkpoint_s=604800",
-               "change checkpoint_s=60"],
-        "guarded": ["configure", "replay", "deploy time_s=2000000000"],
-    })  # fmt: skip
-    # This tries other settings in the job's place. The job must then come back as it was.
-    keys = field.example.settings.settings()
-    assert client.request("preflight", **keys).flag("sensor"), "`preflight` finds no sensor"
-    client.load()
-    field.expect_scores("after `preflight` and `load`")
-    field.virtual.restart("poweron")
-    assert field.has_settings(expected), (
-        f"after its changes and a power cut, the job's settings are not {expected}"
-    )
-    before = field.live()
-    after = field.run_until(
-        lambda live: live.checkpoints > before.checkpoints + 2, "it never saves"
-    )
-    most = 3 + 2.2 * (after.time_s - before.time_s) / 60
-    assert after.checkpoint_s == 60 and after.checkpoints - before.checkpoints <= most, (  # noqa: PT018
-        f"told to save every 60 s, it did so {after.checkpoints - before.checkpoints} times in "
-        f"{after.time_s - before.time_s} s"
-    )

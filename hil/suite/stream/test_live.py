@@ -26,6 +26,7 @@ from hil.runner.outcomes import NotApplicable
 from hil.runner.run import Run
 from hil.suite.stream.example import Example, ReferenceReplay
 from hil.suite.stream.field import RADIO
+from hil.virtual.conditions import Conditions
 from hil.virtual.serve import ServedChip
 from hil.virtual.settings import Cut
 from hil.virtual.signal import remove_signal
@@ -101,6 +102,7 @@ def cut_power_in_checkpoints(chip: ServedChip, interval_s: float) -> bool:
     """Returns False if the job stopped writing to its flash, so that a cut could not happen."""
     status, deadline = chip.status(), time.monotonic() + _CUTS_TIMEOUT_S
     last_cut, wanted = status, status.cuts + len(_CUTS)
+    chip.impose(Conditions(fast_world=True))
     chip.power_cycle(_CUTS)
     while (status := chip.status()).cuts < wanted:
         if status.cuts > last_cut.cuts:
@@ -178,6 +180,7 @@ def test_the_live_job_goes_on_after_power_cuts(
             interval_s = max(endless.read_live(client).checkpoint_s, example.plan.period_s, step_s)
             session.connection.link.clear()  # these restarts are expected
             wrote = cut_power_in_checkpoints(chip, interval_s)
+            chip.impose(Conditions())
         else:
             session.reboot()
         reach(session)

@@ -15,7 +15,7 @@ from hil.radio.keys import Keys
 from hil.runner.outcomes import NotApplicable
 from hil.suite.stream.example import Example, ReferenceReplay
 from hil.suite.stream.field import NEW_JOB, RADIO, Field, InField, blaming_firmware
-from hil.suite.stream.test_field import other_settings
+from hil.suite.stream.test_changes import other_settings
 from hil.virtual.modem import digest_of_key
 from hil.virtual.world import queue_downlink
 

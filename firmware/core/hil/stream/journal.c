@@ -20,6 +20,7 @@ static uint32_t place_of(uint32_t index) {
 
 static bool is_usable(const hil_journal *j) {
     bool usable = j->waiting <= HIL_OUTBOX_ALARMS && j->radio.region <= HIL_AS923 &&
+                  (j->radio.region == HIL_NO_RADIO || j->radio.spreading_factor >= 7) &&
                   j->radio.spreading_factor <= 12 && j->outcome <= HIL_MODEM_NO_ROOM &&
                   j->last_uplink.length <= HIL_UPLINK_BYTES;
     for (uint32_t i = 0; i < HIL_OUTBOX_ALARMS; i++)

@@ -37,7 +37,7 @@ hil_result hil_sampler_begin(hil_stream *s) {
     uint32_t least_frames = has_rate(s) ? s->plan.sensor->fifo_frames : 1;
     sampler->capacity = checkpoint_frames > least_frames ? checkpoint_frames : least_frames;
     /* This keeps a wake from sleep, or a crash, from taking one reading twice. */
-    if (!has_rate(s) && h->store.saved.progress.step > 0) {
+    if (!has_rate(s) && h->store.saved.sequence > 0) {
         sampler->due_ms = (uint64_t)hil_next_multiple_s(hil_saved_s(s), s->plan.period_s) * 1000;
         sampler->untried = true;
     }

@@ -1,0 +1,109 @@
+"""The live job gets every sample that its sensor gives, and is told of those that are lost."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from hil.files.samples import Samples
+from hil.procedures.job_fixture import answer
+from hil.suite.stream.example import example  # noqa: F401
+from hil.suite.stream.field import RADIO, WEEK_S, YEAR_2065_S, InField, in_field  # noqa: F401
+from hil.suite.virtual import on_virtual  # noqa: F401
+from hil.virtual.signal import remove_signal
+
+_SETTLE_FRAMES, _READ_GAP_S = 16, 0.25
+_UNIT = np.float32(0.122e-3)
+
+
+# Each fault comes once a minute. The seconds are the least and the most that it may then cost.
+@pytest.mark.parametrize(
+    ("fault", "lost_s"),
+    [("fifo-overrun", (7.1, 7.7)), ("nack", (3, 4.7)), ("sensor-reset", (1, 2.7))],
+)
+def test_the_live_scores_are_those_of_a_replay_with_the_same_gaps(
+    in_field: InField,  # noqa: F811
+    fault: str,
+    lost_s: tuple[float, float],
+) -> None:
+    field = in_field("lost samples", stepped=True, fault=fault)
+    virtual, client, plan = field.virtual, field.client, field.example.plan
+    counts = np.random.default_rng(1).integers(-30_000, 30_000, (round(100 * plan.rate_hz), 2))
+    numbers = {(frame.astype(np.float32) * _UNIT).tobytes(): n for n, frame in enumerate(counts)}
+    virtual.run_for((40 - virtual.run_for(0).world_ms / 1000) % 60)
+    signal = Samples(counts.astype(np.int16), float(_UNIT))
+    field.deploy_old(signal=signal)
+    runs = dict[int, int]()  # the frames fed by the end of each run, by those skipped before it
+    while (age_s := virtual.run_for(0.9).board_ms / 1000 - field.start_s) < 95:
+        reply = client.request("live")
+        frames, last = reply.integer("frames"), numbers.get(reply.data("last_frame"))
+        assert last is not None, f"frame {frames} of the live job is not one of its signal's"
+        if 0 < age_s < 10:
+            late_s = age_s - last / plan.rate_hz
+            assert late_s < _READ_GAP_S + 0.05, f"its last frame is {late_s:.2f} s old"
+        runs[last + 1 - frames] = frames
+    skipped, ends = [*runs], [0, *runs.values()]
+    gaps_s = [round((later - earlier) / plan.rate_hz, 1) for earlier, later in pairwise(skipped)]
+    assert len(gaps_s) == 2 and all(lost_s[0] <= s <= lost_s[1] for s in gaps_s), (  # noqa: PT018
+        f"the fault came twice, and it lost {gaps_s} s of samples"
+    )
+    assert _SETTLE_FRAMES <= skipped[0] <= _SETTLE_FRAMES + 10, (
+        f"it drops the first {skipped[0]} frames, and the sensor takes {_SETTLE_FRAMES} to settle"
+    )
+    field.expect("after two gaps", gaps=2, troubles=4, sensor=True)
+    live = [step.loss for step in client.steps(1)]
+    client.discard()
+    pieces = [
+        replace(signal, values=signal.values[offset + begin : offset + end], gap=True)
+        for offset, (begin, end) in zip(skipped, pairwise(ends), strict=True)
+    ]
+    assert field.example.start(client).play_all(pieces).scores[: len(live)] == live, (
+        "the live job's scores are not those of a replay of the same frames, with the same gaps"
+    )
+
+
+@pytest.mark.parametrize(
+    ("sensor", "channels", "rate"), [("accelerometer", 3, 3332), ("microphone", 1, 16_000)]
+)
+def test_it_loses_nothing_at_its_top_rate(
+    in_field: InField,  # noqa: F811
+    sensor: str,
+    channels: int,
+    rate: int,
+) -> None:
+    """It goes on reading while it writes a checkpoint and talks to the modem."""
+    field = in_field("the top rates", stepped=True)
+    virtual, client = field.virtual, field.client
+    settings = field.example.settings.changed(sensor=sensor, channels=channels, rate=float(rate))
+    field.deploy(RADIO, settings=settings.settings(), checkpoint_s=WEEK_S)
+    remove_signal(virtual.flash)
+    virtual.restart()  # The sensor now feels the built-in machine, which is quicker to compute.
+    began_ms = virtual.run_for(1).board_ms
+    before = client.request("live").integer("frames")
+    for verb, keys in (("checkpoint", {}), ("radio", {"region": "US915"}), ("checkpoint", {})):
+        client.request(verb, **keys)
+    seconds = (virtual.run_for(1).board_ms - began_ms) / 1000
+    fed_s = (client.request("live").integer("frames") - before) / rate
+    field.expect(f"at {rate} Hz", gaps=0, troubles=0, sensor=True)
+    assert abs(fed_s - seconds) < 0.06, f"in {seconds:.2f} s, it was fed {fed_s:.2f} s of samples"
+    for fault, answers in ((None, True), ("no-sensor", False)):
+        virtual.restart(fault=fault)
+        found = client.request("preflight", **settings.settings()).flag("sensor")
+        assert found == answers, f"under the fault {fault}, `preflight` says sensor={found:d}"
+
+
+def test_a_missing_sensor_is_reported_after_ten_tries(in_field: InField) -> None:  # noqa: F811
+    """It is tried once a second."""
+    field = in_field("a missing sensor", stepped=True, fault="no-sensor")
+    field.deploy_old()
+    field.virtual.run_for(8.9)
+    field.expect("after nine tries", phase="learning", sensor=False, alarms=0, gaps=0, troubles=4)
+    field.virtual.run_for(0.2)
+    field.expect("after ten tries", phase="sensor-missing", alarms=1)
+    field.client.discard()
+    field.client.request("configure", rate=100)
+    code = answer(field.client, "deploy", time_s=field.start_s)
+    assert (code, field.client.status().job) == ("bad-argument", "none"), (
+        "it stores a job whose rate the sensor does not have"
+    )
