@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from hil.protocol.replies import Status
+from hil.protocol.replies import Status, StepRecord
 
 _WORK_PER_CHECKPOINT = 36
+_LOSS_SPAN_STEPS, _TIME_SPAN_STEPS = 20, 8
 _MAX_LEFT_S = 2**32 - 1
 # Serving the host and the display count as elapsed, and dwarf a tiny model's steps.
 _OVERHEAD_FACTOR, _OVERHEAD_US = 20, 1_000_000
@@ -121,4 +122,18 @@ def check_elapsed(
         yield (
             f"the elapsed time grew by {grown_us:,} µs from step {before.step:,} to "
             f"{after.step:,}, in which the board's work took {work_us:,.0f}"
+        )
+
+
+def check_averages(status: Status, records: Sequence[StepRecord]) -> Iterator[str]:
+    """Takes every step of a model. Each average is a plain mean at first, and then exponential."""
+    loss, step_us = 0.0, 0
+    for count, record in enumerate(records, 1):
+        loss += (record.loss - loss) / min(count, _LOSS_SPAN_STEPS)
+        step_us = math.floor(step_us + (record.us - step_us) / min(count, _TIME_SPAN_STEPS) + 0.5)
+    tolerance = 1e-5 * max((abs(record.loss) for record in records), default=0)
+    if records and (status.step_us != step_us or not abs(status.loss - loss) <= tolerance):
+        yield (
+            f"after {len(records)} steps, `status` has loss={status.loss:.6g} and step_us="
+            f"{status.step_us}, but the steps' own figures make them {loss:.6g} and {step_us}"
         )

@@ -1,18 +1,14 @@
 """What a stored job does when its flash is damaged or failing, or its firmware keeps crashing.
 docs/reference/checkpoints.md promises each of these."""
 
-import struct
-import zlib
-
 from hil.checks.continuity import check_fields
 from hil.procedures.job_fixture import JobFixture, StoredTestJob, StoreOptions, answer, require
+from hil.procedures.store_format import ARRAYS_AT, DATASET_AT, HISTORY_AT
 from hil.procedures.virtual_board import MANIFESTS, VirtualBoard
 from hil.protocol.dataset import Dataset, Init
 from hil.protocol.job_spec import JobSpec
 
-HISTORY_AT, ARRAYS_AT, DATASET_AT = 512, 4096, 8192
 _SPARE_HEADER_AT = 1024
-_HISTORY_BYTES = 3088
 _FOR_GOOD = 10**6
 _TRIAL = StoreOptions("trial", 10**9, eval_windows=1)
 
@@ -24,10 +20,6 @@ _FOREIGN_MANIFESTS = {
     "another size of state": (84, 4), "no steps": (88, 0), "too many steps": (88, 2**31),
     "another first slot": (96, 1 << 20), "another second slot": (100, 1 << 22),
     "a setting out of range": (108, 2**31 - 1), "too many slots": (204, 31),
-}  # fmt: skip
-_IMPOSSIBLE_HISTORIES = {
-    "no stride": (4, 0), "too long a stride": (4, 2**31), "too many points": (8, 257),
-    "too few points": (8, 1), "points out of order": (16, 2),
 }  # fmt: skip
 
 
@@ -100,27 +92,6 @@ def damage_checkpoints(virtual: VirtualBoard, fixture: JobFixture, spec: JobSpec
                 virtual.restart()
                 _expect_load(virtual, when, hashes, step)
                 job.expect(when, fallback=True, resumed_step=step)
-        _save_steps(job, 1)
-        virtual.rewrite_record(virtual.slots()[0], 4, 3)
-        virtual.restart()
-        job.expect("with a checkpoint of a later version", job="unknown", guarded=True)
-
-
-def damage_history(virtual: VirtualBoard, fixture: JobFixture, spec: JobSpec) -> None:
-    """A history that cannot be true must not be used, even if its checksum is right."""
-    with fixture.stored(spec, _TRIAL) as job:
-        hashes = _save_steps(job, 2)
-        slot = virtual.slots()[0]
-        sound = virtual.read(slot, ARRAYS_AT)
-        for what, (at, word) in _IMPOSSIBLE_HISTORIES.items():
-            virtual.write(slot, sound)
-            virtual.write(slot + HISTORY_AT + at, struct.pack("<I", word))
-            crc = zlib.crc32(virtual.read(slot + HISTORY_AT, _HISTORY_BYTES))
-            virtual.rewrite_record(slot, 12, crc)
-            _expect_load(virtual, f"with {what} in its newest history", hashes, 1)
-        virtual.write(slot, sound)
-        virtual.rewrite_record(slot, 24, 2**31)
-        _expect_load(virtual, "with a checkpoint past the end of its schedule", hashes, 1)
 
 
 def lose_written_weights(
@@ -175,7 +146,7 @@ def crash_repeatedly(virtual: VirtualBoard, fixture: JobFixture, spec: JobSpec) 
 
 
 def fail_flash(virtual: VirtualBoard, fixture: JobFixture, spec: JobSpec) -> None:
-    """Fails each flash call of storing, saving, loading, booting and discarding in turn."""
+    """Fails each flash call of storing, saving, loading and booting in turn."""
     client, failing = virtual.client, virtual.with_each_flash_failure
     virtual.restart(weak_flash=True)
     fixture.configure(spec)
@@ -215,11 +186,6 @@ def fail_flash(virtual: VirtualBoard, fixture: JobFixture, spec: JobSpec) -> Non
         if (status := client.status()).job != "unfinished" and not status.guarded:
             require([f"when {when} of a boot, the job was taken for {status.job}, and not guarded"])
     _expect_load(virtual, "after flash calls failed at boot", hashes, saved)
-    for when, code in failing(lambda: answer(client, "discard", confirm=True)):
-        expect(f"{when} of `discard`", code, "ok", "flash")
-        client.discard()
-        fixture.configure(spec)
-        client.store(**vars(_TRIAL))
 
 
 def _train_one(virtual: VirtualBoard, hashes: list[str]) -> None:

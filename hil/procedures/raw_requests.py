@@ -2,12 +2,14 @@
 
 import itertools
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from hil.protocol.client import Client
-from hil.protocol.frames import Frame
+from hil.protocol.frames import Frame, Scanner
 
 _TIMEOUT_S = 60
+_BATCH_BYTES = 3000  # a port takes this much without waiting, even on a busy machine
+_HEARTBEAT_MS = 250
 _ids = itertools.count(1 << 31)  # far from those of the client
 
 
@@ -19,7 +21,7 @@ def replies_to(client: Client, lines: bytes, ids: Sequence[int]) -> list[Frame]:
     """Sends the bytes once, and waits for the reply with each id."""
     link = client.exchange.link
     link.pipelined = replies = dict.fromkeys(ids)
-    link.write(b"\n" + lines + b"\n")
+    link.write(lines + b"\n")
     answered = client.exchange.wait(lambda: all(replies.values()), _TIMEOUT_S)
     assert answered, f"the board did not answer {lines[:80]!r}"
     return [reply for reply in replies.values() if reply]
@@ -29,6 +31,42 @@ def ask(client: Client, command: str) -> Frame:
     """Sends a command as it is written, and returns the reply, which may be an error."""
     number = next(_ids)
     return replies_to(client, framed(f"@>{number} {command}"), [number])[0]
+
+
+def ask_all(client: Client, commands: Sequence[str]) -> list[Frame]:
+    """Does as `ask` does for each command in turn, but sends many at a time."""
+    replies: list[Frame] = []
+    batch: dict[int, bytes] = {}
+    for index, command in enumerate(commands, 1):
+        number = next(_ids)
+        batch[number] = framed(f"@+{number} {command}")
+        if index == len(commands) or sum(map(len, batch.values())) > _BATCH_BYTES:
+            replies += replies_to(client, b"".join(batch.values()), list(batch))
+            batch = {}
+    return replies
+
+
+def frames_since(client: Client, log_bytes: int) -> list[Frame]:
+    """Returns every frame that has come since the log had this size."""
+    with client.exchange.link.log.path.open("rb") as log:
+        log.seek(log_bytes)
+        return Scanner().feed(log.read())
+
+
+def frames_after(client: Client, lines: bytes) -> list[Frame]:
+    """Sends the bytes, and returns every frame until the board has dealt with them all. The end is
+    known by the refusal of a command that waits for its turn, as no more than one of these may."""
+    start, number = client.exchange.link.log.size_bytes, next(_ids)
+    replies_to(client, lines + b"\n" + framed(f"@>{number} discard"), [number])
+    return [frame for frame in frames_since(client, start) if frame.number != number]
+
+
+def check_beats(frames: Sequence[Frame], work_ms: int, yield_ms: int) -> Iterator[str]:
+    """Takes the frames during a command that works for so long, and yields at least so often."""
+    numbers = [frame.number for frame in frames if frame.word == "beat"]
+    is_steady = work_ms // (_HEARTBEAT_MS + yield_ms) <= len(numbers) <= work_ms // _HEARTBEAT_MS
+    if not is_steady or numbers != sorted(set(numbers)):
+        yield f"in {work_ms:,} ms of work, it sent the beats {numbers}, and not four a second"
 
 
 def is_ignored(client: Client, line: bytes, request_id: int) -> bool:

@@ -3,7 +3,7 @@ its display and change its surroundings."""
 
 import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -153,3 +153,16 @@ class VirtualBoard:
                 result,
             )
             sound += 1 + sound // dense
+
+    def failing_at(
+        self, failures: Iterable[tuple[int, bool]], prepare: Callable[[], object] = lambda: None
+    ) -> Iterator[str]:
+        """Takes the numbers of calls of the flash, each with whether it is to fail silently. For
+        each, calls `prepare`, makes that call fail from now, and yields words for the failure."""
+        for number, silently in failures:
+            prepare()
+            self.impose(
+                sound_flash_calls=number, failing_flash_calls=1, flash_fails_silently=silently
+            )
+            yield f"the flash failed {'silently ' * silently}at call {number + 1}"
+            self.impose(failing_flash_calls=0)

@@ -71,7 +71,8 @@ class Assignment:
 
     @property
     def suite(self) -> list[Path]:
-        return suite_files(self.learner, self.request.command)
+        built_in = self.request.settings.chosen.project is None
+        return suite_files(self.learner, self.request.command, built_in=built_in)
 
     @property
     def project_tests(self) -> tuple[Path, ...]:

@@ -16,14 +16,17 @@ _FIRST = (
 _LAST = (
     "test_determinism", "test_seeds", "test_leaks", "test_lifecycle", "test_large_job",
     "test_limits", "test_protocol", "test_live", "test_field", "test_radio", "test_schedule",
-    "test_damage", "test_display", "test_memory", "test_suite",
+    "test_line", "test_arguments", "test_psram_test", "test_model", "test_scores",
+    "test_job_search", "test_store", "test_damage", "test_display", "test_memory", "test_suite",
 )  # fmt: skip
 
 
-def suite_files(learner: BaseLearner, command: str) -> list[Path]:
+def suite_files(learner: BaseLearner, command: str, *, built_in: bool = False) -> list[Path]:
+    """A project's run leaves out the checks of the library, which cannot depend on its learner."""
     own = learner.suite if command == "run" else learner.smoke
     folders = [GENERIC[command]] * learner.trains
     folders += [PACKAGE / "suite/stream"] * isinstance(learner, StreamLearner)
+    folders += [PACKAGE / "suite/library"] * (built_in and command == "run")
     folders += [own] if own else []
     files = {path.name: path for folder in folders for path in sorted(folder.glob("test_*.py"))}
     return list(files.values())

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Protocol
 
 from hil.virtual.boot import AppImage
-from hil.virtual.conditions import Conditions
+from hil.virtual.conditions import Call, Conditions
 from hil.virtual.payloads import payload_path
 from hil.virtual.settings import QEMU, ChipSettings, Cut
 from hil.virtual.world import World
@@ -56,7 +56,7 @@ class Wiring(Protocol):
     def app_addressed_display(self) -> bool: ...
     def app_drew(self, transaction: bytes) -> None: ...
     def app_measured(self, free_bytes: dict[str, int]) -> None: ...
-    def app_called_flash(self) -> int: ...
+    def app_called(self, call: Call) -> int: ...
     def app_idled(self) -> int: ...
     def app_struck(self) -> None: ...
     def app_ended(self, status: int) -> None: ...
@@ -214,7 +214,8 @@ class App:
         elif kind == b"G":
             self._answer(self._wiring.world.ask_signal(content))
         elif kind == b"N":
-            self._answer(bytes([self._wiring.app_called_flash()]))
+            letter, *figures = struct.unpack("<5I", content)
+            self._answer(struct.pack("b", self._wiring.app_called(Call(chr(letter), *figures))))
         elif kind == b"E":
             self._answer(struct.pack("<Q", self._wiring.app_idled()))
         elif kind == b"H":

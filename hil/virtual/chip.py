@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hil.virtual import boot
 from hil.virtual.app import App, Exit, board_settings
-from hil.virtual.conditions import Conditions
+from hil.virtual.conditions import Call, Conditions
 from hil.virtual.flash import Flash
 from hil.virtual.line import Noise, Pacer, garble
 from hil.virtual.loader import SYNC_FRAME, Leave, Loader
@@ -54,7 +54,8 @@ class Chip:
         self._fault = settings.fault
         self._cuts: deque[Cut] = deque()
         self._conditions, self.display = Conditions(), WatchedDisplay()
-        self._flash_calls = self._flash_failures = self._highest_baud = 0
+        self._flash_calls = self._allocations = self._flash_failures = self._highest_baud = 0
+        self.calls: list[Call] = []  # since `impose`
         self._boots = self._cuts_fallen = 0
         self._lowest_free_bytes: dict[str, int] = {}
         self._gone = self._throttled = self._flashed = self._usb_dead = False
@@ -131,7 +132,8 @@ class Chip:
         self._conditions = conditions
         self.display.impose(conditions.sound_display_writes)
         self.world.modem.follow(conditions.modem_script)
-        self._flash_calls = self._flash_failures = self._highest_baud = 0
+        self._flash_calls = self._allocations = self._flash_failures = self._highest_baud = 0
+        self.calls = []
         self.world.impose(conditions.fault or self._settings.fault, conditions.outage_from_s)
 
     # ---- Power and resets ----
@@ -216,8 +218,9 @@ class Chip:
             self._lowest_free_bytes = {}
         self.world.pass_time(self._conditions.boot_delay_ms)
         self.world.boot(reset)
+        fault = self._fault or self._conditions.fault
         board = board_settings(
-            self._settings, image, reset, self._fault, self._due_cut(), self._conditions
+            self._settings, image, reset, fault, self._due_cut(), self._conditions
         )
         try:
             self._app = App(self._settings, image, board, self._flash.fd, self)
@@ -386,10 +389,14 @@ class Chip:
         if self._conditions.display:
             self.display.write(transaction)
 
-    def app_called_flash(self) -> int:
-        outcome = self._conditions.flash_outcome(self._flash_calls)
-        self._flash_calls += 1
-        self._flash_failures += outcome != 0
+    def app_called(self, call: Call) -> int:
+        self.calls.append(call)
+        is_flash = call.kind in "rwem"
+        number = self._flash_calls if is_flash else self._allocations
+        outcome = self._conditions.outcome(call, number)
+        self._allocations += call.kind == "a"
+        self._flash_calls += is_flash
+        self._flash_failures += is_flash and outcome != 0
         return outcome
 
     def app_measured(self, free_bytes: dict[str, int]) -> None:

@@ -2,8 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 UPTIME_SPEEDUP = 20  # as in ports/virtual/board.c
+SLOW_FLUSH_MS = 100  # likewise
+
+
+class Call(NamedTuple):
+    """One call of the platform, which a board with `weak_flash` reports before it runs."""
+
+    kind: str  # the flash is read, written, erased or mapped (r, w, e, m); a allocates; c checks
+    offset: int  # in the data partition; for an allocation, the heap
+    length: int
+    clock_us: int  # with `flash_clock`
+    watchdog_feeds: int  # since boot
 
 
 @dataclass(frozen=True)
@@ -11,7 +23,7 @@ class Conditions:
     """The display, the clocks' speeds, `weak_flash` and a sensor's fault hold from the next boot.
     The others hold at once."""
 
-    fault: str | None = None  # of a sensor or the modem
+    fault: str | None = None  # of a sensor or the modem, or no-psram, psram-erratum or slow
     outage_from_s: int | None = None  # on the world's clock, no gateway is in range from then on
     modem_script: Sequence[str] | None = None  # its answer to each command, and then silence
     display: bool = False
@@ -22,7 +34,10 @@ class Conditions:
     fast_world: bool = False  # a live job's idle time passes ten times as fast as usual
     stepped: bool = False  # the world's clock, and the uptime, run only when a test lets them
     host_is_away: bool = False  # in a stepped world, a board may then sleep
-    weak_flash: bool = False  # whether the three below apply
+    flash_clock: bool = False  # only the flash, the display and a slow flush of PSRAM take time
+    weak_flash: bool = False  # whether calls are recorded, and the five below apply
+    failing_allocation: int | None = None  # counted from 0
+    stray_write_at: int = 0  # `memory` flips a bit at this index of the newest block, unless 0
     sound_flash_calls: int = 0  # these work,
     failing_flash_calls: int = 0  # then these do not, and then all work again
     flash_fails_silently: bool = False  # a write that fails reports success
@@ -30,9 +45,20 @@ class Conditions:
     @property
     def modes(self) -> int:
         """The C enum `board_mode`."""
-        return self.fast_uptime | self.fast_world << 1 | self.weak_flash << 2 | self.stepped << 3
+        return (
+            self.fast_uptime
+            | self.fast_world << 1
+            | self.weak_flash << 2
+            | self.stepped << 3
+            | self.flash_clock << 6
+        )
 
-    def flash_outcome(self, call: int) -> int:
-        """Returns the C enum `call_outcome` for a call, counted from 0."""
-        fails = 0 <= call - self.sound_flash_calls < self.failing_flash_calls
+    def outcome(self, call: Call, number: int) -> int:
+        """Returns what becomes of a call, given how many of the heap, or of the flash, came before
+        it. For the flash this is the C enum `call_outcome`."""
+        if call.kind == "c":
+            return self.stray_write_at
+        if call.kind == "a":
+            return number == self.failing_allocation
+        fails = 0 <= number - self.sound_flash_calls < self.failing_flash_calls
         return fails << self.flash_fails_silently

@@ -123,6 +123,8 @@ async def _obey(chip: Chip, reader: asyncio.StreamReader, writer: asyncio.Stream
             answer = vars(chip.display.look())
         elif request["do"] == "dialogue":
             answer = {"rows": list(chip.world.modem.dialogue)}
+        elif request["do"] == "calls":
+            answer = {"rows": chip.calls}
         elif request["do"] == "air":
             answer = {"rows": list(chip.world.air)}
         writer.write(json.dumps(answer).encode() + b"\n")

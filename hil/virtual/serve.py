@@ -14,7 +14,7 @@ from typing import Any
 
 from hil.errors import BenchError, UsageError
 from hil.files.paths import cache_dir
-from hil.virtual.conditions import Conditions
+from hil.virtual.conditions import Call, Conditions
 from hil.virtual.oled import Sight
 from hil.virtual.settings import FAULTS, ChipSettings, ChipStatus, Cut, Transport, mac_for
 
@@ -80,6 +80,10 @@ class ServedChip:
         """Returns the latest: each one's time on the world's clock, its airtime in seconds, and
         whether the network answered it with a downlink."""
         return [tuple(row) for row in self._ask({"do": "air"})["rows"]]
+
+    def calls(self) -> list[Call]:
+        """Returns those since `impose`, if the board has started with `weak_flash`."""
+        return [Call(*row) for row in self._ask({"do": "calls"})["rows"]]
 
     def record(self, trouble: str | None) -> None:
         """Does nothing, because a virtual board is never quarantined."""

@@ -14,7 +14,7 @@ from hil.runner.other_harness import other_harness
 from hil.runner.suites import suite_files
 
 SMALL = ("run", "--bench", "virtual", "--width", 16)
-SUITE = suite_files(learner, "run")
+SUITE = suite_files(learner, "run", built_in=True)
 ONLY_IDENTITY = [f"--ignore={path}" for path in SUITE if path.stem != "test_identity"]
 
 

@@ -4,6 +4,7 @@
 #define HIL_APP_KIND_H
 
 #include "hil/hil.h"
+#include "hil/run/schedule.h"
 
 /* Every member but `commands`, `find_job` and `show` may be NULL. */
 struct hil_app_kind {
@@ -19,7 +20,9 @@ struct hil_app_kind {
     bool (*has_work)(hil_t *h);
     void (*yield)(hil_t *h); /* is called from every hil_yield() */
     void (*show)(hil_t *h);  /* sends the display a picture */
-    uint32_t (*seconds_left)(hil_t *h, const hil_progress *progress, uint32_t steps, bool stored);
+    /* Fills in the time that a run has left, and an automatic checkpoint interval. */
+    void (*forecast)(hil_t *h, hil_run_summary *run, bool stored);
+    bool (*guards_teaching)(const hil_t *h); /* whether something taught is yet to be exported */
 
     /* These keep a job's dataset in flash: see hil/store/stored_dataset.h. An app without them has
      * endless jobs. */

@@ -27,7 +27,7 @@ const hil_app_kind hil_command_app = {
         hil_training_job_commands
 
 #define TRAINER_MEMBERS                                                                            \
-    .find_job = find_job, .show = hil_screen_show_run, .seconds_left = hil_seconds_left,           \
+    .find_job = find_job, .show = hil_screen_show_run, .forecast = hil_forecast_run,               \
     .erase_around_dataset = hil_stored_dataset_erase_around,                                       \
     .write_dataset = hil_stored_dataset_write, .load_dataset = hil_stored_dataset_load
 
@@ -81,7 +81,7 @@ static bool has_work(hil_t *h) { return hil_trainer_has_work(h) || hil_lesson_is
 
 #define FULL_MEMBERS                                                                               \
     .prepare = prepare, .job_changed = reopen_teaching_area, .work = train_or_teach,               \
-    .has_work = has_work, TRAINER_MEMBERS
+    .has_work = has_work, .guards_teaching = hil_area_is_guarded, TRAINER_MEMBERS
 
 static const hil_app_kind full_app = {
     .commands = (const hil_command *const[]){TRAINER_COMMANDS, NULL}, FULL_MEMBERS};

@@ -13,9 +13,11 @@
 #define CLOCK_AT_BOOT_US ((UINT64_C(2) << 32) - 5000u)
 #define UPTIME_AT_BOOT_MS (UINT32_MAX - 2000u)
 #define UPTIME_SPEEDUP 20u
+#define SLOW_FLUSH_US 100000u
 
 board_settings board;
 static uint64_t delays_us;
+static uint32_t watchdog_feeds;
 
 void board_start(void) {
     board_receive(&board.version, sizeof board.version);
@@ -47,8 +49,17 @@ void board_send(enum wire_message kind, const uint8_t *bytes, uint8_t length) {
     if (machine_write(WIRES_FD, message, 2u + length) <= 0) machine_exit(EXIT_OFF);
 }
 
+int board_report_call(char kind, uint32_t offset, uint32_t length) {
+    if (!(board.modes & MODE_WEAK_FLASH)) return 0;
+    const uint32_t call[] = {(uint32_t)kind, offset, length, (uint32_t)delays_us, watchdog_feeds};
+    int8_t outcome;
+    board_send(WIRE_CALL, (const uint8_t *)call, sizeof call);
+    board_receive(&outcome, sizeof outcome);
+    return outcome;
+}
+
 void board_delay(uint32_t us) {
-    if (board.paced || machine.models_delays) delays_us += us;
+    if (board.paced || machine.models_delays || board.modes & MODE_FLASH_CLOCK) delays_us += us;
     if (board.paced) machine_sleep_us(us);
     world_pass(us);
 }
@@ -75,7 +86,9 @@ static void reboot(void) { machine_exit(EXIT_REBOOT); }
 
 uint64_t port_since_boot_us(void) { return machine_work_us() * board.clock_scale + delays_us; }
 
-static uint64_t clock_us(void) { return CLOCK_AT_BOOT_US + port_since_boot_us(); }
+static uint64_t clock_us(void) {
+    return CLOCK_AT_BOOT_US + (board.modes & MODE_FLASH_CLOCK ? delays_us : port_since_boot_us());
+}
 
 static uint32_t uptime_ms(void) {
     if (board.modes & MODE_STEPPED) return UPTIME_AT_BOOT_MS + world_uptime_ms();
@@ -83,7 +96,13 @@ static uint32_t uptime_ms(void) {
     return UPTIME_AT_BOOT_MS + speedup * port_uptime_ms();
 }
 
+static void flush_psram(void) {
+    if (board.modes & MODE_FLASH_CLOCK) board_delay(SLOW_FLUSH_US);
+    port_flush_psram();
+}
+
 static void feed_watchdog(void) {
+    watchdog_feeds++;
     machine_keep_time();
     faults_during_work();
 }
@@ -128,7 +147,7 @@ const hil_platform *hil_port(void) {
         .heaps_intact = port_heaps_intact,
         .stack_stats = port_stack_measure,
         .parallel = port_parallel,
-        .flush_psram = port_flush_psram,
+        .flush_psram = flush_psram,
         .flash_read = port_flash_read,
         .flash_write = port_flash_write,
         .flash_erase = port_flash_erase,

@@ -88,24 +88,19 @@ static bool erase_unit(uint32_t offset, uint32_t length) {
 /* A worn flash reports success for a write that has changed nothing. */
 enum call_outcome { CALL_WORKS, CALL_FAILS, CALL_DOES_NOTHING };
 
-static enum call_outcome outcome_of_call(uint32_t offset, uint32_t length) {
-    uint8_t outcome = CALL_WORKS;
+static enum call_outcome outcome_of_call(char kind, uint32_t offset, uint32_t length) {
     if (!inside(offset, length)) return CALL_FAILS;
-    if (board.modes & MODE_WEAK_FLASH) {
-        board_send(WIRE_ASK_FLASH, NULL, 0);
-        board_receive(&outcome, sizeof outcome);
-    }
-    return outcome;
+    return (enum call_outcome)board_report_call(kind, offset, length);
 }
 
 bool port_flash_read(uint32_t offset, void *bytes, uint32_t length) {
-    if (outcome_of_call(offset, length) != CALL_WORKS) return false;
+    if (outcome_of_call('r', offset, length) != CALL_WORKS) return false;
     board_delay(length / READ_BYTES_PER_US);
     return load(offset, bytes, length);
 }
 
 bool port_flash_write(uint32_t offset, const void *bytes, uint32_t length) {
-    enum call_outcome outcome = outcome_of_call(offset, length);
+    enum call_outcome outcome = outcome_of_call('w', offset, length);
     if (outcome != CALL_WORKS) return outcome == CALL_DOES_NOTHING;
     for (uint32_t done = 0, piece; done < length; done += piece) {
         piece = HIL_FLASH_SECTOR - (offset + done) % HIL_FLASH_SECTOR;
@@ -116,7 +111,7 @@ bool port_flash_write(uint32_t offset, const void *bytes, uint32_t length) {
 }
 
 bool port_flash_erase(uint32_t offset, uint32_t length) {
-    if (outcome_of_call(offset, length) != CALL_WORKS || (offset | length) % HIL_FLASH_SECTOR)
+    if (outcome_of_call('e', offset, length) != CALL_WORKS || (offset | length) % HIL_FLASH_SECTOR)
         return false;
     for (uint32_t end = offset + length, unit; offset < end; offset += unit) {
         bool aligned = (board.store_offset + offset) % HIL_FLASH_BLOCK == 0;
@@ -127,6 +122,6 @@ bool port_flash_erase(uint32_t offset, uint32_t length) {
 }
 
 const void *port_flash_map(uint32_t offset, uint32_t length) {
-    if (outcome_of_call(offset, length) != CALL_WORKS) return NULL;
+    if (outcome_of_call('m', offset, length) != CALL_WORKS) return NULL;
     return machine_map((int)board.flash_fd, board.store_offset + offset, length);
 }

@@ -29,6 +29,7 @@ typedef struct {
 enum { REGIONS = 3 };
 static region regions[REGIONS];
 static uint32_t free_min_bytes[HIL_HEAPS];
+static uint8_t *newest_block;
 
 static uint32_t checksum_of(const header *h) {
     return 0xabba1234u ^ h->span ^ (h->asked * 0x9e3779b1u) ^ (h->used << 31);
@@ -144,8 +145,10 @@ static void *take(hil_heap heap, size_t bytes, int searched) {
 }
 
 void *port_alloc(hil_heap heap, size_t bytes) {
+    if (board_report_call('a', heap, (uint32_t)bytes)) return NULL;
     void *block = take(heap, bytes, REGIONS);
     if (block) machine_allocated(heap);
+    newest_block = block;
     return block;
 }
 
@@ -177,6 +180,9 @@ void port_free(void *block) {
 }
 
 bool port_heaps_intact(void) {
+    int stray = board_report_call('c', 0, 0);
+    if (stray && newest_block)
+        newest_block[stray < 0 ? (int)heap_block_bytes(newest_block) + stray : stray] ^= 1;
     for (const region *r = regions; r < regions + REGIONS; r++)
         for (header *h = NULL; (h = next_unchecked(r, h));)
             if (!head_intact(h) || !tail_intact(h)) return false;

@@ -28,7 +28,8 @@ enum board_mode {
     MODE_FAST_UPTIME = 1,
     MODE_FAST_WORLD = 2,
     MODE_WEAK_FLASH = 4,
-    MODE_STEPPED = 8
+    MODE_STEPPED = 8,
+    MODE_FLASH_CLOCK = 64
 };
 enum board_display { DISPLAY_ABSENT, DISPLAY_PRESENT, DISPLAY_STUCK, DISPLAY_LOOSE };
 enum board_cut { CUT_NEVER, CUT_IN_WORK, CUT_IN_WRITE, CUT_IN_ERASE };
@@ -46,7 +47,7 @@ enum wire_message {
     WIRE_BAUD = 'B',
     WIRE_FREE_MEMORY = 'R',
     WIRE_SIGNAL = 'G',
-    WIRE_ASK_FLASH = 'N',
+    WIRE_CALL = 'N',
     WIRE_HELD = 'E'
 };
 enum board_exit {
@@ -117,6 +118,9 @@ void board_start(void);
 _Noreturn void board_run(void); /* runs app_main() and then idles, as ESP-IDF does */
 void board_send(enum wire_message kind, const uint8_t *bytes, uint8_t length);
 void board_receive(void *bytes, size_t length);
+/* With `weak_flash`, reports a call of the platform to the chip, and returns what is to become of
+ * it. 0 lets it work. hil/virtual/conditions.py describes the calls. */
+int board_report_call(char kind, uint32_t offset, uint32_t length);
 void board_delay(uint32_t us); /* adds time that real hardware would take */
 
 void world_connect(void); /* takes the world's clock from the chip */

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import random
 import struct
 from itertools import pairwise
 
@@ -26,7 +25,6 @@ from hil.suite.test_protocol import (  # noqa: F401
 from hil.suite.virtual import OnVirtual
 
 _SHORT_SIGNAL_FRAMES = 15_000
-_INFINITY_BITS = 0x7F800000
 
 
 def _scores(*points: tuple[int, float]) -> str:
@@ -92,19 +90,6 @@ def test_a_command_says_what_it_lacks(
     listed = [array_bytes(tensors, array) for array in range(len(sizes))]
     assert not tensors or listed[0] == sizes[0], f"its tensors name {listed}, of {sizes} bytes"
     assert planned.checkpoint_bytes > sum(sizes), "`plan` leaves too little room for a checkpoint"
-
-
-def test_a_real_number_keeps_every_bit(on_virtual: OnVirtual, example: Example) -> None:
-    """The numbers are the smallest, the largest, and random ones. `status` gives the last score."""
-    client, draws = on_virtual("real numbers of any size").client, random.Random(1)
-    example.start(client)
-    words = [0, 1, 2**23 - 1, 2**23, _INFINITY_BITS - 1]
-    words += [draws.randrange(_INFINITY_BITS) | n % 2 << 31 for n in range(150)]
-    for step, word in enumerate(words, 1):
-        (score,) = struct.unpack("<f", bits := struct.pack("<I", word))
-        ask(client, _scores((step, score)))
-        text = client.request("status").text("loss")
-        assert struct.pack("<f", float(text)) == bits, f"the score {score:.9g} came back as {text}"
 
 
 def test_it_reports_its_latest_scores_and_its_weights(board: Board, example: Example) -> None:

@@ -38,29 +38,32 @@ bool hil_arg_require(hil_request *r, const char *key) {
     return hil_arg_check(r, key, hil_arg_present(r, key));
 }
 
+static int64_t take_integer(hil_request *r, const char *key, bool is_signed, int64_t min,
+                            int64_t max, int64_t otherwise) {
+    const char *text = take(r, key);
+    if (!text) return otherwise;
+    uint32_t magnitude;
+    bool negative = is_signed && *text == '-';
+    if (!hil_arg_check(r, key, hil_uint_from_decimal(text + negative, &magnitude)))
+        return otherwise;
+    int64_t value = magnitude;
+    if (negative) value = -value;
+    return hil_arg_check(r, key, value >= min && value <= max) ? value : otherwise;
+}
+
 uint32_t hil_arg_uint(hil_request *r, const char *key, uint32_t min, uint32_t max,
                       uint32_t otherwise) {
-    const char *text = take(r, key);
-    uint32_t value = 0;
-    if (!text) return otherwise;
-    bool valid = hil_uint_from_decimal(text, &value) && value >= min && value <= max;
-    return hil_arg_check(r, key, valid) ? value : otherwise;
+    return (uint32_t)take_integer(r, key, false, min, max, otherwise);
+}
+
+int32_t hil_arg_int(hil_request *r, const char *key, int32_t min, int32_t max, int32_t otherwise) {
+    return (int32_t)take_integer(r, key, true, min, max, otherwise);
 }
 
 float hil_arg_real(hil_request *r, const char *key, float otherwise) {
     const char *text = take(r, key);
     float value = 0;
     return text && hil_arg_check(r, key, hil_real_parse(text, &value)) ? value : otherwise;
-}
-
-int32_t hil_arg_int(hil_request *r, const char *key, int32_t min, int32_t max, int32_t otherwise) {
-    const char *text = take(r, key);
-    uint32_t magnitude = 0;
-    if (!text) return otherwise;
-    bool negative = *text == '-', parsed = hil_uint_from_decimal(text + negative, &magnitude);
-    int64_t value = negative ? -(int64_t)magnitude : magnitude;
-    return hil_arg_check(r, key, parsed && value >= min && value <= max) ? (int32_t)value
-                                                                         : otherwise;
 }
 
 float hil_arg_signed_real(hil_request *r, const char *key, float otherwise) {

@@ -9,7 +9,7 @@ static const char *state_word(const hil_t *h) {
     return hil_current_job(h) && !h->store.loading ? "ready" : "idle";
 }
 
-static void put_stored_job(hil_t *h) {
+static void put_stored_job(hil_t *h, const hil_run_summary *run) {
     static const char *const phases[] = {
         [HIL_JOB_NONE] = "none",         [HIL_JOB_UNFINISHED] = "unfinished",
         [HIL_JOB_FINISHED] = "finished", [HIL_JOB_FAILED] = "failed",
@@ -22,7 +22,7 @@ static void put_stored_job(hil_t *h) {
     hil_put_uint(h, "loaded", store->loaded);
     hil_put_uint(h, "saved_step", store->saved.progress.step);
     hil_put_uint(h, "checkpoint_us", store->saved.checkpoint_us);
-    hil_put_uint(h, "checkpoint_every", hil_checkpoint_interval(h));
+    hil_put_uint(h, "checkpoint_every", run->checkpoint_every);
     hil_put_uint(h, "resumed_step", store->resumed_step);
     hil_put_uint(h, "fallback", store->fallback);
     hil_put_uint(h, "corpus_damaged", store->dataset_damaged);
@@ -41,5 +41,5 @@ void hil_put_status(hil_t *h) {
     hil_put_uint(h, "step_us", run.progress.step_us);
     hil_put_uint(h, "elapsed_us", run.progress.elapsed_us);
     hil_put_uint(h, "left_s", run.left_s);
-    put_stored_job(h);
+    put_stored_job(h, &run);
 }

@@ -5,10 +5,11 @@ import pytest
 from hil.board import Board
 from hil.checks.budgets import Effort
 from hil.learners.text.settings import Job
+from hil.learners.text.suite.small import small_job
 from hil.suite.fixtures import SHORT_RUN, ShortRun, job_fixture, judge, run_schedule, seed
 from hil.suite.virtual import on_virtual
 
-__all__ = ["job_fixture", "judge", "on_virtual", "seed"]
+__all__ = ["job_fixture", "judge", "on_virtual", "seed", "small_job"]
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,6 @@ def test_a_damaged_checkpoint_or_manifest_is_never_trusted(
 ) -> None:
     virtual, spec = on_virtual("damaged checkpoints"), job_specs.least(seed)
     damage.damage_checkpoints(virtual, job_fixture, spec)
-    damage.damage_history(virtual, job_fixture, spec)
     init = Init("another seed's", job_specs.least(seed ^ 1).fresh_weights)
     damage.lose_written_weights(virtual, job_fixture, spec, init)
 

@@ -1,0 +1,64 @@
+"""The library's checks of a stored job, and those that need a job that trains."""
+
+import zlib
+
+from hil.checks import cadence
+from hil.checks.continuity import check_fields
+from hil.learners.text.suite import job_specs
+from hil.procedures.job_fixture import JobFixture, StoreOptions, require
+from hil.procedures.store_format import BLOCK_BYTES, Checkpoint, history
+from hil.suite.library.test_store import (  # noqa: F401
+    store,
+    test_a_checkpoint_changes_only_its_slot,
+    test_a_job_is_stored_as_the_format_says,
+    test_it_resumes_from_the_newest_sound_checkpoint,
+)
+from hil.suite.virtual import OnVirtual
+
+_MOST_BOUNDS = 20
+
+
+def test_the_forecast_holds_for_a_run_of_years(
+    on_virtual: OnVirtual, job_fixture: JobFixture
+) -> None:
+    """The checkpoints are written here, with the times of large models on a real board."""
+    virtual, spec = on_virtual("a run of years"), job_specs.least(seed=1)
+    arrays = [bytes(size) for size in spec.array_bytes]
+    for options in (StoreOptions("trial", eval_every=70_000), StoreOptions("trial", 70_001)):
+        with job_fixture.stored(spec, options) as job:
+            for step, step_us, us in ((70_000, 70_000, 2**31), (spec.steps - 9, 2**29, 24_000_000)):
+                checkpoint = Checkpoint(1, step, history([step]), arrays, us, step_us=step_us)
+                for at, content in checkpoint.parts.items():
+                    virtual.write(BLOCK_BYTES + at, content)
+                job.client.release()
+                job.client.load()
+                status = job.expect("from a checkpoint", step=step, step_us=step_us)
+                require(cadence.check_interval(status, job.cadence))
+                require(cadence.check_time_left(status, job.cadence))
+
+
+def test_slow_steps_are_timed_and_averaged(on_virtual: OnVirtual, job_fixture: JobFixture) -> None:
+    """On the slow clock, these times take more than 16 bits."""
+    virtual = on_virtual("a run of years")
+    client = virtual.client
+    virtual.restart(fault="slow")
+    with job_fixture.stored(job_specs.small(1, steps=40), StoreOptions("trial", 30)) as job:
+        status, records = job.train(40), client.steps(1)
+        require(cadence.check_averages(status, records))
+        assert client.steps(2**16 + 1) == [], "`steps` gives steps that have not been done"
+
+
+def test_a_figure_that_never_arrives_misses_its_limit(
+    on_virtual: OnVirtual, job_fixture: JobFixture
+) -> None:
+    client = on_virtual("limits that the board judges").client
+    for must_arrive, verdict in ((False, None), (True, "missed")):
+        bounds = bytes(12 * _MOST_BOUNDS - 1) + bytes([must_arrive])
+        with job_fixture.stored(job_specs.small(1, steps=2), StoreOptions("trial", 1)) as job:
+            client.request("limits", data=bounds)
+            for due in (None, verdict):
+                step = job.train(1).step
+                require(check_fields(
+                    f"after step {step} of 2", client.request("job").keys,
+                    limits_crc=zlib.crc32(bounds), verdict_on_limits=due,
+                ))  # fmt: skip

@@ -1,0 +1,1 @@
+"""Checks of the shared library, which only the built-in learners run: see hil/runner/suites.py."""

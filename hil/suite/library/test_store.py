@@ -1,0 +1,320 @@
+"""A stored job is written and read as docs/reference/checkpoints.md says, to the byte."""
+
+import hashlib
+import itertools
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pytest
+
+from hil.checks.continuity import check_fields
+from hil.procedures import store_format
+from hil.procedures.job_fixture import answer, require
+from hil.procedures.raw_requests import (
+    ask,
+    check_beats,
+    expect_answers,
+    framed,
+    frames_after,
+    frames_since,
+)
+from hil.procedures.store_format import (
+    ARRAYS_AT,
+    BLOCK_BYTES,
+    DATASET_AT,
+    HISTORY_AT,
+    HISTORY_BYTES,
+    HISTORY_POINTS,
+    MARK,
+    SECTOR_BYTES,
+    SUPERSEDED_AT,
+    Change,
+    Checkpoint,
+    Layout,
+    erases,
+    history,
+)
+from hil.procedures.virtual_board import MANIFESTS, RECORD_BYTES, VirtualBoard
+from hil.protocol.state import read_state
+from hil.suite.library.small_job import MAX_STEPS, SmallJob
+from hil.suite.virtual import OnVirtual
+from hil.virtual.conditions import Call
+
+_TIMED_BYTES = 12_288  # how much of a slot `store` writes, to estimate a checkpoint's time
+_RX_BYTES = 2048  # how much input the firmware reads before it runs a command that waits
+_OLD_STEP = 900_000_000
+
+
+class Store:
+    """The data partition of a board on which only the flash takes time."""
+
+    def __init__(self, virtual: VirtualBoard, job: SmallJob) -> None:
+        self.virtual, self.job, self.client = virtual, job, virtual.client
+        virtual.restart(weak_flash=True, flash_clock=True, stepped=True)
+        job.configure(self.client)
+        self.state = read_state(self.client)
+        dataset_bytes = len(job.data.blob) if job.data else 0
+        self.layout = Layout.of(self.state, dataset_bytes, virtual.board.identity.store_bytes)
+
+    def prepare(self, *, written: bool) -> None:
+        """Leaves a new model, and no job. One that is written is stored with a checkpoint."""
+        self.client.discard()
+        self.job.configure(self.client, step=_OLD_STEP * written)
+        if written:
+            self.client.request("write", offset=0, data=self.state[0][:4])
+
+    def create(self, *, written: bool = False) -> None:
+        self.prepare(written=written)
+        self.virtual.impose()
+        expect_answers(self.client, "with a new model", {"ok": [self.job.store_command]})
+
+    def calls(self) -> list[Call]:
+        """Returns the calls of the flash, but for those of an endless job's journal."""
+        journal = range(DATASET_AT, BLOCK_BYTES * self.job.is_endless)
+        calls = self.virtual.chip.calls()
+        return [call for call in calls if call.kind in "rwe" and call.offset not in journal]
+
+    def write(self, slot: int, checkpoint: Checkpoint) -> None:
+        for at, content in checkpoint.parts.items():
+            self.virtual.write(slot + at, content)
+
+    def read(self, slot: int) -> Checkpoint:
+        """Returns the checkpoint in a slot, whose checksums must be right."""
+        blank = Checkpoint(0, 0, bytes(HISTORY_BYTES), self.state)
+        parts = {at: self.virtual.read(slot + at, len(part)) for at, part in blank.parts.items()}
+        points, *arrays, head = parts.values()
+        sequence, _, _, us, step, *progress = struct.unpack_from("<5I2fIQ", head, 8)
+        found = Checkpoint(sequence, step, points, arrays, us, *progress)
+        assert found.parts == parts, f"the checkpoint at {slot:,} is not as its record says"
+        return found
+
+    def writes(self, slot: int) -> list[Change]:
+        parts = Checkpoint(0, 0, bytes(HISTORY_BYTES), self.state).parts
+        return [("w", slot + at, len(part)) for at, part in parts.items()]
+
+
+@pytest.fixture
+def store(on_virtual: OnVirtual, small_job: SmallJob) -> Store:
+    return Store(on_virtual("the format of a stored job"), small_job)
+
+
+def _first(calls: Sequence[Call], kind: str, offset: int) -> int:
+    found = [n for n, call in enumerate(calls) if (call.kind, call.offset) == (kind, offset)]
+    assert found, f"the flash was never {'erased' if kind == 'e' else 'written'} at {offset:,}"
+    return found[0]
+
+
+def _estimate_us(calls: Sequence[Call], layout: Layout) -> int:
+    """Scales up the times of erasing one block of the second slot, and of writing its start."""
+    start, slot = _first(calls, "e", layout.slots[1]), layout.slots[1]
+    end = next(call for call in calls[start:] if not slot <= call.offset < slot + BLOCK_BYTES)
+    erase_us, write_us = (
+        b.clock_us - a.clock_us for a, b in (calls[start : start + 2], (calls[start + 1], end))
+    )
+    whole, part = layout.slot_bytes - HISTORY_AT, min(layout.slot_bytes, _TIMED_BYTES) - HISTORY_AT
+    return erase_us * layout.slots.step // BLOCK_BYTES + write_us * whole // part
+
+
+@pytest.mark.parametrize("written", [False, True], ids=["seeded", "written"])
+def test_a_job_is_stored_as_the_format_says(store: Store, written: bool) -> None:
+    virtual, client, job, layout = store.virtual, store.client, store.job, store.layout
+    first, second, *more = layout.slots
+    log_bytes = client.exchange.link.log.size_bytes
+    store.create(written=written)
+    calls, described = store.calls(), dict(ask(client, "job").keys)
+    del described["boot"]
+    asked = {key: value for key, value in job.keys.items() if not isinstance(value, float)}
+    init_hash = hashlib.sha256(store.state[0]).hexdigest()[:32] if written else None
+    require(check_fields(
+        "in its reply to `job`", described, **asked, **job.options, seeded=int(not written),
+        init_hash=init_hash, first_heldout="nan", exported=0, limits_crc=None,
+        verdict_on_limits=None,
+    ))  # fmt: skip
+    for key in job.keys.keys() - asked.keys():
+        stored, given = (struct.pack("f", float(keys[key])) for keys in (described, job.keys))
+        assert stored == given, f"{key}={job.keys[key]!r} was stored as {described[key]}"
+
+    estimate_us, learner = _estimate_us(calls, layout), virtual.board.identity.learner
+    sizes = {"state_bytes": sum(map(len, store.state)), "estimate_us": estimate_us}
+    due = store_format.manifest(described, learner, client.settings(), layout, **sizes)
+    for copy in MANIFESTS:
+        found = virtual.read(copy, RECORD_BYTES)
+        wrong = [at for at in range(0, RECORD_BYTES, 4) if found[at : at + 4] != due[at : at + 4]]
+        assert not wrong, f"the manifest at {copy} has wrong words at the offsets {wrong}"
+    due_erases = [
+        ("e", 0, SECTOR_BYTES), *erases(0, first, BLOCK_BYTES), ("e", first, SECTOR_BYTES),
+        ("e", second, BLOCK_BYTES), *(("e", slot, SECTOR_BYTES) for slot in more),
+        *erases(first, layout.slot_bytes * written, BLOCK_BYTES),
+    ]  # fmt: skip
+    require(store_format.check_changes("storing", [c for c in calls if c.kind == "e"], due_erases))
+
+    work_ms = (calls[-1].clock_us - calls[0].clock_us) // 1000
+    longest_ms = max(b.clock_us - a.clock_us for a, b in itertools.pairwise(calls)) // 1000
+    require(check_beats(frames_since(client, log_bytes), work_ms, longest_ms))
+
+    us = estimate_us
+    if written:
+        began = max(n for n, call in enumerate(calls) if (call.kind, call.offset) == ("e", first))
+        us = calls[_first(calls, "w", first)].clock_us - calls[began].clock_us
+        assert 0.85 < estimate_us / us < 1.15, f"it estimated {estimate_us:,} µs, and took {us:,}"
+        start = Checkpoint(1, _OLD_STEP, history([], origin=_OLD_STEP), store.state, us)
+        assert store.read(first).parts == replace(start, elapsed_us=us).parts, (
+            "the first checkpoint does not hold the state that was written, its step and its time"
+        )
+    for when in ("after it was stored", "after a restart"):
+        require(check_fields(when, ask(client, "job").keys, **described))
+        require(check_fields(
+            when, vars(client.status()), job="endless" if job.is_endless else "unfinished",
+            steps=MAX_STEPS, saved_step=_OLD_STEP * written, checkpoint_us=us, fallback=False,
+            checkpoint_every=job.options["checkpoint_every"], loaded=True, error="none",
+        ))  # fmt: skip
+        if when == "after it was stored":
+            virtual.restart(weak_flash=False)
+            client.load()
+
+
+def test_a_checkpoint_changes_only_its_slot(store: Store) -> None:
+    """An endless job erases sector by sector beforehand, and does not count that time. Nor does
+    any job count the time in which it answers `job`, which reads the flash."""
+    client, layout = store.client, store.layout
+    store.create()
+    unit = SECTOR_BYTES if store.job.is_endless else BLOCK_BYTES
+    lines = framed("@>7 checkpoint") + b"\n" * (_RX_BYTES + 200) + framed("@>8 job")
+    for index in range(3):
+        slot, older = (layout.slots[n % len(layout.slots)] for n in (index, index - 1))
+        store.virtual.impose()
+        frames, calls = frames_after(client, lines), store.calls()
+        due = [*erases(slot, layout.slot_bytes, unit), *store.writes(slot)]
+        due += [("w", older + SUPERSEDED_AT, len(MARK))]
+        require(store_format.check_changes(f"checkpoint {index + 1}", calls, due))
+        began = ("w", slot + HISTORY_AT) if store.job.is_endless else ("e", slot)
+        timed = calls[_first(calls, *began) : _first(calls, "w", slot) + 1]
+        us = sum(b.clock_us - a.clock_us for a, b in itertools.pairwise(timed) if a.offset >= slot)
+        found, when = store.read(slot), f"in checkpoint {index + 1}"
+        require(check_fields(when, vars(found), sequence=index + 1, us=us))
+        for frame in (frame for frame in frames if frame.word == "saved" or frame.number == 7):
+            if frame.word != "beat":
+                require(
+                    check_fields(f"{when}'s `{frame.word}`", frame.keys, step=found.step, us=us)
+                )
+        require(check_fields(when, vars(client.status()), checkpoint_us=us, saved_step=found.step))
+
+
+def _damaged(sound: Checkpoint) -> Iterator[tuple[str, dict[int, bytes]]]:
+    """Yields each kind of damage, and the parts of a checkpoint that has it."""
+    parts, step = sound.parts, sound.step
+    for what, at in (("history", HISTORY_AT), ("weights", ARRAYS_AT), ("last array", max(parts))):
+        yield (
+            f"a flipped bit in its {what}",
+            parts | {at: parts[at][:-1] + bytes([parts[at][-1] ^ 1])},
+        )
+    for what, points in {
+        "no stride": history([step], stride=0),
+        "too long a stride": history([step], stride=MAX_STEPS + 1),
+        "too many points": history(range(step - 255, step + 1), count=HISTORY_POINTS + 1),
+        "two points at one step": history([step, step]),
+        "a point at its origin": history([step], origin=step),
+        "another last step": history([step - 2**16]),
+    }.items():
+        yield f"{what} in its history", replace(sound, history=points).parts
+
+
+def test_it_resumes_from_the_newest_sound_checkpoint(store: Store) -> None:
+    """The checkpoints are written here, and are those of a job that has run for years."""
+    virtual, client, slots = store.virtual, store.client, store.layout.slots
+    store.create()
+    virtual.impose(weak_flash=False)
+    step = _OLD_STEP + 2**16
+    older = Checkpoint(2**16 - 1, _OLD_STEP, history([_OLD_STEP], stride=MAX_STEPS), store.state)
+    newer = Checkpoint(
+        2**16, step, history(range(step - 255, step + 1), origin=70_000), store.state,
+        us=2**31, loss=1.5, heldout=2.5, step_us=3_000_000, elapsed_us=2**50,
+    )  # fmt: skip
+
+    def boot(when: str, parts: dict[int, bytes], **expected: object) -> None:
+        for slot in slots:
+            virtual.write(slot, b"\xff" * HISTORY_AT)
+        store.write(slots[-1], older)
+        for at, content in parts.items():
+            virtual.write(slots[0] + at, content)
+        virtual.restart()
+        answer(client, "load")
+        require(check_fields(when, vars(client.status()), **expected))
+
+    when = "with two sound checkpoints"
+    boot(when, newer.parts, resumed_step=step, fallback=False, checkpoint_us=newer.us, loaded=True)
+    points = [point.step for point in client.history()][:9]
+    assert points == [*range(step - 255, step - 246)], f"{when}, its history begins with {points}"
+    if not store.job.is_endless:
+        progress = {
+            key: getattr(newer, key) for key in ("loss", "heldout", "step_us", "elapsed_us")
+        }
+        require(check_fields(when, vars(client.status()), **progress))
+    client.checkpoint()
+    require(check_fields("in the next checkpoint", vars(store.read(slots[1])), sequence=2**16 + 1))
+
+    for what, parts in _damaged(newer):
+        when = f"when the newest checkpoint has {what}"
+        boot(when, parts, resumed_step=older.step, saved_step=older.step, fallback=True)
+        assert virtual.read(slots[0], len(MARK)) == MARK, f"{when}, it is left for the next boot"
+    past = replace(newer, step=MAX_STEPS + 1, history=history([MAX_STEPS + 1]))
+    boot("with a checkpoint past the schedule", past.parts, resumed_step=older.step, fallback=False)
+    mark = {slots[-1] - slots[0] + SUPERSEDED_AT: MARK}
+    boot("when the newest checkpoint has gone", mark, resumed_step=older.step, fallback=True)
+    none = mark | {slots[-1] - slots[0]: MARK}
+    boot("when every checkpoint has gone", none, resumed_step=0, fallback=True, error="none")
+    later = {0: store_format.record(b"HILC", 3)}
+    boot("with a checkpoint of a later version", later, job="unknown", guarded=True)
+
+
+def test_storing_fails_with_the_flash(store: Store) -> None:
+    virtual, client = store.virtual, store.client
+    store.create(written=True)
+    calls = virtual.chip.calls()
+    calls = calls[: max(n for n, c in enumerate(calls) if c.offset == MANIFESTS[1]) + 1]
+    failures = virtual.failing_at(
+        store_format.telling_calls(calls), lambda: store.prepare(written=True)
+    )
+    for when in failures:
+        expect_answers(client, f"when {when}", {"flash": [store.job.store_command]})
+        is_stored = virtual.read(0, 4) == b"HILJ"
+        require(check_fields(f"after {when}", vars(client.status()), guarded=is_stored))
+
+    store.create(written=True)
+    virtual.flip_bit(store.layout.slots[0] + ARRAYS_AT)
+    virtual.restart()
+    when = "when its written state is damaged"
+    expect_answers(client, when, {"no-checkpoint": ["load"]})
+    require(check_fields(when, vars(client.status()), job="failed", error="no-checkpoint"))
+
+
+def test_one_failure_of_the_flash_costs_no_checkpoint(store: Store) -> None:
+    virtual, client = store.virtual, store.client
+    store.create()
+    virtual.impose()
+    client.checkpoint()
+    calls, slots = virtual.chip.calls(), iter(store.layout.slots[1:])
+    for when in virtual.failing_at(store_format.telling_calls(calls)):
+        expect_answers(client, f"when {when}", {"ok": ["checkpoint"]})
+        store.read(next(slots))
+
+    virtual.impose(sound_flash_calls=0, failing_flash_calls=10**6)
+    expect_answers(client, "with a worn slot", {"flash": ["checkpoint"]})
+    virtual.impose(failing_flash_calls=0)
+    _, slot, saved = next(slots), next(slots), client.request("checkpoint")
+    require(check_fields("after a slot has failed", saved.keys, slot=slot))
+
+    def unload() -> None:
+        client.request("preflight", **store.job.keys)
+
+    unload()
+    virtual.impose()
+    step, reads = client.load(), [call for call in virtual.chip.calls() if call.kind == "r"]
+    newest = virtual.slots()[0]
+    chosen = [0, _first(reads, "r", newest + ARRAYS_AT), _first(reads, "r", newest + HISTORY_AT)]
+    for when in virtual.failing_at([(number, False) for number in chosen], unload):
+        expect_answers(client, f"when {when}", {"flash": ["load"], "ok": ["load"]})
+        found = vars(client.status())
+        require(check_fields(f"after {when} of `load`", found, fallback=False))
+        assert found["resumed_step"] >= step, f"after {when} of `load`, a checkpoint was lost"
