@@ -177,6 +177,9 @@ class Rig:
     rx_bytes = 0  # so a replay feeds it one piece at a time
     read_pieces, write_pieces = Client.read_pieces, Client.write_pieces
 
+    def expect_clock_to_run(self, time_s):
+        """A rig's clock runs only when a test says."""
+
     def request_each(self, verb, requests):
         return (self.request(verb, **keys) for keys in requests)
 
