@@ -271,7 +271,7 @@ class Chip:
         """Returns whether a host keeps the chip awake. On the chip's own USB port any computer
         does. On other ports a host that has just sent something does, because the minute for which
         the app waits passes quickly on the world's clock."""
-        if self._conditions.stepped:
+        if self._conditions.stepped or self._conditions.host_is_away:
             return not self._conditions.host_is_away
         own_usb = self._settings.transport == "usb-jtag"
         return own_usb or self._loop.time() - self._host_spoke < _ATTACHED_S

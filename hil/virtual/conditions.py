@@ -33,7 +33,7 @@ class Conditions:
     fast_uptime: bool = False  # timeouts pass UPTIME_SPEEDUP times as fast
     fast_world: bool = False  # a live job's idle time passes ten times as fast as usual
     stepped: bool = False  # the world's clock, and the uptime, run only when a test lets them
-    host_is_away: bool = False  # in a stepped world, a board may then sleep
+    host_is_away: bool = False  # a board may sleep at once; if not, a stepped one never does
     flash_clock: bool = False  # only the flash, the display and a slow flush of PSRAM take time
     weak_flash: bool = False  # whether calls are recorded, and the five below apply
     failing_allocation: int | None = None  # counted from 0

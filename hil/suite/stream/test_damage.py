@@ -6,7 +6,8 @@ from hil.procedures.job_fixture import answer, require
 from hil.procedures.raw_requests import expect_answers
 from hil.procedures.virtual_board import RECORD_BYTES
 from hil.results.job_mark import TEST_JOB_MARK
-from hil.suite.stream.field import InField
+from hil.suite.stream.field import YEAR_2065_S, InField
+from hil.suite.stream.journal import RECORDS
 
 _FOR_GOOD, _FLASH_FAILED = 10**6, 8
 
@@ -56,19 +57,6 @@ def test_it_leaves_alone_what_it_cannot_read(in_field: InField) -> None:
 def test_a_failed_flash_call_does_not_end_it(in_field: InField) -> None:
     field = in_field("failing flash", of_library=True, stepped=True, weak_flash=True)
     virtual, client = field.virtual, field.client
-    failing, settings = virtual.with_each_flash_failure, field.example.settings.settings()
-
-    def deploy() -> str:
-        return answer(client, "deploy", time_s=field.start_s, eval_windows=TEST_JOB_MARK)
-
-    field.deploy()
-    client.discard()
-    client.request("configure", **settings)
-    for when, code in failing(deploy, dense=6):
-        assert code in ("ok", "flash"), f"when {when} of `deploy`, the answer was {code}"
-        client.discard()
-        client.request("configure", **settings)
-
     field.deploy_old()
     for command in ("radio region=none change=1", "change", "order what=restart", "checkpoint",
                     "saved slot=0 offset=0"):  # fmt: skip
@@ -77,10 +65,38 @@ def test_a_failed_flash_call_does_not_end_it(in_field: InField) -> None:
         virtual.impose(failing_flash_calls=0)
     field.expect("after orders that the flash refused", restarted_s=0, troubles=_FLASH_FAILED)
     saved_step = client.checkpoint().step
-    for when, _ in failing(virtual.restart, dense=2):
+    for when, _ in virtual.with_each_flash_failure(virtual.restart, dense=2):
         assert client.status().guarded, f"when {when} of a boot, the job was not guarded"
+        if client.status().job == "endless" and (live := endless.read_live(client)).failure:
+            assert live.error == "flash", f"when {when} of a boot, its error was {live.error}"
     virtual.wait_for(lambda: not endless.read_live(client).failure, "it does not try again")
     assert client.status().resumed_step >= saved_step, "a flash call that failed lost a checkpoint"
+
+
+def test_deploy_says_when_it_has_failed(in_field: InField) -> None:
+    """The flash fails from each call on that reads or writes the journal. Then each allocation
+    fails."""
+    field = in_field("failures in `deploy`", of_library=True, stepped=True, weak_flash=True)
+    virtual, client = field.virtual, field.client
+
+    def deploy(**conditions: int) -> str:
+        virtual.impose(failing_flash_calls=0, failing_allocation=None)
+        client.discard()
+        client.request("configure", **field.example.settings.settings())
+        virtual.impose(**conditions)
+        return answer(client, "deploy", time_s=YEAR_2065_S, eval_windows=TEST_JOB_MARK)
+
+    field.deploy()
+    deploy()
+    kinds = [call.kind for call in virtual.chip.calls()]
+    calls, allocations = sum(kind in "rwem" for kind in kinds), kinds.count("a")
+    for left in (1, 2, 3, 4, 5, RECORDS):
+        code = deploy(sound_flash_calls=calls - left, failing_flash_calls=_FOR_GOOD)
+        assert code == "flash", f"when its last {left} flash calls fail, `deploy` answers {code}"
+    for number in range(allocations):
+        code = deploy(failing_allocation=number)
+        assert code == "no-memory", f"when allocation {number + 1} fails, `deploy` answers {code}"
+    virtual.impose(failing_allocation=None)
 
 
 def test_a_job_of_an_earlier_release_goes_on(in_field: InField) -> None:

@@ -19,6 +19,7 @@ from hil.learner.stream import Battery
 from hil.procedures import endless
 from hil.procedures.virtual_sensor import board_clock_s, give_signal, heard_by_network, run_until
 from hil.protocol.exchange import SilenceError
+from hil.protocol.timeouts import Stopwatch
 from hil.radio.messages import is_alarm
 from hil.results.model import Gap
 from hil.runner.limits import Limits
@@ -32,10 +33,10 @@ from hil.virtual.settings import Cut
 from hil.virtual.signal import remove_signal
 
 _CUTS = (Cut("write", 0), Cut("write", 1), Cut("erase", 0), Cut("write", 2))
-_CUTS_TIMEOUT_S, _SLEEP_TIMEOUT_S = 300, 60
+_STUCK_S = _SLEEP_TIMEOUT_S = 60
 _FIRST_SCORE_TIMEOUT_S = 10
 _BATTERY = ("awake_s_a_day", "airtime_s_a_day", "battery_days")
-_BATTERY_DAYS, _FEW_WAKES = 3, 24
+_BATTERY_DAYS, _FEW_WAKES, _READINGS_AWAKE = 3, 24, 150
 
 
 @pytest.fixture
@@ -85,29 +86,34 @@ def reach(session: Session) -> None:
 
 def let_sleep(session: Session, wakes: int) -> None:
     """Leaves a board with a fast clock alone until it has woken this often."""
-    link = session.connection.link
+    link, chip = session.connection.link, session.claimed
+    assert isinstance(chip, ServedChip)
     link.clear()
     with contextlib.suppress(SilenceError):
         session.client.request("reboot")  # otherwise it would wait for this host's next request
+    chip.impose(Conditions(host_is_away=True))
     while wakes > 0:
         link.clear()
         if not link.wait(lambda: "boot" in link.events, _SLEEP_TIMEOUT_S):
             session.client.exchange.check()
             raise FirmwareError("the board stays awake between readings", cause="no-sleep")
         wakes -= link.events["boot"].keys.get("reset") == "deep-sleep"
+    chip.impose(Conditions())
     reach(session)
 
 
 def cut_power_in_checkpoints(chip: ServedChip, interval_s: float) -> bool:
     """Returns False if the job stopped writing to its flash, so that a cut could not happen."""
-    status, deadline = chip.status(), time.monotonic() + _CUTS_TIMEOUT_S
+    status, stopwatch = chip.status(), Stopwatch()
     last_cut, wanted = status, status.cuts + len(_CUTS)
     chip.impose(Conditions(fast_world=True))
     chip.power_cycle(_CUTS)
-    while (status := chip.status()).cuts < wanted:
-        if status.cuts > last_cut.cuts:
-            last_cut = status
-        if status.world_s - last_cut.world_s > 4 * interval_s or time.monotonic() > deadline:
+    while (now := chip.status()).cuts < wanted:
+        if now.world_s > status.world_s:
+            status, stopwatch = now, Stopwatch()
+        if now.cuts > last_cut.cuts:
+            last_cut = now
+        if now.world_s - last_cut.world_s > 4 * interval_s or stopwatch.read_s() > _STUCK_S:
             chip.power_cycle()  # which cancels the remaining cuts
             return False
         time.sleep(0.02)
@@ -206,7 +212,11 @@ def test_it_sleeps_between_readings(
     require_virtual(example, "sleep takes days on a real clock, and `hil status` shows its count")
     for_battery = any(map(limits.has, _BATTERY))
     wakes = _BATTERY_DAYS * 86_400 // example.plan.period_s if for_battery else _FEW_WAKES
+    assert isinstance(session.claimed, ServedChip)
+    session.claimed.impose(Conditions(fast_world=True))
     with deployed(session, board, example) as start_s:
+        if for_battery:  # The first join's airtime is spread over these readings too.
+            run_until(session, start_s + _READINGS_AWAKE * example.plan.period_s)
         let_sleep(session, wakes)
         age_s = board_clock_s(session) - start_s
         live, steps = endless.read_live(session.client), session.client.status().step

@@ -1,6 +1,11 @@
 """What a live job keeps over each kind of restart, and when it goes on after a stop."""
 
+import math
+import struct
+import zlib
+
 from hil.checks.continuity import check_fields
+from hil.procedures import endless
 from hil.procedures.job_fixture import require
 from hil.procedures.raw_requests import expect_answers, expect_keys
 from hil.procedures.virtual_board import RECORD_BYTES
@@ -18,6 +23,8 @@ from hil.suite.stream.journal import (
 )
 
 _RETRY_S, _LONGEST_PAUSE_S, _SYNC_AFTER_BOOT_S = 10, 60, 10
+_CRASHED, _FLASH_FAILED, _FOR_GOOD, _SOME_OF_A_CHECKPOINT = 2, 8, 10**6, 24
+_CRC_AT, _ARRAYS_AT = 16, 4096  # in a slot
 _COUNTS = {
     "power_cuts": 70_001, "gaps": 70_002, "alarms": 70_003, "airtime_ms": 70_004,
     "transmissions": 70_005, "sf": 12, "sub_band": 7,
@@ -46,7 +53,11 @@ def test_a_new_job_starts_from_nothing(in_field: InField) -> None:
         client.discard()
         free_bytes.append(client.memory().internal_free)
         client.request("configure", **field.example.settings.settings())
-        expect_answers(client, "with a model", {"ok": [f"deploy time_s={time_s} {keys}"]})
+        wrong = (f"age_s={10**9 + 1}", "utc_s=999999999", "eval_windows=0", "checkpoint_s=604801")
+        expect_answers(client, "with a model", {
+            "bad-argument": ["deploy", *(f"deploy time_s={time_s} {key}" for key in wrong)],
+            "ok": [f"deploy time_s={time_s} {keys}"],
+        })  # fmt: skip
         when = f"after `deploy time_s={time_s} {keys}`"
         field.expect(
             when, error="none", time_s=time_s, deployed_s=deployed_s, checkpoints=0, power_cuts=0,
@@ -142,23 +153,93 @@ def test_its_journal_goes_round_its_ring(in_field: InField) -> None:
 def test_it_stops_at_a_journal_that_it_cannot_read(in_field: InField) -> None:
     field = in_field("a journal of later firmware", of_library=True, stepped=True)
     virtual, client = field.virtual, field.client
-    field.deploy_old()
+    field.deploy_old(checkpoint_s=64)
     sound = read_journal(virtual)._replace(region=4, sf=7)._asdict()
     for changes in _FOREIGN_JOURNALS:
         stored = rewrite_journal(virtual, **sound | changes)
         virtual.restart()
-        field.expect(f"with {[*changes]} out of range", phase="failed", error="corrupt", troubles=2)
+        field.expect(
+            f"with {[*changes]} out of range", phase="failed", error="corrupt", troubles=_CRASHED
+        )
     stopped_s = virtual.chip.status().board_s
     expect_answers(client, "with a job that has stopped", {
         "no-job": ["checkpoint", "change", "radio region=none change=1"],
         "no-model": ["order what=restart"],
     })  # fmt: skip
-    field.run_to(stopped_s + 2 * _RETRY_S - 0.1)
+    field.run_to(stopped_s + _RETRY_S + 5)
     assert read_journal(virtual) == stored, "it writes over a journal that it cannot read"
-    rewrite_journal(virtual, **sound)
-    field.expect("just before it is due to try again", phase="failed")
-    virtual.run_for(0.1)
-    assert field.live().region == "AS923", "when it tries again, it does not read the journal"
+    rewrite_journal(virtual, **sound | {"region": 0})
+    field.run_to(stopped_s + 2 * _RETRY_S + 65)
+    due_s = stopped_s + 2 * _RETRY_S + 60
+    field.expect("a minute after it was due to try again", checkpoints=1, saved_s=due_s)
+    rewrite_journal(virtual, region=4)
+    virtual.restart()
+    field.expect("with the last region in its journal", region="AS923")
+
+
+def test_it_tries_a_failed_flash_again(in_field: InField) -> None:
+    """It does so after a minute for the journal, and after an interval for a checkpoint."""
+    field = in_field("trying the flash again", of_library=True, stepped=True, weak_flash=True)
+    virtual, client = field.virtual, field.client
+    field.deploy_old(checkpoint_s=96)
+    for verb, failed_s in (("checkpoint", 5), ("change", 100)):
+        field.run_to(field.start_s + failed_s)
+        virtual.impose(sound_flash_calls=0, failing_flash_calls=_FOR_GOOD)
+        expect_answers(client, "with a flash that fails", {"flash": [verb]})
+        virtual.impose(failing_flash_calls=0)
+        stored = read_journal(virtual)
+        virtual.run_for(70)
+        journal = read_journal(virtual)
+        found = journal.sequence > stored.sequence, journal.time_s - field.start_s, journal.troubles
+        assert found == (True, failed_s + 60, _FLASH_FAILED), (
+            f"the flash failed in `{verb}` after {failed_s} s, and the journal was last written "
+            f"after {found[1]} s, with the troubles {messages.troubles(journal.troubles)}"
+        )
+    field.expect("once the flash works again", checkpoints=1, saved_s=field.start_s + 5 + 90)
+
+    # The journal is written first, so this fails only the checkpoint.
+    field.deploy_old()
+    field.feed_a_while()
+    client.request("checkpoint")
+    virtual.impose(sound_flash_calls=_SOME_OF_A_CHECKPOINT, failing_flash_calls=_FOR_GOOD)
+    expect_answers(client, "with a flash that fails", {"flash": ["checkpoint"]})
+    virtual.impose(failing_flash_calls=0)
+    field.expect("after a checkpoint has failed", troubles=_FLASH_FAILED, checkpoints=1)
+
+
+def test_it_goes_back_to_its_checkpoint_after_an_error(in_field: InField) -> None:
+    field = in_field("errors that stop a live job", of_library=True, stepped=True, weak_flash=True)
+    virtual, client = field.virtual, field.client
+    field.deploy_old(step=70_000)
+    virtual.restart()
+    virtual.run_for(0)
+    last = sum(call.kind == "a" for call in virtual.chip.calls()) - 1  # which is for the samples
+    for when in ("in the order `restart`", "at a boot"):
+        if when == "at a boot":
+            virtual.restart(failing_allocation=last)
+        else:
+            virtual.impose(failing_allocation=0)
+            expect_answers(client, "with no memory", {"no-memory": ["order what=restart"]})
+        virtual.run_for(_RETRY_S - 1)
+        when = f"after it ran out of memory {when}"
+        field.expect(when, phase="failed", error="no-memory", troubles=_CRASHED, sensor=False)
+        virtual.run_for(2)
+        assert field.live().sensor and client.status().step >= 70_000, f"{when}, it does not go on"  # noqa: PT018
+    virtual.impose(failing_allocation=None)
+
+    weights, *others = endless.read_saved(client, lambda _: None).arrays
+    slot, checkpoints = virtual.slots()[0], field.live().checkpoints
+    weights = weights[:-4] + struct.pack("<f", math.inf)
+    virtual.write(slot + _ARRAYS_AT, weights)
+    virtual.rewrite_record(slot, _CRC_AT, zlib.crc32(b"".join([weights, *others])))
+    virtual.restart()
+    expect_answers(client, "with a state that is not finite", {"not-finite": ["checkpoint"]})
+    field.expect(
+        "with a state that is not finite",
+        phase="failed",
+        error="not-finite",
+        checkpoints=checkpoints,
+    )
 
 
 def test_a_job_that_is_paused_goes_on(in_field: InField) -> None:
