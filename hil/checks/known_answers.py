@@ -26,16 +26,16 @@ LIBRARY_KERNELS = {
     "int8_gate": 0xB6702A86, "int8_requantize": 0x67444C27, "int8_axpby": 0x210475D4,
     "int8_multiply": 0xA970D605, "int8_dot": 0x513DB32B, "int8_pack": 0x2DEE7F02,
     "int8_widen": 0x0260CE56, "int8_scale_rows": 0x0EE31884, "int8_update": 0xFDC054F5,
-    "int8_adam": 0xAB01423E, "int8_dropout": 0x39174A29, "int8_scaling": 0xEE149246,
+    "int8_adam": 0xAB01423E, "int8_dropout": 0x64968A3A, "int8_scaling": 0xEE149246,
     "int8_softmax": Near(0x2BCD5491), "int8_float_rows": 0x115228E4,
-    "int8_float_sums": Near(0x8164965E), "int8_quick_adam": Near(0xA5FDDEFF),
+    "int8_float_sums": Near(0xCBA6DBC2), "int8_quick_adam": Near(0xA5FDDEFF),
     "int8_formats": 0x5732BFA3,
 }  # fmt: skip
 LIBRARY_CASES = 15 * 24 + 22 * 12  # Each trial is run with several sizes.
 # The trials of learners/llama/row_fast.c.
 ROW_KERNELS = {
     "int4_product": 0x00D91C43, "mix": 0xB130B4B3, "rescale": 0xF9AF6CE1, "to_int8": 0x362346B4,
-    "to_int16": 0x41216048, "largest": 0xFF067763, "multiply": 0xA2EC9280,
+    "to_int16": 0x41216048, "largest": 0x43733A5F, "multiply": 0xA2EC9280,
     "affine": Near(0x75266780), "exp2": Near(0x0E9497BC), "gate": Near(0xE2EE69C7),
 }  # fmt: skip
 

@@ -155,8 +155,8 @@ static void try_find_dropped(const nn_int8_kernel_set *set, const bench *b, buff
                              uint32_t turn) {
     uint32_t counter = (uint32_t)b->in.words[turn];
     uint32_t threshold = (nn_draw(counter, turn / 2) + turn % 2) % 0xFFFF0000u;
-    o->words[0] =
-        (int32_t)set->find_dropped((uint16_t *)o->halves + 2, counter, 6 + 4 * turn, threshold);
+    o->words[0] = (int32_t)set->find_dropped((uint16_t *)o->halves + 2, counter,
+                                             6 + 4 * turn * turn, threshold);
 }
 
 static void try_scaling(const nn_int8_kernel_set *set, const bench *b, buffer *o, uint32_t turn) {
@@ -183,6 +183,7 @@ static void try_float_sums(const nn_int8_kernel_set *set, const bench *b, buffer
                            uint32_t turn) {
     float *x = some_floats(b, o->floats + 4, 16 * turn, 48);
     o->words[0] = (int32_t)set->peak_of_floats(x, turn + 1);
+    o->words[1] = (int32_t)set->peak_of_floats(x + 4 * turn, 4);
     set->dequantize_biased(o->floats + 64, b->words + 4 * turn, x, x + 16, 1.0f / 3, turn + 1);
     set->scale_sums(x, b->in.words, 0x1p-24f / 7, turn + 1, turn % 2 ? NN_ADD : NN_REPLACE);
     set->rectify(x + 32, turn + 1);

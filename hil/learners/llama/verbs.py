@@ -131,8 +131,12 @@ class Generator:
         while whole.state == "more":
             whole = whole.followed_by(more := self.advance(most=1))
             if more.tokens:
-                rows.append(np.frombuffer(self._pages("logits", 4), "<f4"))
+                rows.append(self.logits())
         return whole, np.array(rows)
+
+    def logits(self) -> Array:
+        """Returns the logits that the newest token was sampled from."""
+        return np.frombuffer(self._pages("logits", 4), "<f4")
 
     def tokens(self) -> tuple[int, ...]:
         """Returns the model's input tokens. Right after `start`, those are the prompt's."""

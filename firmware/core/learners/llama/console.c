@@ -42,12 +42,12 @@ static void end_line(void) {
 }
 
 static void erase_character(void) {
+    if (line.length > LINE_BYTES) return; /* Its end was not kept, so the line stays too long. */
     while (line.length > 0 && (line.text[--line.length] & 0xC0) == 0x80) continue;
 }
 
 static void type(uint8_t byte) {
-    bool erases = byte == BACKSPACE || byte == DELETE;
-    if (erases && line.length <= LINE_BYTES)
+    if (byte == BACKSPACE || byte == DELETE)
         erase_character();
     else if ((byte < ' ' && byte != '\t') || byte == 0xC0) /* esptool's frames start with 0xC0 */
         line.kind = LINE_JUNK;

@@ -124,6 +124,8 @@ static float run(const row_kernel_set *k, kernel which, const test_buffers *b, o
         k->to_int16(out->halves, b->mixed, 8000, n);
         return 0;
     case LARGEST:
+        for (uint32_t i = 0; i < MAX_N / 4; i++)
+            out->values[i] = k->largest(b->mixed + 4 * i, SIGNED_BITS, 4);
         return k->largest(odd ? b->mixed : b->negative, size % 3 ? SIGNED_BITS : MAGNITUDE_BITS, n);
     case MULTIPLY:
         return k->multiply(out->values, b->mixed, b->negative, n);

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from hil.learners.llama.comparison import write
-from hil.learners.llama.image import IMAGE_AT, MAX_CONTEXT, as_rounded
-from hil.learners.llama.model import LIMITS, Shape
+from hil.learners.llama.image import IMAGE_AT, MAX_CONTEXT, Layout, as_rounded
+from hil.learners.llama.model import LIMITS, Model, Shape
 from hil.learners.llama.suite.models import LLAMA, SMALL, Shelf
-from hil.learners.llama.vocabulary import START
+from hil.learners.llama.synthetic import random_model
+from hil.learners.llama.vocabulary import START, Vocabulary
 from hil.procedures.job_fixture import answer
 from hil.procedures.virtual_board import RECORD_BYTES
 from hil.suite.virtual import OnVirtual
@@ -24,6 +25,11 @@ _LARGE = {
     "context": (replace(_GPT, context=MAX_CONTEXT), "float32"),
     "width": (replace(SMALL, width=528, heads=66, kv_heads=33), "float32"),
 }
+_LEAST = Shape("gpt", 2, 1, 1, 1, 1, 2, 2)
+_PAST_A_LIMIT = (
+    {"width": 1}, {"vocab": 1}, {"context": 1}, {"context": MAX_CONTEXT + 1},
+    {"ffn": LIMITS["ffn"] + 1}, {"layers": LIMITS["layers"] + 1},
+)  # fmt: skip
 _MAX_ERROR = {"float32": 1e-3, "int4": 0.1}
 
 _HEADER = (
@@ -44,11 +50,44 @@ _IMPOSSIBLE = {
 def test_a_large_size_matches_the_reference(on_virtual: OnVirtual, shelf: Shelf, size: str) -> None:
     shape, precision = _LARGE[size]
     model, layout, generator = shelf.on(on_virtual("the largest sizes")).put(shape, precision)
-    prompt = ("rust" * MAX_CONTEXT)[: max(4, shape.context - 8)] * (shape.context > 99)
-    error = write(generator, 2, shelf.seed, prompt).errors(as_rounded(model, layout)).max()
+    prompt = ("rus😀" if shape.context < 99 else "rust" * MAX_CONTEXT)[: max(4, shape.context - 8)]
+    written = write(generator, 2, shelf.seed, prompt)
+    tokens = model.vocabulary.encode(prompt)
+    text = model.vocabulary.decode((tokens[-1], *written.new.tokens))
+    assert (list(written.prompt), written.new.text) == (tokens, text), (
+        f"with a large {size}, the tokenizer misreads the prompt or misspells the text"
+    )
+    error = written.errors(as_rounded(model, layout)).max()
     assert error <= _MAX_ERROR[precision], (
         f"with a large {size}, the logits are off by {error:.2g} of their size"
     )
+
+
+def test_each_group_of_int4_weights_has_its_multiplier(on_virtual: OnVirtual, shelf: Shelf) -> None:
+    on_virtual("large groups in int4")
+    model = random_model(replace(_GPT, width=136, ffn=600), shelf.seed)
+    for group in (64, 512):
+        layout = Layout(model.shape, "int4", group)
+        written = write(shelf.put_model(model, layout), 3, shelf.seed)
+        error = written.errors(as_rounded(model, layout)).max()
+        assert error <= _MAX_ERROR["int4"], f"in groups of {group}, logits are off by {error:.2g}"
+
+
+def test_a_whole_image_is_refused_past_a_limit(on_virtual: OnVirtual, shelf: Shelf) -> None:
+    client = on_virtual("the limits of a model's sizes").client
+
+    def expect(state: str, model: Model) -> None:
+        shelf.write(model, Layout(model.shape, "float32"))
+        found = client.request("reload").text("image")
+        assert found == state, f"{model.shape} is taken as {found}, not as {state}"
+
+    expect("sound", random_model(_LEAST, shelf.seed))
+    for sizes in _PAST_A_LIMIT:
+        expect("damaged", random_model(replace(_LEAST, **sizes), shelf.seed))
+    for vocab, state in ((3, "damaged"), (4, "sound"), (3 + 256, "sound")):
+        model = random_model(replace(SMALL, vocab=vocab), shelf.seed)
+        pieces = model.vocabulary.pieces[:vocab]
+        expect(state, replace(model, vocabulary=Vocabulary(pieces, (0.0,) * vocab, True)))
 
 
 def test_a_text_ends_where_it_must(on_virtual: OnVirtual, shelf: Shelf) -> None:
@@ -65,6 +104,9 @@ def test_a_text_ends_where_it_must(on_virtual: OnVirtual, shelf: Shelf) -> None:
     assert (new.state, new.tokens.index(START)) == ("end", len(new.tokens) - 1), (
         "a text went on past its end token"
     )
+    assert new.text == model.vocabulary.decode((START, *new.tokens[:-1])), "its end is spelled out"
+    generator.start("", 99, 100, seed, endless=True)
+    assert generator.finish().state == "context", "an endless text stopped at the end token"
     huge = {name: np.full_like(tensor, 1e25) for name, tensor in model.tensors.items()}
     shelf.put_model(replace(model, tensors=huge), layout).start("", 9, 1)
     state = generator.client.request("next").text("state")

@@ -3,7 +3,8 @@
 from hil.board import Board
 from hil.learners.llama.comparison import write
 from hil.learners.llama.files import read_model
-from hil.learners.llama.image import as_rounded, choose_layout
+from hil.learners.llama.image import as_rounded, choose_layout, make_image
+from hil.learners.llama.install import write_model
 from hil.learners.llama.learner import OwnModel
 from hil.learners.llama.suite.figures import check_loss, check_speed
 from hil.learners.llama.suite.models import Shelf
@@ -19,7 +20,7 @@ def test_your_model(shelf: Shelf, board: Board, hil_run: Run) -> None:
         raise NotApplicable
     model = read_model(own.path, own.choice.tokenizer)
     layout = choose_layout(model, own.choice.precision)
-    generator = shelf.put_model(model, layout)
+    generator = write_model(shelf.session, make_image(model, layout), lambda _: None)
     written = write(generator, min(256, _MAX_LOGITS // model.shape.vocab), shelf.seed)
     hil_run.record(sample=written.new.text.decode(errors="replace"))
     arithmetic, most = written.kl_divergence(as_rounded(model, layout)), _MAX_KL[layout.precision]

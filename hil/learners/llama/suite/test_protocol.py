@@ -1,10 +1,13 @@
 """The generic tests of the protocol, and the answers to requests that come at the wrong time."""
 
+import time
+from dataclasses import replace
+
 import pytest
 
 from hil.checks.continuity import check_fields
 from hil.checks.counters import check_counters
-from hil.learners.llama.suite.models import GPT, STORIES_260K, Shelf
+from hil.learners.llama.suite.models import GPT, SMALL, STORIES_260K, Shelf
 from hil.procedures import earlier_jobs
 from hil.procedures.job_fixture import NO_JOB, require
 from hil.procedures.raw_requests import expect_answers
@@ -54,7 +57,8 @@ def test_it_describes_its_model_and_its_work(on_virtual: OnVirtual, shelf: Shelf
     client = on_virtual("the counters").client
     for shape, precision, workers in ((GPT, "float32", 1), (STORIES_260K, "int8", 2)):
         generator = shelf.put(shape, precision)[2]
-        held = generator.reload(workers=workers)
+        generator.client.request("reload", **{"workers": 1} if workers == 1 else {})
+        held = generator.held()
         said = held.architecture, held.precision, held.vocab, held.context
         assert said == (shape.architecture, precision, shape.vocab, shape.context), f"it has {held}"
         generator.start("rust", 5, 1, endless=True, count=True)
@@ -64,6 +68,56 @@ def test_it_describes_its_model_and_its_work(on_virtual: OnVirtual, shelf: Shelf
         generator.start("rust", 0, 1)
         assert not any(client.counters().values()), "a new text begins with the last one's counters"
         assert generator.finish().us == 0, "a new text begins with the last one's time"
+
+
+def test_absent_keys_take_their_defaults(on_virtual: OnVirtual, shelf: Shelf) -> None:
+    client = on_virtual("the defaults").client
+    generator = shelf.put(replace(GPT, width=8, ffn=8), "float32")[2]
+    generator.start("", 256, 0.8, 1)
+    expected = generator.finish().tokens
+    generator.start("rust", 1, 1, 2)
+    client.request("generate")
+    assert generator.finish().tokens == expected, "`generate` has other defaults than it should"
+    client.request("reload")
+    expect_answers(client, "after `reload`", {"bad-argument": ["generate prompt_bytes=1"]})
+    expect_answers(client, "with a text", {
+        "ok": ["prompt offset=0 data=cg==", "generate prompt_bytes=1 length=4294967295 seed=0",
+               "next most=1", "tokens first=2", f"logits first={GPT.vocab}", "selftest seed=0"],
+        "bad-argument": ["tokens first=3", f"logits first={GPT.vocab + 1}", "tokens", "logits",
+                         "prompt data=cg==", "reload workers=0", "reload workers=3",
+                         "selftest name=x"],
+    })  # fmt: skip
+    past_the_end = client.request("tokens", first=2).data()
+    assert not past_the_end, f"past the last token, `tokens` gives {past_the_end!r}"
+
+
+def test_next_works_for_a_tenth_of_a_second(on_virtual: OnVirtual, shelf: Shelf) -> None:
+    virtual = on_virtual("how much `next` does")
+    generator = shelf.put(replace(SMALL, context=64), "float32")[2]
+
+    def fills_a_reply() -> bool:
+        generator.start("", 99, 1, endless=True)
+        return len(generator.advance().tokens) == 64
+
+    assert any(fills_a_reply() for _ in range(20)), "`next` never gives 64 quick tokens at once"
+    generator = shelf.put(replace(GPT, context=2000), "float32")[2]
+    virtual.restart(fast_uptime=True)
+    generator.start("r" * 2000, 1, 1)
+    assert not generator.advance().tokens, "`next` does not reply until a long prompt is through"
+
+
+def test_the_time_of_a_prompt_is_kept_apart(on_virtual: OnVirtual, shelf: Shelf) -> None:
+    on_virtual("the times of a text")
+    generator = shelf.put(GPT, "float32")[2]
+    for prompt in ("rust", "r"):
+        began = time.monotonic()
+        generator.start(prompt, 2 * GPT.context, 1)  # The window slides, which is not the prompt.
+        new = generator.finish()
+        most_us = 1e6 * (time.monotonic() - began)
+        assert (new.prompt_us > 0) == (len(prompt) > 1), f"{prompt!r} took {new.prompt_us} µs"
+        assert new.prompt_us + new.us <= most_us, f"a text of {most_us:.0f} µs says {new}"
+        counters = generator.client.counters()
+        assert not any(counters.values()), "a text was counted, though that was not asked for"
 
 
 def test_it_guards_another_apps_job(on_virtual: OnVirtual) -> None:
