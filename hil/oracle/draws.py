@@ -1,6 +1,7 @@
 """Counter-based random numbers, each a pure function of its key and its index."""
 
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -32,6 +33,7 @@ def _mix(x: Words) -> Words:
     return _words(x ^ (x >> 16))
 
 
+@lru_cache(1024)
 def key(seed: int, stream: Stream, a: int) -> Words:
     return _mix(_mix(_mix(_words(seed) + GOLDEN) ^ _words(stream)) ^ _words(a))
 

@@ -195,20 +195,20 @@ def _check_evaluation(client: Client, trial: Trial, weights: Tensors, step: int)
 
 def _check_sampling(client: Client, trial: Trial, weights: Tensors, step: int) -> Iterator[str]:
     """Judges each token given the board's own earlier ones, so one close call affects no other."""
-    seed = trial.job.seed ^ 1
+    seed, samples = trial.job.seed ^ 1, []
     for text, length, temperature, first in _sampling_requests(trial):
         sampled = verbs.sample(client, trial.corpus.vocab, text, length, temperature, seed, first)
-        for position, token in enumerate(sampled, first):
-            seen = text + sampled[: position - first]
-            logits = trial.model.next_logits(weights, seen)
-            allowed = drawn_tokens(logits, temperature, seed, position, _SAMPLING_DOUBT)
-            if token not in allowed:
-                yield (
-                    f"sampling at temperature {temperature} after {len(seen)} tokens drew token "
-                    f"{token}; the reference draws {min(allowed)}. Look at the window, the "
-                    f"temperature and the draw. State: {trial.state(step)}."
-                )
-                return
+        samples += [(text + sampled[:i], t, temperature, first + i) for i, t in enumerate(sampled)]
+    each = trial.model.next_logits_of_each(weights, [seen for seen, *_ in samples])
+    for (seen, token, temperature, position), logits in zip(samples, each, strict=True):
+        allowed = drawn_tokens(logits, temperature, seed, position, _SAMPLING_DOUBT)
+        if token not in allowed:
+            yield (
+                f"sampling at temperature {temperature} after {len(seen)} tokens drew token "
+                f"{token}; the reference draws {min(allowed)}. Look at the window, the "
+                f"temperature and the draw. State: {trial.state(step)}."
+            )
+            return
 
 
 def _sampling_requests(trial: Trial) -> Iterator[tuple[bytes, int, float, int]]:

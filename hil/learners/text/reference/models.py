@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,11 +47,19 @@ class Model(ABC):
     def step_loss(self, weights: Tensors, tokens: bytes, step: int) -> float:
         """Returns the loss on that step's batch, with that step's dropout."""
 
-    @abstractmethod
-    def next_logits(self, weights: Tensors, tokens: bytes) -> Array: ...
+    def next_logits(self, weights: Tensors, tokens: bytes) -> Array:
+        return self.next_logits_of_each(weights, [tokens])[0]
 
-    def _seen(self, tokens: bytes) -> Windows:
-        return np.frombuffer(tokens[-self.shape.context :], np.uint8)[None]
+    def next_logits_of_each(self, weights: Tensors, texts: Sequence[bytes]) -> list[Array]:
+        """Takes one pass for them all. No token sees the padding, which comes after it."""
+        seen = [text[-self.shape.context :] for text in texts]
+        longest = max(map(len, seen))
+        inputs = np.array([list(text.ljust(longest, b"\0")) for text in seen], np.uint8)
+        logits = self._logits(weights, inputs).reshape(*inputs.shape, -1)
+        return [rows[len(text) - 1] for rows, text in zip(logits, seen, strict=True)]
+
+    @abstractmethod
+    def _logits(self, weights: Tensors, inputs: Windows) -> Array: ...
 
 
 class FloatModel(Model):
@@ -75,8 +84,8 @@ class FloatModel(Model):
         windows = data.batch(tokens, job.context, job.batch, job.seed, step)
         return network.loss(weights, self.shape, windows, Dropout(job.dropout, job.seed, step))
 
-    def next_logits(self, weights: Tensors, tokens: bytes) -> Array:
-        return np.asarray(network.forward(weights, self.shape, self._seen(tokens)).logits[0, -1])
+    def _logits(self, weights: Tensors, inputs: Windows) -> Array:
+        return network.forward(weights, self.shape, inputs).logits
 
 
 class Int8Model(Model):
@@ -104,8 +113,8 @@ class Int8Model(Model):
         run = Pass(integers, self.shape, windows[:, :-1], Dropout(job.dropout, job.seed, step))
         return cross_entropy(run.logits, windows[:, 1:].ravel())[0]
 
-    def next_logits(self, weights: Tensors, tokens: bytes) -> Array:
-        return self._pass(weights, self._seen(tokens)).logits[-1].values
+    def _logits(self, weights: Tensors, inputs: Windows) -> Array:
+        return self._pass(weights, inputs).logits.values
 
     def _pass(self, weights: Tensors, inputs: Windows) -> Pass:
         return Pass(storage.integers_of(weights, self.shape), self.shape, inputs)

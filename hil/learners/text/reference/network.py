@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import autograd.numpy as anp
@@ -47,15 +48,24 @@ def loss(weights: Tensors, shape: Shape, windows: Windows, dropout: Dropout = NO
 def loss_and_gradient(
     weights: Tensors, shape: Shape, windows: Windows, dropout: Dropout = NO_DROPOUT
 ) -> tuple[float, Tensors]:
-    total, gradient = 0.0, {name: np.zeros(w.shape) for name, w in weights.items()}
+    # Autograd is much slower with a dict of arrays than with one array.
+    flat = np.concatenate([w.ravel() for w in weights.values()])
+    spans = list(pairwise(accumulate((w.size for w in weights.values()), initial=0)))
+
+    def unflatten(x: Any) -> Tensors:
+        return {
+            name: x[start:end].reshape(w.shape) if w.ndim > 1 else x[start:end]
+            for (name, w), (start, end) in zip(weights.items(), spans, strict=True)
+        }
+
+    differentiate = value_and_grad(lambda x, *part: _summed_loss(unflatten(x), shape, *part))
+    total, gradient = 0.0, np.zeros(flat.size)
     with _one_thread():
         for part in _parts(windows, dropout):
-            value, share = value_and_grad(_summed_loss)(weights, shape, *part)
+            value, share = differentiate(flat, *part)
             total += float(value)
-            for name in gradient:
-                gradient[name] += share[name]
-    count = _count(windows)
-    return total / count, {name: g / count for name, g in gradient.items()}
+            gradient += share
+    return total / _count(windows), unflatten(gradient / _count(windows))
 
 
 def _forward(weights: Any, shape: Shape, inputs: Windows, dropout: Dropout) -> Pass:

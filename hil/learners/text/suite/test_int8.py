@@ -31,6 +31,14 @@ def test_deep_int8_models_match_the_reference(board: Board, judge: Judge) -> Non
         judge(lockstep.check_trials(board, [trial]))
 
 
+def test_large_int8_models_match_the_reference(
+    board: Board, judge: Judge, on_virtual: OnVirtual
+) -> None:
+    on_virtual("large int8 models")
+    with board.outside_heap_budgets():
+        judge(lockstep.check_trials(board, int8_trials.large_trials()))
+
+
 def test_saturated_integers_match_the_reference(board: Board, judge: Judge) -> None:
     judge(lockstep.check_trials(board, int8_trials.saturated_trials()))
 

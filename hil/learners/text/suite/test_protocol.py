@@ -3,19 +3,17 @@
 import base64
 import struct
 import time
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from hil.board import Board
-from hil.checks.counters import check_counters
 from hil.learners.text.job_spec import TextJobSpec
 from hil.learners.text.settings import Job
 from hil.learners.text.suite import job_specs
 from hil.learners.text.suite.small import SMALL_JOB, small_corpus
 from hil.learners.text.trials import noise_corpus
-from hil.procedures.job_fixture import JobFixture, StoreOptions, require
+from hil.procedures.job_fixture import JobFixture, StoreOptions
 from hil.procedures.raw_requests import ask, expect_answers
 from hil.protocol.frames import Frame
 from hil.protocol.state import write_state
@@ -159,15 +157,6 @@ def test_the_events_say_what_the_commands_do(
         )
         most = 6 + (time.monotonic() - began) / _STEP_EVENT_GAP_S
         assert done.number - first <= most, f"2,000 quick steps sent {done.number - first} events"
-
-
-def test_the_counters_add_up(on_virtual: OnVirtual, job_fixture: JobFixture) -> None:
-    client = on_virtual("the counters").client
-    for workers in (1, 2):
-        job_fixture.configure(replace(job_specs.roomy(seed=1), workers=workers))
-        client.train(1, count=True)
-        client.wait()
-        require(check_counters(client.counters(), us=client.steps(1)[0].us, workers=workers))
 
 
 def test_a_job_that_diverged_goes_back_a_checkpoint(

@@ -40,9 +40,9 @@ class Rows:
 
     @classmethod
     def measured(cls, integers: Integers, scale: ArrayLike) -> Self:
-        held = np.clip(integers, -(2**15), 2**15 - 1)
+        held = np.minimum(np.maximum(integers, -(2**15)), 2**15 - 1)  # quicker than np.clip
         peak = np.abs(held).max(axis=-1, keepdims=True)
-        return cls(held, np.broadcast_to(single(scale), peak.shape), peak)
+        return cls(held, np.full(peak.shape, scale, np.float32), peak)
 
     @classmethod
     def from_sums(cls, sums: Integers, scale: Floats) -> Self:
