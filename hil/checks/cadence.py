@@ -125,15 +125,17 @@ def check_elapsed(
         )
 
 
-def check_averages(status: Status, records: Sequence[StepRecord]) -> Iterator[str]:
-    """Takes every step of a model. Each average is a plain mean at first, and then exponential."""
-    loss, step_us = 0.0, 0
-    for count, record in enumerate(records, 1):
-        loss += (record.loss - loss) / min(count, _LOSS_SPAN_STEPS)
-        step_us = math.floor(step_us + (record.us - step_us) / min(count, _TIME_SPAN_STEPS) + 0.5)
-    tolerance = 1e-5 * max((abs(record.loss) for record in records), default=0)
+def check_averages(before: Status, status: Status, records: Sequence[StepRecord]) -> Iterator[str]:
+    """Takes the steps between two stops of a model that began at step 0. Each average is a plain
+    mean at first, and then exponential."""
+    loss, step_us = before.loss if before.step else 0.0, before.step_us
+    for record in records:
+        loss += (record.loss - loss) / min(record.step, _LOSS_SPAN_STEPS)
+        span = min(record.step, _TIME_SPAN_STEPS)
+        step_us = math.floor(step_us + (record.us - step_us) / span + 0.5)
+    tolerance = 1e-5 * max([abs(loss), *(abs(record.loss) for record in records)])
     if records and (status.step_us != step_us or not abs(status.loss - loss) <= tolerance):
         yield (
-            f"after {len(records)} steps, `status` has loss={status.loss:.6g} and step_us="
+            f"at step {status.step:,}, `status` has loss={status.loss:.6g} and step_us="
             f"{status.step_us}, but the steps' own figures make them {loss:.6g} and {step_us}"
         )

@@ -126,19 +126,18 @@ def check_changes(what: str, calls: Sequence[Call], due: Sequence[Change]) -> It
 
 
 def telling_calls(calls: Sequence[Call]) -> list[tuple[int, bool]]:
-    """Chooses the calls of the flash whose failure must fail the command: the first and the last
-    of each run of writes or erases, and the reading back. Returns each one's number, and whether it
-    is to fail silently."""
+    """Chooses calls of the flash whose failure must fail the command: the last of each run of
+    writes or erases, and a reading back. Returns each one's number, and whether it is silent."""
     flash = [call for call in calls if call.kind in "rwem"]
     changes = [(number, call) for number, call in enumerate(flash) if call.kind in "we"]
 
     def run_of(change: tuple[int, Call]) -> object:
         kind, offset, length, *_ = change[1]
         block, within = divmod(offset, BLOCK_BYTES)
-        return length if kind == "e" else (block, within >= HISTORY_AT, within >= ARRAYS_AT)
+        return length if kind == "e" else (block, min(within, HISTORY_AT), within >= ARRAYS_AT)
 
     runs = [list(run) for _, run in itertools.groupby(changes, run_of)]
-    chosen = sorted({(run[end][0], False) for run in runs for end in (0, -1)})
+    chosen = [(run[-1][0], False) for run in runs]
     last_write = max(number for number, call in changes if call.kind == "w")
     return [*chosen, (last_write, True), (last_write + 1, False)]
 

@@ -40,7 +40,7 @@ class Conditions:
     stray_write_at: int = 0  # `memory` flips a bit at this index of the newest block, unless 0
     sound_flash_calls: int = 0  # these work,
     failing_flash_calls: int = 0  # then these do not, and then all work again
-    flash_fails_silently: bool = False  # a write that fails reports success
+    flash_fails_silently: bool = False  # a write or a read that goes wrong reports success
 
     @property
     def modes(self) -> int:

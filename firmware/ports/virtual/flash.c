@@ -85,8 +85,8 @@ static bool erase_unit(uint32_t offset, uint32_t length) {
     return true;
 }
 
-/* A worn flash reports success for a write that has changed nothing. */
-enum call_outcome { CALL_WORKS, CALL_FAILS, CALL_DOES_NOTHING };
+/* In a silent failure, a write changes nothing, or a read gets one bit wrong. */
+enum call_outcome { CALL_WORKS, CALL_FAILS, CALL_FAILS_SILENTLY };
 
 static enum call_outcome outcome_of_call(char kind, uint32_t offset, uint32_t length) {
     if (!inside(offset, length)) return CALL_FAILS;
@@ -94,14 +94,17 @@ static enum call_outcome outcome_of_call(char kind, uint32_t offset, uint32_t le
 }
 
 bool port_flash_read(uint32_t offset, void *bytes, uint32_t length) {
-    if (outcome_of_call('r', offset, length) != CALL_WORKS) return false;
+    enum call_outcome outcome = outcome_of_call('r', offset, length);
+    if (outcome == CALL_FAILS) return false;
     board_delay(length / READ_BYTES_PER_US);
-    return load(offset, bytes, length);
+    bool loaded = load(offset, bytes, length);
+    if (outcome == CALL_FAILS_SILENTLY && length > 0) *(uint8_t *)bytes ^= 1;
+    return loaded;
 }
 
 bool port_flash_write(uint32_t offset, const void *bytes, uint32_t length) {
     enum call_outcome outcome = outcome_of_call('w', offset, length);
-    if (outcome != CALL_WORKS) return outcome == CALL_DOES_NOTHING;
+    if (outcome != CALL_WORKS) return outcome == CALL_FAILS_SILENTLY;
     for (uint32_t done = 0, piece; done < length; done += piece) {
         piece = HIL_FLASH_SECTOR - (offset + done) % HIL_FLASH_SECTOR;
         if (piece > length - done) piece = length - done;

@@ -120,12 +120,12 @@ def test_each_setting_and_real_number_has_its_range(on_virtual: OnVirtual) -> No
         if row["type"] == "real":
             cases += _reals("configure", name, np.float32(row["min"]), np.float32(row["max"]))
         elif row["type"] == "word":
-            word = row["word"]
-            cases += [
-                (f"configure {name}={t}", name, t == word) for t in (word, word[:-1], word + "s")
-            ]
+            *_, last = client.settings()[index].choices
+            cases += [(f"configure {name}={t}", name, t == last) for t in (last[:-1], last + "s")]
             past = ask(client, f"setting index={index} word={2**16}")
             assert "word" not in past.keys, f"`setting` gives {name} a word past its last"
+        elif name != "heads":  # which must also divide the width
+            cases += [(f"configure {name}={row[end]}", name, True) for end in ("min", "max")]
     _expect(client, cases)
 
 

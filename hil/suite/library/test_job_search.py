@@ -26,6 +26,8 @@ def _contents(last_block: int) -> Iterator[tuple[str, dict[int, bytes], str]]:
         yield "two broken copies of a manifest", {_FIRST: b"HILJ", at: b"\0"}, "damaged"
     yield "a broken second copy of a manifest", {_SECOND: b"HILJ"}, "damaged"
     yield "a manifest that was being discarded", {_SECOND: b"HILJ", DISCARDED_AT: MARK}, "none"
+    torn = {_SECOND: b"HILJ", DISCARDED_AT: MARK[:-1]}
+    yield "a broken manifest, and half a mark of discarding", torn, "damaged"
     foreign = {_FIRST: record(b"HILx", 1), BLOCK_BYTES: checkpoint[:-1]}
     yield "another program's data", stray | foreign, "none"
     for at in (BLOCK_BYTES, last_block):
@@ -64,7 +66,16 @@ def test_it_discards_a_job_in_the_order_that_survives_a_power_cut(on_virtual: On
     found = vars(client.status())
     require(check_fields("when it cannot read the flash", found, guarded=True, error="flash"))
     virtual.impose(failing_flash_calls=0)
-    assert discard() == "ok", "`discard` was refused"
+    client.memory()
+    virtual.run_for(1)
+    client.memory()
+    before, after = (call.watchdog_feeds for call in virtual.chip.calls())
+    assert after > before, "the firmware does not feed the watchdog while it is idle"
+
+    plant_job()
+    virtual.impose()
+    said = [frame.word for frame in frames_after(client, framed("@>7 discard confirm=1"))]
+    assert said == ["ok"], f"`discard`, which is too brief for a beat, brought {said}"
     calls = virtual.chip.calls()
     due = [("w", at, len(MARK)) for at in (DISCARDED_AT, *MANIFESTS)] + [("e", 0, SECTOR_BYTES)]
     require(store_format.check_changes("`discard`", calls, due))

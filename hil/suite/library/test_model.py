@@ -17,6 +17,7 @@ from hil.suite.virtual import OnVirtual
 
 _HEAPS = ("internal", "psram")
 _PIECE_BYTES = 512
+_RESERVE_BYTES = 65 << 10  # of internal RAM, which a layout leaves to the rest of the app
 _GUARD_WORDS_AT = (16, 20, 24, 28, -16, -12, -8, -1)  # in a block of firmware/core/hil/arena.c
 _LARGEST_FLOAT, _INFINITY = b"\xff\xff\x7f\x7f", b"\x00\x00\x80\xff"
 
@@ -41,6 +42,9 @@ def test_a_model_takes_the_memory_that_it_plans(on_virtual: OnVirtual, small_job
     for index, heap in enumerate(_HEAPS):
         taken = sum(call.length for call in allocations if call.offset == index)
         require(check_fields("in `plan`", plan.keys, **{f"{heap}_bytes": taken}))
+    fits = sum(call.length for call in allocations) + _RESERVE_BYTES < empty["internal_largest"]
+    if fits and small_job.is_endless:
+        require(check_fields("for a model that fits in internal RAM", plan.keys, psram_bytes=0))
     state_bytes = empty["static_bytes"] + sum(empty[key] - held[key] for key in free)
     require(check_fields("with a model", held, state_bytes=state_bytes, intact=True))
     expected = {"state_bytes": state_bytes, "params": plan.integer("params"), "us": 0}

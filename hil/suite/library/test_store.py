@@ -3,16 +3,17 @@
 import hashlib
 import itertools
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import pytest
 
 from hil.checks.continuity import check_fields
 from hil.procedures import store_format
-from hil.procedures.job_fixture import answer, require
+from hil.procedures.job_fixture import NO_JOB, answer, require
 from hil.procedures.raw_requests import (
     ask,
+    ask_all,
     check_beats,
     expect_answers,
     framed,
@@ -43,6 +44,7 @@ from hil.virtual.conditions import Call
 
 _TIMED_BYTES = 12_288  # how much of a slot `store` writes, to estimate a checkpoint's time
 _RX_BYTES = 2048  # how much input the firmware reads before it runs a command that waits
+_MORE_SLOTS_AT = 204  # in a manifest
 _OLD_STEP = 900_000_000
 
 
@@ -64,10 +66,25 @@ class Store:
         if written:
             self.client.request("write", offset=0, data=self.state[0][:4])
 
-    def create(self, *, written: bool = False) -> None:
+    def create(self, *, written: bool = False) -> Mapping[str, str]:
         self.prepare(written=written)
         self.virtual.impose()
-        expect_answers(self.client, "with a new model", {"ok": [self.job.store_command]})
+        reply = ask(self.client, self.job.store_command).keys
+        require(check_fields("asked to store a new model", reply, code=None))
+        return reply
+
+    def count_feeds(self, command: str) -> int:
+        """Returns how often the firmware feeds the watchdog in a command, or a few more."""
+        self.virtual.impose()
+        ask_all(self.client, ["memory", command, "memory"])
+        first, *_, last = self.virtual.chip.calls()
+        return last.watchdog_feeds - first.watchdog_feeds
+
+    def unload(self) -> None:
+        if self.job.is_endless:
+            self.client.request("preflight", **self.job.keys)
+        else:
+            self.client.release()
 
     def calls(self) -> list[Call]:
         """Returns the calls of the flash, but for those of an endless job's journal."""
@@ -121,7 +138,9 @@ def test_a_job_is_stored_as_the_format_says(store: Store, written: bool) -> None
     virtual, client, job, layout = store.virtual, store.client, store.job, store.layout
     first, second, *more = layout.slots
     log_bytes = client.exchange.link.log.size_bytes
-    store.create(written=written)
+    reply = store.create(written=written)
+    client.memory()  # whose call gives the clock at the end
+    began, *_, ended = virtual.chip.calls()
     calls, described = store.calls(), dict(ask(client, "job").keys)
     del described["boot"]
     asked = {key: value for key, value in job.keys.items() if not isinstance(value, float)}
@@ -149,17 +168,25 @@ def test_a_job_is_stored_as_the_format_says(store: Store, written: bool) -> None
     ]  # fmt: skip
     require(store_format.check_changes("storing", [c for c in calls if c.kind == "e"], due_erases))
 
+    writes = [call for call in calls if call.kind == "w" and call.length > len(MARK)]
+    assert [call.offset for call in writes[-2:]] == [*MANIFESTS], "the manifest is not written last"
+    if not job.is_endless:
+        require(check_fields("in `store`", reply, us=ended.clock_us - began.clock_us))
+        blocks = range(BLOCK_BYTES, layout.slot_bytes, BLOCK_BYTES)
+        marks = {virtual.read(slot + at, 4) for slot in layout.slots[written:] for at in blocks}
+        assert marks == {MARK}, "a trial's empty slots do not start out as used ones"
+
     work_ms = (calls[-1].clock_us - calls[0].clock_us) // 1000
     longest_ms = max(b.clock_us - a.clock_us for a, b in itertools.pairwise(calls)) // 1000
     require(check_beats(frames_since(client, log_bytes), work_ms, longest_ms))
 
     us = estimate_us
     if written:
-        began = max(n for n, call in enumerate(calls) if (call.kind, call.offset) == ("e", first))
-        us = calls[_first(calls, "w", first)].clock_us - calls[began].clock_us
+        erased = max(n for n, call in enumerate(calls) if (call.kind, call.offset) == ("e", first))
+        us = calls[_first(calls, "w", first)].clock_us - calls[erased].clock_us
         assert 0.85 < estimate_us / us < 1.15, f"it estimated {estimate_us:,} µs, and took {us:,}"
-        start = Checkpoint(1, _OLD_STEP, history([], origin=_OLD_STEP), store.state, us)
-        assert store.read(first).parts == replace(start, elapsed_us=us).parts, (
+        due_first = Checkpoint(1, _OLD_STEP, history([], origin=_OLD_STEP), store.state, us)
+        assert store.read(first).parts == replace(due_first, elapsed_us=us).parts, (
             "the first checkpoint does not hold the state that was written, its step and its time"
         )
     for when in ("after it was stored", "after a restart"):
@@ -172,6 +199,42 @@ def test_a_job_is_stored_as_the_format_says(store: Store, written: bool) -> None
         if when == "after it was stored":
             virtual.restart(weak_flash=False)
             client.load()
+
+
+def test_long_work_feeds_the_watchdog(store: Store) -> None:
+    client, size = store.client, len(store.state[0])
+    client.request("write", offset=size - 4, data=b"\xff" * 4)  # NaN, which storing stops at
+    feeds = {command: store.count_feeds(command) for command in ("hash", store.job.store_command)}
+    store.create(written=True)
+    store.unload()
+    for command, count in {**feeds, "load": store.count_feeds("load")}.items():
+        assert count > size // 2048, f"`{command}` yields {count} times in {size:,} bytes"
+    store.virtual.impose()
+    require(check_fields("in `load`", ask(client, "load").keys, step=_OLD_STEP))
+    assert all(call.offset < BLOCK_BYTES for call in store.calls()), (
+        "`load` of a job that is loaded reads its checkpoint, and so loses the work since"
+    )
+    client.discard()
+    require(check_fields("after `discard`", vars(client.status()), **NO_JOB, loaded=False))
+
+
+def test_a_job_has_the_documented_defaults(store: Store) -> None:
+    client = store.client
+    client.request("configure", **store.job.settings)
+    ask(client, store.job.store_command)
+    found = ask(client, "job").keys
+    steps = MAX_STEPS if store.job.is_endless else 1000
+    require(check_fields("with no such keys given", found, seed=1, steps=steps, workers=2))
+    if store.job.is_endless:
+        commands = ["configure", "release", "write offset=0 data=AAAAAA=="]
+        expect_answers(client, "with an endless job", {"guarded": commands})
+    for what, at, word, job in (
+        ("a schedule of one step", 88, 1, "endless" if store.job.is_endless else "unfinished"),
+        ("the mode of another kind of app", 8, 2 if store.job.is_endless else 3, "unknown"),
+    ):
+        store.virtual.rewrite_record(MANIFESTS[1], at, word)
+        store.virtual.restart()
+        require(check_fields(f"with {what} in the manifest", vars(client.status()), job=job))
 
 
 def test_a_checkpoint_changes_only_its_slot(store: Store) -> None:
@@ -305,16 +368,39 @@ def test_one_failure_of_the_flash_costs_no_checkpoint(store: Store) -> None:
     _, slot, saved = next(slots), next(slots), client.request("checkpoint")
     require(check_fields("after a slot has failed", saved.keys, slot=slot))
 
-    def unload() -> None:
-        client.request("preflight", **store.job.keys)
 
-    unload()
+def test_a_failed_read_revokes_no_checkpoint(store: Store) -> None:
+    """A weak supply may cause a misread bit, so the firmware reads again before it gives up."""
+    virtual, client = store.virtual, store.client
+    store.create(written=True)
+    store.unload()
+    slot = virtual.slots()[0]
     virtual.impose()
-    step, reads = client.load(), [call for call in virtual.chip.calls() if call.kind == "r"]
-    newest = virtual.slots()[0]
-    chosen = [0, _first(reads, "r", newest + ARRAYS_AT), _first(reads, "r", newest + HISTORY_AT)]
-    for when in virtual.failing_at([(number, False) for number in chosen], unload):
-        expect_answers(client, f"when {when}", {"flash": ["load"], "ok": ["load"]})
+    client.load()
+    calls = [call for call in virtual.chip.calls() if call.kind in "rwe"]
+    numbers = [_first(calls, "r", slot + at) for at in (0, HISTORY_AT, ARRAYS_AT)]
+    failures = [*((number, False) for number in numbers), (numbers[-1], True)]
+    for when in virtual.failing_at(failures, store.unload):
+        expect_answers(client, f"when {when}", {"ok" if "silently" in when else "flash": ["load"]})
+        client.load()
         found = vars(client.status())
-        require(check_fields(f"after {when} of `load`", found, fallback=False))
-        assert found["resumed_step"] >= step, f"after {when} of `load`, a checkpoint was lost"
+        require(check_fields(f"after {when} of `load`", found, fallback=False, loaded=True))
+
+
+def test_the_rotation_spares_the_checkpoint_that_a_restart_keeps(store: Store) -> None:
+    """The job is given three slots, of which the last is kept."""
+    virtual, client, slots = store.virtual, store.client, store.layout.slots[:3]
+    store.create(written=True)
+    for manifest in MANIFESTS:
+        virtual.rewrite_record(manifest, _MORE_SLOTS_AT, 1)
+    virtual.restart(weak_flash=False)
+    client.checkpoint()
+    used = []
+    client.request("order", what="restart")
+    kept = client.request("checkpoint", kept=True).integer("slot")
+    for _ in range(2):
+        used += [client.request("checkpoint").integer("slot") for _ in range(3)]
+        virtual.restart()
+    others = [slot for slot in slots if slot != kept]
+    assert used in (others * 3, others[::-1] * 3), f"it keeps {kept:,}, and wrote {used}"
+    assert store.read(kept).step >= _OLD_STEP, "the kept checkpoint is not from before the restart"

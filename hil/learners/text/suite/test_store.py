@@ -1,17 +1,23 @@
 """The library's checks of a stored job, and those that need a job that trains."""
 
 import zlib
+from dataclasses import replace
 
 from hil.checks import cadence
 from hil.checks.continuity import check_fields
 from hil.learners.text.suite import job_specs
+from hil.learners.text.trials import noise_corpus
 from hil.procedures.job_fixture import JobFixture, StoreOptions, require
 from hil.procedures.store_format import BLOCK_BYTES, Checkpoint, history
+from hil.results.job_mark import TEST_JOB_MARK
 from hil.suite.library.test_store import (  # noqa: F401
     store,
     test_a_checkpoint_changes_only_its_slot,
+    test_a_failed_read_revokes_no_checkpoint,
+    test_a_job_has_the_documented_defaults,
     test_a_job_is_stored_as_the_format_says,
     test_it_resumes_from_the_newest_sound_checkpoint,
+    test_long_work_feeds_the_watchdog,
 )
 from hil.suite.virtual import OnVirtual
 
@@ -43,8 +49,7 @@ def test_slow_steps_are_timed_and_averaged(on_virtual: OnVirtual, job_fixture: J
     client = virtual.client
     virtual.restart(fault="slow")
     with job_fixture.stored(job_specs.small(1, steps=40), StoreOptions("trial", 30)) as job:
-        status, records = job.train(40), client.steps(1)
-        require(cadence.check_averages(status, records))
+        require(cadence.check_averages(job.status, job.train(40), client.steps(1)))
         assert client.steps(2**16 + 1) == [], "`steps` gives steps that have not been done"
 
 
@@ -62,3 +67,36 @@ def test_a_figure_that_never_arrives_misses_its_limit(
                     f"after step {step} of 2", client.request("job").keys,
                     limits_crc=zlib.crc32(bounds), verdict_on_limits=due,
                 ))  # fmt: skip
+
+
+def test_a_run_counts_its_own_time_and_no_other(
+    on_virtual: OnVirtual, job_fixture: JobFixture
+) -> None:
+    """Only the flash takes time on this clock, so steps and evaluations take none."""
+    virtual = on_virtual("the format of a stored job")
+    client, spec = virtual.client, replace(job_specs.least(1), corpus=noise_corpus(2, 3000))
+    virtual.restart(weak_flash=True, flash_clock=True)
+    job_fixture.configure(spec)
+    for keys, windows in (({}, 128), ({"windows": 2**16 + 1}, spec.heldout)):
+        found = client.request("eval", **keys).keys
+        require(check_fields(f"in `eval` with {keys}", found, windows=windows, us=0))
+    client.request("store", mode="trial", eval_every=TEST_JOB_MARK)
+    found = client.request("job").keys
+    require(check_fields("by default", found, checkpoint_every=0, eval_windows=128))
+    client.request("store", mode="trial", checkpoint_every=2, eval_windows=TEST_JOB_MARK)
+    elapsed_us = 0
+    for steps in (1, 4, 2):
+        require(check_fields("by default", client.request("job").keys, eval_every=0))
+        virtual.impose()
+        client.memory()
+        client.train(steps)
+        status = client.wait()
+        client.memory()
+        first, *_, last = virtual.chip.calls()
+        elapsed_us += last.clock_us - first.clock_us
+        when = f"at step {status.step}"
+        require(check_fields(when, vars(status), elapsed_us=elapsed_us, step_us=0))
+    client.configure(spec.job, step=70_000)
+    require(check_fields("in `train`", client.request("train", steps=70_000).keys, until=140_000))
+    client.stop()
+    client.wait()
