@@ -1,6 +1,7 @@
 """Requests that the client would never send. Only use these on a line that loses nothing."""
 
 import itertools
+import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -50,7 +51,9 @@ def frames_since(client: Client, log_bytes: int) -> list[Frame]:
     """Returns every frame that has come since the log had this size."""
     with client.exchange.link.log.path.open("rb") as log:
         log.seek(log_bytes)
-        return Scanner().feed(log.read())
+        text = log.read()
+    assert not re.search(rb"\*[0-9a-f]{8}[^\n]", text), "a frame does not end its line"
+    return Scanner().feed(text)
 
 
 def frames_after(client: Client, lines: bytes) -> list[Frame]:

@@ -105,6 +105,8 @@ def test_it_announces_a_boot_and_starts_idle(on_virtual: OnVirtual) -> None:
         "`reboot` restarted the firmware with no reply, so a host would repeat it"
     )
     hello = ask(client, "hello").keys
+    digits = {key: len(hello.get(key, "")) for key in ("boot", "mac", "build")}
+    require(check_fields("in hex digits", digits, boot=8, mac=12, build=64))
     require(check_fields("in the event `boot`", boots[0].keys, **hello))
     require(check_fields(
         "in its reply to `hello`", hello, protocol=1, reset="software", max_baud=0, outputs=None,

@@ -296,7 +296,7 @@ def test_it_resumes_from_the_newest_sound_checkpoint(store: Store) -> None:
     )  # fmt: skip
 
     def boot(when: str, parts: dict[int, bytes], **expected: object) -> None:
-        for slot in slots:
+        for slot in {*slots[:2], slots[-1]}:
             virtual.write(slot, b"\xff" * HISTORY_AT)
         store.write(slots[-1], older)
         for at, content in parts.items():

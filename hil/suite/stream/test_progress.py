@@ -13,6 +13,7 @@ from hil.procedures.signals import recording_of
 from hil.suite.stream.example import Example
 from hil.suite.stream.field import InField
 
+_STEPS_A_REPLY = 64
 _ENOUGH_STEPS, _OLD_STEP = 25, 2**16 - 2
 
 
@@ -29,7 +30,8 @@ def test_its_averages_and_extremes_are_those_of_its_steps(
             yield piece
             readings.append(replay.phase()[1])
             after = client.status()
-            require(check_averages(before, after, client.steps(before.step + 1)))
+            if after.step - before.step <= _STEPS_A_REPLY:
+                require(check_averages(before, after, client.steps(before.step + 1)))
             if after.step > 2**16:
                 return
             if _ENOUGH_STEPS < after.step < _OLD_STEP:

@@ -5,9 +5,12 @@ from dataclasses import replace
 
 from hil.checks import cadence
 from hil.checks.continuity import check_fields
+from hil.learners.text.job_spec import TextJobSpec
 from hil.learners.text.suite import job_specs
+from hil.learners.text.suite.small import SMALL_JOB, small_corpus
 from hil.learners.text.trials import noise_corpus
 from hil.procedures.job_fixture import JobFixture, StoreOptions, require
+from hil.procedures.raw_requests import ask
 from hil.procedures.store_format import BLOCK_BYTES, Checkpoint, history
 from hil.results.job_mark import TEST_JOB_MARK
 from hil.suite.library.test_store import (  # noqa: F401
@@ -44,13 +47,19 @@ def test_the_forecast_holds_for_a_run_of_years(
 
 
 def test_slow_steps_are_timed_and_averaged(on_virtual: OnVirtual, job_fixture: JobFixture) -> None:
-    """On the slow clock, these times take more than 16 bits."""
+    """The slow clock runs 10,000 times as fast, and no CPU does such a step in 7 µs."""
     virtual = on_virtual("a run of years")
     client = virtual.client
     virtual.restart(fault="slow")
-    with job_fixture.stored(job_specs.small(1, steps=40), StoreOptions("trial", 30)) as job:
-        require(cadence.check_averages(job.status, job.train(40), client.steps(1)))
-        assert client.steps(2**16 + 1) == [], "`steps` gives steps that have not been done"
+    job_fixture.configure(
+        TextJobSpec(replace(SMALL_JOB, width=48, ffn=192, steps=30), small_corpus())
+    )
+    before = client.status()
+    client.train()
+    after, records = client.wait(), client.steps(1)
+    require(cadence.check_averages(before, after, records))
+    assert max(record.us for record in records) > 2**16, "the times of its steps are cut short"
+    assert client.steps(2**16 + 1) == [], "`steps` gives steps that have not been done"
 
 
 def test_a_figure_that_never_arrives_misses_its_limit(
@@ -96,7 +105,29 @@ def test_a_run_counts_its_own_time_and_no_other(
         elapsed_us += last.clock_us - first.clock_us
         when = f"at step {status.step}"
         require(check_fields(when, vars(status), elapsed_us=elapsed_us, step_us=0))
+
+
+def test_large_numbers_reach_their_commands(on_virtual: OnVirtual, job_fixture: JobFixture) -> None:
+    virtual, spec = on_virtual("a run of years"), job_specs.least(1)
+    client, events = virtual.client, virtual.client.exchange.link.events
+    virtual.restart(weak_flash=True)
+    client.upload(spec.corpus)
     client.configure(spec.job, step=70_000)
-    require(check_fields("in `train`", client.request("train", steps=70_000).keys, until=140_000))
+    client.train(1, count=True)
+    client.wait()
+    require(check_fields("in the event of its first step", events["step"].keys, step=70_001))
+    counters = client.request("counters", first=2**16).keys
+    assert counters.keys() == {"boot", "next"}, "`counters` gives some past the last"
+    require(check_fields("in `train`", client.request("train", steps=70_000).keys, until=140_001))
     client.stop()
     client.wait()
+
+    upload = f"examples=1 heldout=1 sha256={'0' * 64}"
+    ask(client, f"dataset bytes={2**31 - 1} {upload}")  # which frees the model and the corpus
+    empty = client.memory()
+    for length, free in ((empty.psram_free + 1, empty.psram_free), (70_000, empty.psram_largest)):
+        virtual.impose(failing_allocation=0)
+        require(check_fields(
+            "with no room for a dataset", ask(client, f"dataset bytes={length} {upload}").keys,
+            code="no-memory", heap="psram", needed=length, free=free,
+        ))  # fmt: skip
