@@ -116,7 +116,11 @@ class Field:
 
     def run_to(self, board_s: float) -> None:
         """Runs a stepped world until this time on the board's own clock."""
-        self.virtual.run_for(max(0, board_s - self.virtual.run_for(0).board_ms / 1000))
+        seconds = board_s - self.virtual.run_for(0).board_ms / 1000
+        assert seconds < 3600 + 100 * self.example.plan.period_s, (
+            f"the board's clock is {seconds:,.0f} s behind the time that it should have reached"
+        )
+        self.virtual.run_for(max(0, seconds))
 
     def next_reading_s(self, time_s: int) -> int:
         """Returns the second in which the learner is next fed after this one has begun."""
