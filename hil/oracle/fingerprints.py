@@ -1,6 +1,7 @@
 """Four sums that stand for a whole tensor on a slow serial line."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,13 @@ _MAX_OVERESTIMATE = 2
 
 def fingerprint(x: NDArray[np.floating[Any]], number: int) -> NDArray[np.floating[Any]]:
     """Returns a tensor's four sums. `number` is its index, which chooses the coefficients."""
+    return np.asarray(np.einsum("i,ij->j", x.ravel(), (_octets(number, x.size) - 127.5) / 128))
+
+
+@lru_cache(64)
+def _octets(number: int, size: int) -> NDArray[np.uint8]:
     key = draws.key(0, draws.Stream.FINGERPRINTS, number)
-    octets = draws.draw(key, np.arange(x.size)).astype("<u4").view(np.uint8).reshape(-1, SUMS)
-    return np.asarray(np.einsum("i,ij->j", x.ravel(), (octets - 127.5) / 128))
+    return draws.draw(key, np.arange(size)).astype("<u4").view(np.uint8).reshape(-1, SUMS)
 
 
 def expected_fingerprint(

@@ -71,14 +71,16 @@ def saturated_trials() -> list[Trial]:
 
 def large_trials() -> list[Trial]:
     """Returns trials whose activations spill to PSRAM, and lie past 16-bit offsets."""
-    job = Job(recipe="fast", width=8, context=256, batch=1, heads=2, seed=3)
-    trial = Trial("", noise_corpus(256, 2570), job, ffn=5, step=100, tiny=False, replay=False)
+    job = Job(recipe="fast", width=8, context=256, batch=1, heads=2, steps=500, seed=3)
+    trial = Trial("", noise_corpus(256, 150_000), job, ffn=5, step=20, tiny=False, replay=False)
     wide = replace(job, recipe="best", width=250, context=33, batch=8, dropout=0.1)
-    late = replace(job, context=2, steps=10**9)
+    late = replace(job, context=2, batch=7, steps=10**9)
     return [
         replace(trial, name="long context", replay=True),
         replace(trial, name="many tokens", job=wide, ffn=270),
         replace(trial, name="wide FFN, late", job=late, ffn=4200, step=7 * 10**8),
+        replace(trial, name="start", job=replace(wide, width=170), start="fresh", steps=0),
+        replace(trial, name="start", job=replace(job, width=66, heads=6), start="fresh", steps=0),
     ]
 
 

@@ -114,7 +114,8 @@ def test_the_verbs_keep_their_limits_and_defaults(on_virtual: OnVirtual, board: 
         "what": ["probe", "probe what=all"],
         "first": ["symbols", "probe what=change first=65536"],
         "length": ["sample prompt=AA== length=257"],
-        "prompt": ["sample", "sample prompt=Cw==", "sample prompt=AAs=", f"sample prompt={'A' * 343}="],
+        "prompt": ["sample", "sample prompt=Cw==", "sample prompt=AAs=",
+                   f"sample prompt={'A' * 343}="],
         "width": ["plan vocab=2"],
         "vocab": [f"{verb} vocab={vocab}" for vocab in (1, 257)
                   for verb in ("plan width=2", f"corpus tokens=9 {hash_key}")],

@@ -1,15 +1,21 @@
 """Small models' steps in int8, bit for bit, and a stored job's lifecycle. A job in floats gets
 these only on the virtual board."""
 
+import hashlib
+import random
+
+import numpy as np
 import pytest
 
 from hil.board import Board
 from hil.learners.text import int8_trials, lockstep
+from hil.learners.text.reference.models import model_of
 from hil.learners.text.settings import Job
 from hil.learners.text.suite import job_specs
 from hil.learners.text.trials import noise_corpus
 from hil.procedures import lifecycle
 from hil.procedures.job_fixture import JobFixture, StoreOptions
+from hil.protocol.state import write_state
 from hil.suite.fixtures import Judge
 from hil.suite.virtual import OnVirtual
 
@@ -37,6 +43,19 @@ def test_large_int8_models_match_the_reference(
     on_virtual("large int8 models")
     with board.outside_heap_budgets():
         judge(lockstep.check_trials(board, int8_trials.large_trials()))
+
+
+def test_large_int8_weights_can_be_written(board: Board, on_virtual: OnVirtual) -> None:
+    client = on_virtual("large int8 models").client
+    job = Job(recipe="fast", width=16, ffn=2100, context=2, batch=1)
+    board.configure(job, data=noise_corpus(11, 407))
+    weights = random.Random(job.seed).randbytes(model_of(job, 11).array_bytes[0])
+    weights = np.frombuffer(weights, "<i2").clip(-32_000, 32_000).astype("<i2").tobytes()
+    write_state(client, (weights,))
+    assert board.weights_sha256() == hashlib.sha256(weights).hexdigest(), (
+        f"{len(weights):,} bytes of int8 weights were written, and others are read back"
+    )
+    board.release(noise_corpus(11, 407))
 
 
 def test_saturated_integers_match_the_reference(board: Board, judge: Judge) -> None:

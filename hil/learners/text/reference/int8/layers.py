@@ -74,13 +74,16 @@ class LayerNorm:
         mean = g.dot(self._ones) * self._ones.scale * g.scale * self._share
         along = g.dot(normed) * normed.scale * g.scale * self._share
         d_in = g.plus(normed, -along).plus(self._ones, -mean)
-        return d_in, _sum_of_halves(d_out.times(normed)), _sum_of_halves(d_out)
+        sums = _sum_of_halves(Rows.stacked([d_out.times(normed), d_out], axis=1))
+        return d_in, sums[:, 0], sums[:, 1]
 
 
 def _sum_of_halves(rows: Rows) -> Rows:
-    count, width = rows.integers.shape
-    zero, cut = Rows.measured(np.zeros((1, width), np.int64), 0), (count + 1) // 2
-    return running_sum(zero, rows[:cut]).plus(running_sum(zero, rows[cut:]))
+    """Sums each worker's half along the first axis, both at once. The first may be the longer."""
+    count, *others = rows.integers.shape
+    zeros, cut = Rows.measured(np.zeros((1, 2, *others), np.int64), 0), (count + 1) // 2
+    both = running_sum(zeros, rows[np.arange(count // 2)[:, None] + [0, cut]])
+    return running_sum(both[:, 0], rows[count // 2 : cut]).plus(both[:, 1])
 
 
 def running_sum(total: Rows, rows: Rows) -> Rows:

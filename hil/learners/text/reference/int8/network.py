@@ -77,9 +77,11 @@ class Pass:
         for first in range(context, self._inputs.size, context):
             positions = positions.plus(d_x[first : first + context])
         self._pieces.append(Piece("position", 0, 0, positions))
-        for symbol in range(self._shape.vocab):
-            total = layers.running_sum(tied[[symbol]], d_x[self._inputs.ravel() == symbol])
-            self._pieces.append(Piece("embedding", symbol, 0, total))
+        totals = [
+            layers.running_sum(tied[[symbol]], d_x[self._inputs.ravel() == symbol])
+            for symbol in range(self._shape.vocab)
+        ]
+        self._pieces.append(Piece("embedding", 0, 0, Rows.stacked(totals, axis=1)[0]))
         return self._pieces
 
     def _block(self, block: str, sites_before: int) -> _Block:

@@ -1,5 +1,6 @@
 """Rows of integers with one quantization scale each, and their arithmetic."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -49,6 +50,11 @@ class Rows:
         peak = np.abs(sums).max(axis=-1, keepdims=True)
         shift = 30 - bit_length(peak)
         return cls(sums << shift >> 16, scale * two_to(16 - shift), -(-(peak << shift) // 2**16))
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Rows"], axis: int) -> Self:
+        fields = zip(*((part.integers, part.scale, part.peak) for part in parts), strict=True)
+        return cls(*(np.stack(field, axis) for field in fields))
 
     @property
     def values(self) -> Array:
