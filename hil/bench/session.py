@@ -29,6 +29,7 @@ from hil.protocol.log import SerialLog, rotated
 from hil.protocol.replies import Identity
 from hil.protocol.trouble import unexpected_reboot
 from hil.results.progress import Log
+from hil.virtual.load import cpu_times_s
 from hil.virtual.serve import ServedChip
 
 _MAX_RECOVERIES = 3
@@ -52,6 +53,8 @@ class Session:
         self.name = target.name
         self.log = serial_log
         self.connection = Connection(claimed, serial_log, target.kind)
+        if isinstance(claimed, ServedChip):
+            self.client.exchange.cpu_times = lambda: cpu_times_s(claimed.status().pids)
         self.build: Build | None = None
         self.mac = ""  # as the loader read it
         self.speaks_protocol = True

@@ -115,6 +115,7 @@ class App:
                 stdout=subprocess.DEVNULL,
                 pass_fds=(serial.fileno(), flash_fd),
             )
+        self.pid = self._process.pid
         self._serial.setblocking(False)
         self._loop.add_reader(self._wires, self._read_wires)
         self.listen(True)

@@ -126,6 +126,7 @@ class Chip:
             pictures=self.display.pictures,
             flash_failures=self._flash_failures,
             lowest_free_bytes=self._lowest_free_bytes,
+            pids=[os.getpid(), self._app.pid] if self._app else [],
         )
 
     def impose(self, conditions: Conditions) -> None:

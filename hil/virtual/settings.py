@@ -71,6 +71,7 @@ class ChipStatus:
     flash_failures: int = 0  # since `impose`
     # The least free heap and stack since power-on or flashing, if a user's firmware has printed.
     lowest_free_bytes: dict[str, int] = field(default_factory=dict)
+    pids: list[int] = field(default_factory=list)  # of the chip's process and its app's
 
 
 def mac_for(name: str) -> str:

@@ -82,9 +82,8 @@ class Field:
             bypass_driver=example.learner.bypass_driver, start_s=self.start_s,
         )  # fmt: skip
         state = dataclasses.replace(state, time_s=self.start_s)
-        with blaming_firmware(virtual.session):
-            keys = settings or example.settings.settings()
-            endless.store(virtual.session, keys, radio, checkpoint_s, state, is_test=True)
+        keys = settings or example.settings.settings()
+        endless.store(virtual.session, keys, radio, checkpoint_s, state, is_test=True)
 
     def deploy_old(
         self,

@@ -15,7 +15,7 @@ from hil.procedures.raw_requests import expect_answers, refused_key
 from hil.protocol.frames import Value
 from hil.protocol.settings import Scalar, SettingSpec
 from hil.radio import messages
-from hil.suite.stream.field import RADIO, WEEK_S, Field, InField, blaming_firmware
+from hil.suite.stream.field import RADIO, WEEK_S, Field, InField
 from hil.suite.stream.journal import Alarm, Journal, outbox_of, read_ring, rewrite_journal
 from hil.virtual.world import queue_downlink
 
@@ -186,8 +186,7 @@ def _send(field: Field, payload: bytes) -> list[dict[str, object]]:
     """Has the board fetch this downlink. Returns the uplinks after the one that fetched it."""
     queue_downlink(field.virtual.flash, payload)
     earlier = len(field.heard())
-    with blaming_firmware(field.virtual.session):
-        endless.change_radio(field.virtual.session, _FAST_RADIO, "")
+    endless.change_radio(field.virtual.session, _FAST_RADIO, "")
     field.virtual.run_for(_SENDING_S)
     field.run_until(
         lambda live: live.acknowledged_s and live.transmit_s > live.time_s,
