@@ -78,10 +78,9 @@ void soil_verify(soil_calibration *c, const soil_query *q) {
 }
 
 /* Interpolates between the present, tomorrow and the horizon. Beyond that, it uses the usual rates
- * of drying. */
+ * of drying. Tomorrow is known whenever the horizon is, since three dry days begin with one. */
 static float regression_hours(const soil_query *q, float now, float tomorrow, float last,
                               float dry) {
-    if (!soil_known(tomorrow)) tomorrow = now + (last - now) / DAY_TO_HORIZON;
     if (tomorrow <= dry) return 24 * (now - dry) / (now - tomorrow);
     if (last <= dry) return 24 + 48 * (tomorrow - dry) / (tomorrow - last);
     float days = soil_days_between(q, last, dry, (tomorrow - last) / 2);

@@ -8,7 +8,6 @@ void soil_plot_start(const soil_plot *plot) {
     soil_series_clear(plot->series);
     soil_calibration_start(&s->calibration);
     s->version = SOIL_STATE_VERSION;
-    s->scales.wet = plot->wet;
     s->level = SOIL_NONE;
     s->forecast = SOIL_NO_FORECAST;
 }

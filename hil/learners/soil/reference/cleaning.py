@@ -38,6 +38,12 @@ class Disturbance:
     def moved(self) -> bool:
         return self._step >= 0.6 * (self._before - self._lowest)
 
+    def figures(self) -> dict[str, float]:
+        return {
+            "disturbed_since": self.since, "level_before": self._before, "lowest": self._lowest,
+            "largest_fall": self._step,
+        }  # fmt: skip
+
     def note_step(self, period: int, fall: float) -> None:
         if fall > self._step or (not self.since and period - self._step_period > DAY / 2):
             self._step, self._step_period = fall, period
@@ -65,9 +71,18 @@ class Cleaner:
         self.trusted = self.latest = Reading(-1, 0, 0)
         self._series, self._count, self._jitter = series, 0, 0.0
 
-    def clean(self, scales: Scales, time_s: int, value: float) -> float:
+    def figures(self) -> dict[str, float]:
+        return self.disturbance.figures() | {
+            "readings": self._count, "jitter": self._jitter, "interval_s": self.interval_s,
+            "trusted": self.trusted.smooth,
+        }  # fmt: skip
+
+    def clean(self, scales: Scales, time_s: int, value: float, *, outage: bool) -> float:
         reading = Reading(time_s, value, value)
         if self._count == 0:
+            self.trusted, self._count = reading, 1
+        elif outage and abs(value - self.latest.raw) > _JUMP_JITTERS * self._jitter + scales.rain:
+            self._series.put(self.latest.time_s // PERIOD_S, math.nan)
             self.trusted = reading
         else:
             if not self._was_spike(reading):
@@ -75,7 +90,7 @@ class Cleaner:
             self._track_usual(reading)
             kept = max(0, 1 - (time_s - self.trusted.time_s) / HOUR_S)
             reading = Reading(time_s, value, value + kept * (self.trusted.smooth - value))
-        self._count, self.latest = min(self._count + 1, 200), reading
+        self.latest = reading
         if self._is_implausible(scales, reading):
             reading = reading._replace(smooth=self.trusted.smooth)
         for period, between in _between(self.trusted, reading):
@@ -102,6 +117,7 @@ class Cleaner:
         span_s = min(reading.time_s - self.latest.time_s, 2 * self.interval_s or math.inf)
         self._jitter += (step - self._jitter) / self._count
         self.interval_s += (span_s - self.interval_s) / min(self._count, 8)
+        self._count = min(self._count + 1, 200)
 
     def _is_implausible(self, scales: Scales, reading: Reading) -> bool:
         last = self.trusted

@@ -1,5 +1,6 @@
 """Computes a record's forecasts, one reading at a time."""
 
+import copy
 import math
 from dataclasses import replace
 
@@ -19,18 +20,25 @@ _UNKNOWN: Numbers = (None, None, None, None)
 
 
 def forecast_record(record: Record, settings: SoilSettings) -> list[Forecast]:
-    plot = _Plot(settings)
+    plot = Reference(settings)
     values = record.values.astype(np.float32).tolist()
     return [*filter(None, map(plot.read, record.times_s.tolist(), values))]
 
 
 class _Forecaster:
-    def __init__(self, dry_at: float | None) -> None:
-        self._dry_at = dry_at
+    def __init__(self) -> None:
         self._widths = {-1: 2.0, 1: 2.0}  # drier and wetter, in expected errors
         self._open: dict[int, tuple[float, float]] = {}
         self._last_error = 0.0
         self._errors = np.zeros(3)  # of the straight line, the regression and "no change"
+
+    def figures(self) -> dict[str, float]:
+        names = ("drier", "wetter", "line_error", "regression_error", "no_change_error")
+        return dict(zip(names, [*self._widths.values(), *self._errors], strict=True))
+
+    def error_ratio(self) -> float:
+        _, regression, no_change = self._errors
+        return float(min(regression / no_change, 10)) if no_change else 1
 
     def _skills(self) -> Values:
         if not self._errors[1]:
@@ -61,12 +69,12 @@ class _Forecaster:
         width = 2 * max(self._widths.values()) * self._last_error
         return (value, value - width, value + width, None) if width else _UNKNOWN
 
-    def forecast(self, query: Query) -> Numbers:
+    def forecast(self, query: Query, dry_at: float | None) -> Numbers:
         wet = query.scales.wet
         if not wet or not query.scales.spread or query.scales.days < 10:
             return _UNKNOWN
         now, last = wet * query.series.one(query.now), query.regress(3)
-        tomorrow = query.regress(1) if self._dry_at is not None or not last else None
+        tomorrow = query.regress(1) if dry_at is not None or not last else None
         if not last:
             if not tomorrow:
                 return _UNKNOWN
@@ -76,13 +84,13 @@ class _Forecaster:
         self._open[query.now] = wet * level, self._last_error
         blended = now + self._blend(np.array([-3 * _daily_fall(query, query.now), level - now, 0]))
         low, high = sorted(wet * (blended + side * w * last[1]) for side, w in self._widths.items())
-        next_level = tomorrow[0] if tomorrow else now + (level - now) / _DAY_TO_HORIZON
-        return wet * blended, low, high, self._hours_to_dry(query, now, next_level, level)
+        if dry_at is None or not tomorrow:
+            return wet * blended, low, high, None
+        return wet * blended, low, high, self._hours(query, now, tomorrow[0], level, wet * dry_at)
 
-    def _hours_to_dry(self, query: Query, now: float, tomorrow: float, last: float) -> float | None:
-        if self._dry_at is None:
-            return None
-        dry = query.scales.wet * self._dry_at
+    def _hours(
+        self, query: Query, now: float, tomorrow: float, last: float, dry: float
+    ) -> float | None:
         if now <= dry:
             return 0
         if tomorrow <= dry:
@@ -103,63 +111,99 @@ def _daily_fall(query: Query, period: int) -> float:
     return float(np.mean(np.fmax(falls, 0) / days))
 
 
-class _Plot:
+class Reference:
+    """All that the learner knows of one plot."""
+
     def __init__(self, settings: SoilSettings) -> None:
         self._direction_is_set = settings.drying != "auto"
         self._dry_at = None if settings.dry_at is None else float(np.float32(settings.dry_at))
-        self._series = Series()
+        self.series = Series()
         self._scales = Scales(WET[settings.drying])
-        self._cleaner = Cleaner(self._series)
-        self._forecaster = _Forecaster(self._dry_at)
+        self._cleaner = Cleaner(self.series)
+        self.forecaster = _Forecaster()
+        self._level, self._numbers = math.nan, _UNKNOWN
         self._dry_s: float | None = None  # when it will be dry, unless water has come since
-        self._needs_water, self._driest = False, 0.0
+        self.needs_water, self._driest = False, 0.0
 
-    def read(self, time_s: int, value: float) -> Forecast | None:
+    def read(self, time_s: int, value: float, *, outage: bool = False) -> Forecast | None:
         day, late_s = divmod(time_s, DAY_S)
         new_day = day > self._cleaner.latest.time_s // DAY_S
         midnight = new_day and late_s < max(60, 0.95 * self._cleaner.interval_s)
-        level = self._cleaner.clean(self._scales, time_s, value)
+        self._level = self._cleaner.clean(self._scales, time_s, value, outage=outage)
         if new_day:
             self._scales = measure(
-                self._series, self._scales.wet, direction_is_set=self._direction_is_set
+                self.series, self._scales.wet, direction_is_set=self._direction_is_set
             )
-            numbers = self._forecast(day * DAY if midnight else time_s // PERIOD_S, level)
+            self._forecast(day * DAY if midnight else time_s // PERIOD_S)
         if self._dry_at is not None:
-            self._watch_water_need(time_s, level, self._dry_at)
+            self._watch_water_need(self._dry_at)
         if not midnight:
             return None
-        plain = (None if number is None else float(number) for number in numbers)
-        return Forecast(day * DAY_S, self._phase(numbers), self._scales.wet, *plain)
+        plain = (None if number is None else float(number) for number in self._numbers)
+        return Forecast(day * DAY_S, self._phase(), self._scales.wet, *plain)
 
-    def _forecast(self, period: int, level: float) -> Numbers:
-        query = Query(self._series, self._scales, period)
-        if math.isnan(self._series.one(query.now)):
-            numbers = self._forecaster.hold(level)
+    def change_dry_at(self, dry_at: float) -> None:
+        self._dry_at, self._dry_s = dry_at, None
+        query = Query(self.series, self._scales, self._cleaner.latest.time_s // PERIOD_S)
+        if not math.isnan(self.series.one(query.now)):
+            hours = copy.deepcopy(self.forecaster).forecast(query, dry_at)[3]
+            self._expect_dry(query.now, hours)
+        self.needs_water, self._driest = self._is_due(), self._scales.wet * self._level
+
+    def report(self) -> dict[str, str | float | None]:
+        """Returns the fields of a report that is sent now."""
+        forecast = zip(("moisture_72h", "low_72h", "high_72h"), self._numbers[:3], strict=True)
+        return dict(forecast) | {
+            "phase": self._phase(), "moisture": self._level, "hours_to_dry": self._hours_left(),
+            "days_learned": self._scales.days,
+        }  # fmt: skip
+
+    def figures(self) -> dict[str, float]:
+        """Returns the numbers that it carries from one reading to the next."""
+        own = {"level": self._level, "driest": self._driest, "needs_water": self.needs_water}
+        return vars(self._scales) | self._cleaner.figures() | self.forecaster.figures() | own
+
+    def _forecast(self, period: int) -> None:
+        query = Query(self.series, self._scales, period)
+        if math.isnan(self.series.one(query.now)):
+            self._numbers = self.forecaster.hold(self._level)
         else:
-            self._forecaster.verify(query)
-            numbers = self._forecaster.forecast(query)
-        self._dry_s = None if numbers[3] is None else period * PERIOD_S + numbers[3] * HOUR_S
-        if self._needs_water and numbers[0] is not None:
-            levels = np.array([*self._series.at(period - np.arange(DAY + 1)), numbers[0]])
-            self._needs_water = not (self._scales.wet * (levels - self._dry_at) > 0).all()
-        if not self._needs_water:
-            self._driest = self._scales.wet * level
-        return numbers
+            self.forecaster.verify(query)
+            self._numbers = self.forecaster.forecast(query, self._dry_at)
+        value, _, _, hours = self._numbers
+        self._expect_dry(period, hours)
+        if self.needs_water and value is not None:
+            levels = np.array([*self.series.at(period - np.arange(DAY + 1)), value])
+            self.needs_water = not (self._scales.wet * (levels - self._dry_at) > 0).all()
+        if not self.needs_water:
+            self._driest = self._scales.wet * self._level
 
-    def _watch_water_need(self, time_s: int, value: float, dry_at: float) -> None:
+    def _expect_dry(self, period: int, hours: float | None) -> None:
+        self._dry_s = None if hours is None else period * PERIOD_S + hours * HOUR_S
+
+    def _hours_left(self) -> float | None:
+        wet, now_s = self._scales.wet, self._cleaner.latest.time_s
+        if self._dry_at is None or not wet or self._cleaner.disturbance.since:
+            return None
+        if wet * self._level <= wet * self._dry_at:
+            return 0
+        return None if self._dry_s is None else max(0, (self._dry_s - now_s) / HOUR_S)
+
+    def _is_due(self) -> bool:
+        return (hours := self._hours_left()) is not None and hours <= 24
+
+    def _watch_water_need(self, dry_at: float) -> None:
         wet, rain = self._scales.wet, self._scales.rain
         level = wet * self._cleaner.trusted.smooth
         self._driest = min(self._driest, level)
         if level - self._driest > 2 * rain and level - wet * dry_at > rain:
-            self._needs_water, self._driest, self._dry_s = False, level, None
-        elif wet and not self._needs_water and not self._cleaner.disturbance.since:
-            due = self._dry_s is not None and self._dry_s - time_s <= DAY_S
-            if due or wet * value <= wet * dry_at:
-                self._needs_water, self._driest = True, level
+            self.needs_water, self._driest, self._dry_s = False, level, None
+        elif not self.needs_water and self._is_due():
+            self.needs_water, self._driest = True, level
 
-    def _phase(self, numbers: Numbers) -> str:
+    def _phase(self) -> str:
         if self._cleaner.disturbance.since:
             return "moved" if self._cleaner.disturbance.moved else "frozen"
-        if self._needs_water:
+        if self.needs_water:
             return "water_soon"
-        return "learning" if numbers[0] is None else "forecasting"
+        return "learning" if self._numbers[0] is None else "forecasting"

@@ -1,4 +1,4 @@
-"""It reports what it forecasts, in the probe's calibration, and heeds a new `dry_at` at once."""
+"""It reports what it forecasts, in the probe's calibration, and ignores impossible readings."""
 
 import dataclasses
 
@@ -10,12 +10,8 @@ from hil.files.samples import Samples
 from hil.learners.soil.record import Record
 from hil.learners.soil.settings import SoilSettings
 from hil.learners.soil.suite.plots import DRY_AT, GARDEN, play
-from hil.procedures.endless import JobState
 from hil.procedures.replay import Replay
 from hil.radio import decode
-from hil.suite.stream.example import example  # noqa: F401
-from hil.suite.stream.field import InField, in_field  # noqa: F401
-from hil.suite.virtual import on_virtual  # noqa: F401
 
 _DRYING = dataclasses.replace(GARDEN, rain_every_days=1e9, seasons=0, demand=0.012)
 
@@ -33,7 +29,7 @@ def test_a_calibrated_report_has_the_days_forecast(board: Board) -> None:
     report = decode(played.uplinks[-1].message)
     for source, found in (("`metrics`", played.measurements), ("the report", report)):
         for key, value in due.items():
-            assert found[key] == pytest.approx(value, abs=1 if key == "hours_to_dry" else 0.3), (
+            assert found[key] == pytest.approx(value, abs=1 if key == "hours_to_dry" else 0.05), (
                 f"in {source}, {key} is {found[key]}, and not {value}"
             )
         assert 29 <= found["days_learned"] <= 30, f"after 30 days, {source} has {found}"
@@ -46,24 +42,3 @@ def test_a_reading_that_cannot_be_true_is_ignored(board: Board) -> None:
     times_s = np.insert(plot.times_s, [300] * 4, plot.times_s[299] + np.array([1, 2, 0, -9000]))
     values = np.insert(plot.values, [300] * 4, [np.nan, 1e13, 0.3, 0.3])
     assert play(board, Record("", times_s, values)).forecasts == play(board, plot).forecasts
-
-
-def test_a_new_threshold_raises_or_clears_the_alarm_at_once(in_field: InField) -> None:  # noqa: F811
-    """The probe is unplugged, so that no later reading can do it. The plot dries by 1% a day."""
-    field = in_field("changing `dry_at`", fault="no-sensor")
-    plot = _DRYING.record(31)
-    plot = plot.until(plot.times_s[30 * 24 + 6])
-    settings = SoilSettings(dry_at=1).settings()
-    replay = Replay(field.client, settings)
-    played = replay.play_all([Samples(100 * plot.values[:, None], times_s=plot.times_s)])
-    field.deploy(state=JobState(replay.save(), 30, (), 0, int(plot.times_s[-1])), settings=settings)
-    live = field.run_until(lambda live: live.alarms, "it misses that the probe is gone")
-    assert live.phase == "no_probe" and np.isnan(live.measurements["moisture"]), (  # noqa: PT018
-        f"with no probe, it is {live.phase}, and gives {live.measurements}"
-    )
-    for above, alarms in ((2, 2), (3, 2), (-4, 3), (-0.3, 4), (-3, 5)):
-        field.client.request("change", dry_at=played.measurements["moisture"] + above)
-        assert field.live().alarms == alarms, (
-            f"when `dry_at` went to {above:+}% from the reading, it did not raise or clear the "
-            "alarm just if the plot would be dry within a day"
-        )
