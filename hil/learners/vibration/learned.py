@@ -13,7 +13,7 @@ from hil.protocol.state import State
 
 MAX_STATES = 20
 SENSOR_FAULTS = ("ok", "clipped", "stuck", "missing")
-RAISED = 1  # a bit of a window's events
+RAISED, CLEARED, SENSOR_CHANGED = 1, 2, 4  # the bits of a window's events
 
 _RECORD = struct.Struct("<IHHffBBBB")
 _SUMMARY_FLOATS = 5

@@ -1,28 +1,22 @@
-"""The firmware against the NumPy reference: spectra, then states, then scores."""
+"""The firmware against the NumPy reference: spectra, states, scores, and then a machine's life."""
 
 from dataclasses import replace
+from itertools import starmap
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
+from numpy.typing import NDArray
 
 from hil.board import Board
 from hil.files.samples import Recording
+from hil.learners.vibration.learned import RAISED
 from hil.learners.vibration.machine import Machine, Run, from_time
-from hil.learners.vibration.monitor import Monitor
-from hil.learners.vibration.reference.detector import Detector
-from hil.learners.vibration.settings import Vibration
-from hil.learners.vibration.suite.small_machine import MACHINE, TRAINING
+from hil.learners.vibration.suite.lockstep import Lockstep
+from hil.learners.vibration.suite.small_machine import MACHINE, TRAINING, altered
+from hil.suite.virtual import OnVirtual, on_virtual  # noqa: F401
 
-# Each tolerance is over ten times float32's error, and far below any mutant's.
-LEVEL_TOLERANCE_DB = 0.01
-SCORE_TOLERANCE = 0.005
-
-
-def train_both(board: Board, settings: Vibration, training: Recording) -> tuple[Monitor, Detector]:
-    monitor, reference = Monitor(board.client, settings), Detector(settings)
-    monitor.learn(training)
-    reference.learn(training)
-    return monitor, reference
+_NAME = "a machine's life, against the reference"
 
 
 @pytest.mark.parametrize("shape", ["the-job", "sound", "shortest", "padded"])
@@ -33,15 +27,9 @@ def test_spectra_match_the_reference(board: Board, shape: str) -> None:
         "shortest": Machine(100, 3).settings(0.32),
         "padded": Machine(833, 2).settings(0.9),
     }[shape]
-    machine = Machine(settings.rate, settings.channels)
-    one_window = machine.recording("a window", [Run(1.0, settings.window_s)])
-    monitor, reference = train_both(board, settings, one_window)
-    error_db = np.abs(monitor.learned().states[0].mean_db - reference.mixture.states[0].mean)
-    axis, band = np.unravel_index(error_db.argmax(), error_db.shape)
-    assert error_db.max() <= LEVEL_TOLERANCE_DB, (
-        f"the spectrum is {error_db.max():.3g} dB from the reference's, on axis {axis + 1} at "
-        f"{settings.bands.centres_hz[band]:.0f} Hz"
-    )
+    both, machine = Lockstep(board.client, settings), Machine(settings.rate, settings.channels)
+    both.play(machine.recording("a window", [Run(1.0, settings.window_s)]))
+    both.expect_states()
 
 
 @pytest.mark.parametrize(
@@ -57,38 +45,115 @@ def test_states_and_scores_match_the_reference(board: Board, case: str) -> None:
         speeds = tuple(0.2 * 1.1 ** np.arange(24))
         machine = Machine(256, 2, 2, speeds, ramp_s=2, speed_error=0.02, tone_g=0.5)
         training = machine.recording("many speeds", machine.tour(1) + machine.shifts(200, 10))
-    monitor, reference = train_both(board, machine.settings(), training)
-
-    ours = {index + 1: state for index, state in reference.mixture.states.items()}
-    theirs = monitor.learned().states
-    windows = {state.number: round(state.seconds) for state in theirs}
-    expected = {number: state.windows for number, state in ours.items()}
-    assert windows == expected, f"the states took {windows} windows, the reference's {expected}"
-    unlearned = 100 * (1 - sum(expected.values()) / len(monitor.training[0].scores))
-    assert abs(monitor.unlearned_percent - unlearned) < 0.01, (
-        f"the states leave out {unlearned:.2f}% of the training data, and the firmware reports "
-        f"{monitor.unlearned_percent:g}%"
-    )
-    for state in theirs:
-        same = ours[state.number]
-        errors = (state.mean_db - same.mean, state.deviation_db - np.sqrt(same.variance))
-        assert np.abs(errors).max() <= LEVEL_TOLERANCE_DB, (
-            f"of the states, number {state.number} is {np.abs(errors).max():.3g} dB from the "
-            "reference's, in its mean or its deviation"
-        )
-
+    both = Lockstep(board.client, machine.settings())
+    both.play(training)
+    both.order("watch")
     runs = [*machine.shifts(60, 20), Run(machine.speeds[-1], 60)]
     test = machine.recording("a test", runs, take=1, bearing=from_time(70))
     if case == "loud-and-intermittent":
         runs = [Run(0.0, 20), Run(1.0, 150)]
         test = machine.recording("a test", runs, take=1, bearing=lambda s: 3.0 * (s % 20 > 10))
-    outcome, prediction = monitor.watch(test), reference.watch(test)
-    error = np.abs(np.array(outcome.scores) - prediction.scores)
-    assert error.max() <= SCORE_TOLERANCE, (
-        f"the score of window {error.argmax() + 1} is {outcome.scores[error.argmax()]:.4f}, and "
-        f"the reference's {prediction.scores[error.argmax()]:.4f}"
-    )
-    assert prediction.first_alarm_s is not None, "the reference missed the fault"
-    assert outcome.first_alarm_s == prediction.first_alarm_s, (
-        f"the alarm came at {outcome.first_alarm_s} s, not at {prediction.first_alarm_s} s"
-    )
+    assert any(window.events & RAISED for window in both.play(test)), "both missed the fault"
+    both.expect_states()
+
+
+class Stint(NamedTuple):
+    speed: float
+    windows: int
+    bearing: float = 0  # the severity of its fault
+    gain: float = 1
+
+
+_DRAWS = np.random.default_rng(1)
+_KNOCKS = [(1, 3), (1, 2, 3), (1, 4), (1, 1, 0.3), (1, 3, 3), (0.6, 4)]
+_ROOMS = [(0, 2, 0, gain) for gain in (0.3, 0.6, 1.7, 2.2, 4, 5, 7, 10)]
+# A life is a machine, its settings, and a list of acts. Each is an order, or a list of Stints.
+_LIVES: dict[str, tuple[Machine, dict[str, Any], list[Any]]] = {
+    "wear-and-repair": (
+        MACHINE, {"window": 6.5, "hold_s": 20, "learn_s": 159},
+        [
+            "normal", [(0.6, 6), (0, 6), (0.8, 1), (1, 11)], [(1, 2, 3)], _KNOCKS, _KNOCKS,
+            [(1, 5, 0.5), (1, 7, 2), (1, 8, 30), (0.6, 6, 1), (0.8, 5, 3)],
+            [(0, 5), (1, 14), (1, 1, 1), (1, 3)], [(1, 2, 2), (0, 2)], [(0.6, 50)],
+            [(1.25, 5)], "normal", [(1.25, 4)], "watch", _KNOCKS, [(1, 1, 0, 0)], [(1, 2, 0, 0)],
+        ],
+    ),
+    "crowded": (
+        Machine(100, 1, 3, tone_g=0.5), {"window": 0.875, "hold_s": 1, "margin": 1.2},
+        [
+            [(0, 1 + n % 3 * 4, 0, 2**n) for n in range(15)], "watch",
+            [(0.3 + 0.1 * n, 12 if n == 2 else 1 + n % 2, 0, 3**n) for n in range(12)],
+            [(1.5, 9, 20), (0.3, 1, 50), (0.5, 1, 50, 9), (0.7, 1, 50, 90)], "normal",
+            [(2.5, 2), (0.9, 3)], "watch", _KNOCKS,
+        ],
+    ),
+    "states-that-overlap": (
+        Machine(100, 1, 4), {"window": 0.875},
+        [[(0, 2, 0, gain) for gain in 10 ** _DRAWS.uniform(0, 1.5, 15)] for _ in range(3)],
+    ),
+    "long-windows": (Machine(16_000, 1), {"window": 4.25}, [[(1, 1)]]),
+    "noisy-room": (
+        replace(MACHINE, channels=3, tone_g=0.5), {"window": 0.875, "hold_s": 9},
+        [
+            [(1, 14), (0, 7, 0, 3), (0, 7), (0.6, 8), (0.1, 1), (1.9, 1)], "watch", _ROOMS,
+            [(0.03, 3), (0.03, 3, 30), (0.03, 3, 100), (1, 3), (1, 9, 3), (0.6, 3)], _KNOCKS,
+            "watch", _KNOCKS, "normal", [(0.11, 9)], "watch", _ROOMS[2:5],
+        ],
+    ),
+}  # fmt: skip
+
+
+def _recording(machine: Machine, frames: int, take: int, stints: list[Stint]) -> Recording:
+    """Each stint begins abruptly, with a window of so many frames."""
+    _, windows, severities, gains = np.transpose(stints)
+    severities, gains = np.repeat([severities, gains], windows.astype(int) * frames, axis=1)
+    runs = [Run(each.speed, each.windows * frames / machine.rate_hz) for each in stints]
+    recording = replace(machine, ramp_s=0).recording(
+        f"act {take}", runs, take=take,
+        bearing=lambda time_s: severities[np.rint(time_s * machine.rate_hz).astype(int)],
+    )  # fmt: skip
+    return altered(recording, lambda g: np.multiply(g, gains[:, None], out=g))
+
+
+@pytest.mark.parametrize("life", _LIVES)
+def test_a_life_matches_the_reference(on_virtual: OnVirtual, life: str) -> None:  # noqa: F811
+    machine, changes, acts = _LIVES[life]
+    settings = machine.settings().changed(**changes)
+    both = Lockstep(on_virtual(_NAME).client, settings)
+    for take, act in enumerate(acts, 1):
+        if isinstance(act, str):
+            both.expect_states()
+            both.order(act)
+        else:
+            both.play(_recording(machine, settings.window_frames, take, [*starmap(Stint, act)]))
+    both.expect_states()
+
+
+def _spoil(window: NDArray[Any], number: int, draws: np.random.Generator) -> None:
+    """Gives one axis a fault, or something that is close to being one."""
+    samples = window[:, draws.integers(window.shape[1])]
+    if number % 12 == 7:
+        samples[:] = samples[0]
+    elif number % 12 == 11:
+        samples[draws.integers(len(samples))] = draws.choice([np.nan, -2e12])
+    elif number % 12 == 3:
+        samples[:] = np.rint(samples * 64).clip(np.rint(samples.mean() * 64) - 1) / 64  # coarse
+    else:
+        for sign in draws.permutation([1, -1])[: 1 + (number % 5 == 0)]:
+            order, tops = np.argsort(-sign * samples), draws.integers(5, 10)
+            samples[order[:tops]] = samples[order[0]] + sign / 1024
+            samples[order[tops:][: draws.integers(1, 3)]] = samples[order[0]] - sign / 2048
+
+
+def test_a_failing_sensor_matches_the_reference(on_virtual: OnVirtual) -> None:  # noqa: F811
+    machine, draws = replace(MACHINE, channels=3), np.random.default_rng(1)
+    settings = machine.settings(3.125).changed(learn_s=40)
+    both, frames = Lockstep(on_virtual(_NAME).client, settings), settings.window_frames
+
+    def spoil_each(g: NDArray[Any]) -> None:
+        for number, window in enumerate(g.reshape(-1, frames, machine.channels)):
+            _spoil(window, number, draws)
+
+    for take, (windows, bearing) in enumerate([(8, 0), (12, 0), (15, 0), (4, 3), (40, 3), (22, 0)]):
+        recording = _recording(machine, frames, take + 1, [Stint(1, windows, bearing)])
+        both.play(recording if take % 2 else altered(recording, spoil_each))

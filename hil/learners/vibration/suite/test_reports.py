@@ -7,6 +7,7 @@ from hil.files.samples import Recording
 from hil.learners.vibration.learned import Window
 from hil.learners.vibration.machine import Run, from_time
 from hil.learners.vibration.monitor import Monitor
+from hil.learners.vibration.suite.lockstep import PLACES
 from hil.learners.vibration.suite.small_machine import (
     A_MINUTE,
     MACHINE,
@@ -21,7 +22,6 @@ from hil.radio.messages import decode
 from hil.suite.virtual import OnVirtual, on_virtual  # noqa: F401
 
 _NAME = "the times and figures of its reports"
-_STATUS_LEARNED, _STATUS_SEEN = 1, 18  # floats of the firmware's `detector_status`
 
 
 def test_a_heartbeat_has_the_latest_and_the_hourly_score(on_virtual: OnVirtual) -> None:  # noqa: F811
@@ -112,7 +112,7 @@ def test_it_counts_more_windows_than_a_float_can(on_virtual: OnVirtual) -> None:
     weights, state, *_ = replay.save()
     status = next(each for each in list_tensors(client) if each.name == "status")
     floats = np.frombuffer(state, "<f4").copy()
-    floats[status.offset // 4 + np.array([_STATUS_LEARNED, _STATUS_SEEN])] = windows
+    floats[status.offset // 4 + np.array([PLACES["learned"], PLACES["seen"]])] = windows
     replay.restore((weights, floats.tobytes()))
     played = replay.play_all(MACHINE.recording("", [Run(1.0, 20)], take=1).pieces())
     counted = played.measurements["learned_s"]
