@@ -18,7 +18,7 @@ from hil.protocol.log import SerialLog
 _READ_TIMEOUT_S = 0.2
 _WRITE_TIMEOUT_S = 1.0
 _TYPED_REPLY_S = 0.3
-_EVENTS = frozenset({"boot", "step", "saved", "done"})
+_EVENTS = frozenset({"boot", "step", "saved", "done", "radio", "alarm"})
 
 
 class PortLostError(BenchError):

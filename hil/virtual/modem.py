@@ -66,7 +66,8 @@ class WioE5:
         self.follow(None)
 
     def follow(self, script: Sequence[str] | None) -> None:
-        """From now on it gives these answers in turn, whatever the commands, and then none."""
+        """From now on it gives these answers in turn, whatever the commands, and then none. A
+        form feed in one is a second's pause."""
         self._script = None if script is None else iter(script)
         self.dialogue = deque[tuple[float, str]](maxlen=_LOGGED_COMMANDS)
 
@@ -82,14 +83,17 @@ class WioE5:
         for command in commands if self.fault != "no-modem" else ():
             self.dialogue.append((now_ms / 1000, command.decode("latin-1") + "\n"))
             if self._script is not None:
-                answer = next(self._script, "").encode("latin-1")
-                pieces = (answer[at : at + 40] for at in range(0, len(answer), 40))
-                self._output += ((now_ms + _ANSWER_MS, piece) for piece in pieces)
+                self._recite(next(self._script, ""))
             elif self._understands(command):
                 self._execute(command.removeprefix(_WAKE).strip().decode("latin-1").upper())
         output = self._output
         line = output.popleft()[1] if output and output[0][0] <= now_ms else b""
         return line, output[0][0] if output else NEVER_MS
+
+    def _recite(self, answer: str) -> None:
+        for pauses, part in enumerate(answer.encode("latin-1").split(b"\f")):
+            due_ms = self._now_ms + _ANSWER_MS + 1000 * pauses
+            self._output += ((due_ms, part[at : at + 40]) for at in range(0, len(part), 40))
 
     def _understands(self, command: bytes) -> bool:
         if self._low_power:

@@ -68,10 +68,6 @@ static uint32_t airtime_available_s(const hil_journal *j, uint32_t kept_ms) {
     return j->refilled_at_s - hil_min(j->refilled_at_s, slack_s);
 }
 
-static bool has_unsent_alarm(const hil_journal *j) {
-    return hil_outbox_first_unsent(j) < j->waiting;
-}
-
 typedef struct {
     uint32_t index, due_s;
 } due_alarm;
@@ -81,11 +77,11 @@ typedef struct {
  * to be acknowledged. */
 static due_alarm next_alarm(const hil_journal *j) {
     if (!j->waiting) return (due_alarm){0, NEVER};
-    if (has_unsent_alarm(j))
+    uint32_t unsent = hil_outbox_first_unsent(j);
+    if (unsent < j->waiting)
         return (due_alarm){
-            hil_outbox_first_unsent(j),
-            hil_max(airtime_available_s(j, j->failures == 0 ? 0 : RESERVE_MS),
-                    j->must_join ? hil_downlink_available_s(j, KEPT_BY_ALARM_JOIN) : 0)};
+            unsent, hil_max(airtime_available_s(j, j->failures == 0 ? 0 : RESERVE_MS),
+                            j->must_join ? hil_downlink_available_s(j, KEPT_BY_ALARM_JOIN) : 0)};
     due_alarm next = {0, hil_max(airtime_available_s(j, RESERVE_MS),
                                  hil_downlink_available_s(j, KEPT_BY_ALARM_ACK))};
     if (j->must_join || j->unanswered) return next; /* nobody would hear a repeat */
@@ -103,7 +99,7 @@ static due_alarm next_alarm(const hil_journal *j) {
 
 static uint32_t heartbeat_due_s(const hil_stream *s) {
     const hil_journal *j = &s->live.journal;
-    if (!s->live.running || has_unsent_alarm(j)) return NEVER;
+    if (!s->live.running) return NEVER;
     uint32_t allowed_s =
         hil_max(airtime_available_s(j, RESERVE_MS),
                 j->must_join ? hil_downlink_available_s(j, KEPT_BY_HEARTBEAT_JOIN) : 0);
