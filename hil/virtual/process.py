@@ -125,8 +125,6 @@ async def _obey(chip: Chip, reader: asyncio.StreamReader, writer: asyncio.Stream
             answer = {"rows": list(chip.world.modem.dialogue)}
         elif request["do"] == "calls":
             answer = {"rows": chip.calls}
-        elif request["do"] == "air":
-            answer = {"rows": list(chip.world.air)}
         writer.write(json.dumps(answer).encode() + b"\n")
 
 

@@ -76,11 +76,6 @@ class ServedChip:
         in seconds on the world's clock."""
         return [tuple(row) for row in self._ask({"do": "dialogue"})["rows"]]
 
-    def transmissions(self) -> list[tuple[float, float, bool]]:
-        """Returns the latest: each one's time on the world's clock, its airtime in seconds, and
-        whether the network answered it with a downlink."""
-        return [tuple(row) for row in self._ask({"do": "air"})["rows"]]
-
     def calls(self) -> list[Call]:
         """Returns those since `impose`, if the board has started with `weak_flash`."""
         return [Call(*row) for row in self._ask({"do": "calls"})["rows"]]

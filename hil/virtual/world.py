@@ -8,7 +8,6 @@ import contextlib
 import json
 import struct
 import time
-from collections import deque
 from pathlib import Path
 
 from hil.errors import HilError
@@ -25,7 +24,6 @@ _BOOT_US = 1_000_000
 _WAKE_US = 400_000  # from deep sleep until the checkpoint is read; docs/soil.md has the source
 _FULL_SCALE_MV = 3100  # of the ADC
 _MAX_LOG_BYTES = 16 << 20
-_MAX_TRANSMISSIONS = 1000
 
 
 def uplinks_file(flash: Path) -> Path:
@@ -46,7 +44,6 @@ class World:
         self._now_us = self._rtc_offset_ms = self._logged_bytes = 0
         self._rtc_memory = b""
         self._outage_from_s: int | None = None
-        self.air = deque[tuple[float, float, bool]](maxlen=_MAX_TRANSMISSIONS)
         self.sleep_ms: float = 0  # the sleep that the app has asked for
         self.probe_on_us = 0  # the total time that the soil probe has been powered
         self._probe_since_us: int | None = None
@@ -127,8 +124,6 @@ class World:
         return struct.pack("<QI", next_ms, len(said)) + said
 
     def _log(self, sent: modem.Transmission) -> None:
-        answered = sent.heard and (sent.confirmed or sent.payload is None)
-        self.air.append((sent.time_ms / 1000, sent.airtime_ms / 1000, answered))
         if sent.heard and sent.payload and self._logged_bytes < _MAX_LOG_BYTES:
             mode = "a" if self._logged_bytes else "w"
             with contextlib.suppress(OSError), uplinks_file(self._flash).open(mode) as log:

@@ -117,6 +117,7 @@ class _Trial:
 
     def __init__(self, field: Field, case: Case, deployed: Journal) -> None:
         self._field, self._case, self._when = field, case, f"given {case.name}"
+        self._announcement: str | None = None
         self.model, sequence = _stage(field, case, deployed)
         self._now_s = field.virtual.run_for(case.seconds + 0.5).board_s
         self._said = field.virtual.chip.dialogue()
@@ -144,8 +145,10 @@ class _Trial:
             )
         announced = events.pop("alarm").keys.get("data") if "alarm" in events else None
         assert announced == self._announcement, f"{self._when}, the event `alarm` has {announced}"
-
-    _announcement: str | None = None
+        if announced:
+            self._field.virtual.run_for(0)
+            self._field.client.status()
+            assert "alarm" not in events, f"{self._when}, it announces an alarm twice"
 
     def _follow(self, attempt: Try) -> None:
         model, j = self.model, self.model.journal

@@ -139,7 +139,7 @@ def test_the_display_shows_a_long_run(on_virtual: OnVirtual, job_fixture: JobFix
     """Each loss and each time is at an end of a range that the display writes in one way."""
     virtual = on_virtual("the display")
     virtual.impose(display=True, stepped=True)
-    job_fixture.configure(_spec(MAX_STEPS))
+    job_fixture.configure(spec := _spec(MAX_STEPS))
     job_fixture.client.evaluate(1)
     job_fixture.client.store(**vars(_TRIAL))
     job_fixture.client.checkpoint()
@@ -157,15 +157,16 @@ def test_the_display_shows_a_long_run(on_virtual: OnVirtual, job_fixture: JobFix
         ]
         _boot_at(virtual, step, loss, math.nan, points, origin)
         _expect_picture(virtual, "idle", _curve(points, origin))
-        count = count * 2 // 3
+        count = count * 2 // 3 if count > 5 else 1
 
     for state, rise in (("done", 1.019), ("worse", 1.021)):
         _boot_at(virtual, MAX_STEPS, 1, began * rise, (), MAX_STEPS)
         _expect_picture(virtual, state)
-    job_fixture.configure(other := _spec(9))
-    job_fixture.client.configure(other.job, step=other.steps)
-    _expect_picture(virtual, "done")  # of this model, whatever became of the stored job
-    virtual.restart()
+    job_fixture.client.load()
+    captions = _captions(job_fixture.client, spec)
+    _expect_picture(virtual, "worse", (), captions)
     for state, mark in (("done", _LEARNED_AT), ("missed", _MISSED_AT)):
         virtual.write(mark, bytes(4))
-        _expect_picture(virtual, state)
+        _expect_picture(virtual, state, (), captions)
+    job_fixture.client.configure(_spec(9).job, step=9)
+    _expect_picture(virtual, "done")  # of this model, whatever became of the stored job
