@@ -59,4 +59,5 @@ def small_job(board: Board) -> SmallJob:
     learner = board.learner
     if not isinstance(learner, StreamLearner):
         raise NotApplicable
-    return SmallJob(learner.live_settings(learner.example_settings, lambda _: None).settings())
+    keys = learner.live_settings(learner.example_settings, lambda _: None).settings()
+    return SmallJob({key: value for key, value in keys.items() if key != "seed"})

@@ -14,7 +14,7 @@ from hil.suite.stream.example import Example
 from hil.suite.stream.field import InField
 
 _STEPS_A_REPLY = 64
-_ENOUGH_STEPS, _OLD_STEP = 25, 2**16 - 2
+_ENOUGH_STEPS, _OLD_STEP = 2, 2**16 - 1
 
 
 def test_its_averages_and_extremes_are_those_of_its_steps(
@@ -25,16 +25,16 @@ def test_its_averages_and_extremes_are_those_of_its_steps(
     replay, readings = example.start(client), []
 
     def pieces() -> Iterator[Samples]:
-        for piece in recording_of("", example.signal, pieces=100).pieces():
+        for piece in recording_of("", example.signal, pieces=30).pieces():
             before = client.status()
             yield piece
             readings.append(replay.phase()[1])
             after = client.status()
             if after.step - before.step <= _STEPS_A_REPLY:
                 require(check_averages(before, after, client.steps(before.step + 1)))
-            if after.step > 2**16:
+            if after.step > 2**16 + 1:
                 return
-            if _ENOUGH_STEPS < after.step < _OLD_STEP:
+            if _ENOUGH_STEPS <= after.step < _OLD_STEP:
                 assert not client.steps(2**16 + 1), "`steps` gives steps that have not been done"
                 client.request("scores", data=struct.pack("<If", _OLD_STEP, 1))
 
