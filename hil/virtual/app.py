@@ -215,8 +215,8 @@ class App:
         elif kind == b"G":
             self._answer(self._wiring.world.ask_signal(content))
         elif kind == b"N":
-            letter, *figures = struct.unpack("<5I", content)
-            self._answer(struct.pack("b", self._wiring.app_called(Call(chr(letter), *figures))))
+            letter, *words = struct.unpack("<5I", content)
+            self._answer(struct.pack("b", self._wiring.app_called(Call(chr(letter), *words))))
         elif kind == b"E":
             self._answer(struct.pack("<Q", self._wiring.app_idled()))
         elif kind == b"H":

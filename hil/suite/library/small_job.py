@@ -45,7 +45,7 @@ class SmallJob:
     def store_command(self) -> str:
         if self.is_endless:
             return f"deploy time_s=2000000000 checkpoint_s={_WEEK_S} eval_windows={TEST_JOB_MARK}"
-        return " ".join(["store", *(f"{key}={value}" for key, value in self.options.items())])
+        return " ".join(["store", *(f"{key}={value!s}" for key, value in self.options.items())])
 
     def configure(self, client: Client, **changes: Value) -> Reply:
         if self.data:

@@ -63,7 +63,9 @@ def test_a_model_takes_the_memory_that_it_plans(on_virtual: OnVirtual, small_job
         (heap for heap in _HEAPS if plan.integer(f"{heap}_bytes")),
         key=lambda heap: empty[f"{heap}_largest"] - plan.integer(f"{heap}_bytes"),
     )
-    command = " ".join(["configure", *(f"{key}={value}" for key, value in small_job.keys.items())])
+    command = " ".join(
+        ["configure", *(f"{key}={value!s}" for key, value in small_job.keys.items())]
+    )
     for number in range(len(allocations)):
         virtual.impose(failing_allocation=number, stray_write_at=0)
         when = f"when allocation {number + 1} of `configure` fails"
@@ -108,9 +110,9 @@ def test_the_host_reads_what_it_wrote(on_virtual: OnVirtual, small_job: SmallJob
     require(check_fields("with no step done", found, first=MAX_STEPS, data="", name=None))
 
     for length in (1, 2**16 - 8192, 2**16 - 8191, 2**31 - 1) if small_job.is_endless else ():
-        reply = client.request("plan", **small_job.keys, bytes=length)
-        require(check_flash_plan(reply.into(Plan), length, list(map(len, state))))
-        require(check_fields("in `plan`", reply.keys, weights_bytes=len(state[0])))
+        plan = client.request("plan", **small_job.keys, bytes=length)
+        require(check_flash_plan(plan.into(Plan), length, list(map(len, state))))
+        require(check_fields("in `plan`", plan.keys, weights_bytes=len(state[0])))
 
 
 def test_its_tensors_fill_its_arrays(on_virtual: OnVirtual, small_job: SmallJob) -> None:

@@ -4,6 +4,7 @@ from hil.checks.continuity import check_fields
 from hil.procedures import damage, earlier_jobs, endless
 from hil.procedures.job_fixture import answer, require
 from hil.procedures.raw_requests import expect_answers
+from hil.procedures.store_format import HISTORY_AT
 from hil.procedures.virtual_board import RECORD_BYTES
 from hil.results.job_mark import TEST_JOB_MARK
 from hil.suite.stream.field import YEAR_2065_S, InField
@@ -25,7 +26,7 @@ def test_it_goes_on_from_the_checkpoint_before_a_damaged_one(in_field: InField) 
     client.request("change", checkpoint_s=604_800)
     client.request("preflight")  # which pauses the job
     newest, older, *_ = virtual.slots()
-    virtual.flip_bit(newest + damage.HISTORY_AT + 16)
+    virtual.flip_bit(newest + HISTORY_AT + 16)
     step = virtual.read_word(older + 24)
     virtual.restart("panic", fault=None)
     when = "with its newest checkpoint damaged"

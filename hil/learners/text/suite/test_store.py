@@ -6,8 +6,9 @@ from dataclasses import replace
 from hil.checks import cadence
 from hil.checks.continuity import check_fields
 from hil.learners.text.job_spec import TextJobSpec
+from hil.learners.text.settings import Job
 from hil.learners.text.suite import job_specs
-from hil.learners.text.suite.small import SMALL_JOB, small_corpus
+from hil.learners.text.suite.small import small_corpus
 from hil.learners.text.trials import noise_corpus
 from hil.procedures.job_fixture import JobFixture, StoreOptions, require
 from hil.procedures.raw_requests import ask
@@ -51,9 +52,7 @@ def test_slow_steps_are_timed_and_averaged(on_virtual: OnVirtual, job_fixture: J
     virtual = on_virtual("a run of years")
     client = virtual.client
     virtual.restart(fault="slow")
-    job_fixture.configure(
-        TextJobSpec(replace(SMALL_JOB, width=48, ffn=192, steps=30), small_corpus())
-    )
+    job_fixture.configure(TextJobSpec(Job(width=48, context=8, batch=2, steps=30), small_corpus()))
     before = client.status()
     client.train()
     after, records = client.wait(), client.steps(1)
