@@ -34,7 +34,7 @@ def check_counters(counters: Mapping[str, int], *, us: int, workers: int) -> Ite
         overlapped = total("handovers", [name]) > 0
         if (ticks > 0) != (elapsed > 0) or (elapsed < ticks and not overlapped):
             yield f"the counters give {name} {ticks:,} ticks, in an elapsed time of {elapsed:,}"
-        if concurrent > path or (concurrent > 0) != overlapped:
+        if concurrent > path or (concurrent > 0 and not overlapped):
             yield f"the counters give {name} {concurrent:,} ticks on both cores, of {path:,}"
     longest, busier = total("path", [*layers, "serial"]), total("path", ["busier"])
     if not total("path", layers) == busier < longest:
@@ -43,6 +43,8 @@ def check_counters(counters: Mapping[str, int], *, us: int, workers: int) -> Ite
         yield f"the counters have a path of {longest:,} ns, in work that took {us:,} µs"
     if workers == 1 and (elapsed := total("elapsed", [*layers, "serial"])) > 2000 * us:
         yield f"the counters have an elapsed time of {elapsed:,} ns, in work that took {us:,} µs"
+    if workers > 1 and not total("concurrent", layers):
+        yield "the counters give no time in which both workers compute"
     handovers, sections = total("handovers", [*layers, "serial"]), counters["phases"]
     if (handovers > 0) != (workers > 1) or handovers > sections:
         yield f"the counters give {workers} workers {handovers} hand-overs in {sections} sections"

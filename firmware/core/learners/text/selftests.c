@@ -75,7 +75,7 @@ static uint32_t count_differences(const engine *a, const engine *b, engine_array
 
 /* This is not inlined, so that its buffers are off the stack while the engines train. */
 __attribute__((noinline)) static void compare_states(nn_selftest_result *result, const engine *a,
-                                                     const engine *b) {
+                                                     const engine *b, bool should_differ) {
     nn_span bytes[ENGINE_ARRAYS] = {0};
     for (uint32_t number = 0; number < tensor_count(&a->config); number++) {
         tensor_spec spec = text_tensor_spec_of(&a->config, number);
@@ -85,7 +85,8 @@ __attribute__((noinline)) static void compare_states(nn_selftest_result *result,
                 (nn_span){nn_end_of(bytes[array]), text_stored_bytes(&a->config, spec, array)};
             count += count_differences(a, b, array, bytes[array]);
         }
-        nn_selftest_note(result, (nn_real)count, text_role_name(spec.role));
+        nn_selftest_note(result, (nn_real)(should_differ ? count == 0 : count),
+                         should_differ ? "control" : text_role_name(spec.role));
     }
     nn_selftest_note(result, !text_engine_guards_intact(a) || !text_engine_guards_intact(b),
                      "guards");
@@ -112,7 +113,11 @@ static bool compare_workers(nn_selftest_result *result, const nn_platform *platf
             nn_selftest_note(result, differ(alone, text_engine_step(two, &recipe, &corpus, step)),
                              "loss");
         }
-        compare_states(result, one, two);
+        compare_states(result, one, two, false);
+        /* A comparison that saw nothing would pass, so it must see one more step in every tensor.
+         */
+        text_engine_step(one, &recipe, &corpus, 2);
+        compare_states(result, one, two, true);
     }
     text_engine_destroy(one);
     text_engine_destroy(two);

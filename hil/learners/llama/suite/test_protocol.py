@@ -94,6 +94,7 @@ def test_absent_keys_take_their_defaults(on_virtual: OnVirtual, shelf: Shelf) ->
 def test_next_works_for_a_tenth_of_a_second(on_virtual: OnVirtual, shelf: Shelf) -> None:
     virtual = on_virtual("how much `next` does")
     generator = shelf.put(replace(SMALL, context=64), "float32")[2]
+    virtual.restart()  # The uptime then starts just below 2^32 ms.
 
     def fills_a_reply() -> bool:
         generator.start("", 99, 1, endless=True)

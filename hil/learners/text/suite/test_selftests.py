@@ -21,9 +21,14 @@ CASES = {
     "gradcheck": 16 * 3,  # tensors, and directions in each
     "kernels": known_answers.LIBRARY_CASES,
     "causality": 11 + sum(range(11 + 1)),  # for each token: the past, and each later position
-    "workers": 3 * (2 + 16 + 1),  # for each precision: two losses, the tensors and the guards
+    "workers": 3 * (2 + 2 * (16 + 1)),  # for each precision: two losses, then tensors and guards
 }
-_SELFTEST_FAULTS = {"guards": "overwrote a guard word", "no_memory": "found no memory to run in"}
+_LEAST_GRADIENT_ERROR = 1e-5  # Finite differences in float32 are never as good as this.
+_SELFTEST_FAULTS = {
+    "guards": "overwrote a guard word",
+    "no_memory": "found no memory to run in",
+    "control": "cannot tell two different models apart",
+}
 
 
 @pytest.mark.parametrize("name", MEANINGS)
@@ -38,6 +43,9 @@ def test_selftest(board: Board, name: str) -> None:
         pytest.fail(f"{what}. {repeat}", pytrace=False)
     assert result.cases == CASES[name], (
         f"the {name} self-test made {result.cases} checks, and should make {CASES[name]}"
+    )
+    assert name != "gradcheck" or result.worst > _LEAST_GRADIENT_ERROR, (
+        f"the gradient check finds an error of only {result.worst:.2g}, so it measures nothing"
     )
 
 
