@@ -22,20 +22,21 @@ _UNIT = np.float32(0.122e-3)
     ("fault", "lost_s"),
     [("fifo-overrun", (7.1, 7.7)), ("nack", (3, 4.7)), ("sensor-reset", (1, 2.7))],
 )
-def test_the_live_scores_are_those_of_a_replay_with_the_same_gaps(
+def test_the_live_weights_are_those_of_a_replay_with_the_same_gaps(
     in_field: InField,  # noqa: F811
     fault: str,
     lost_s: tuple[float, float],
 ) -> None:
     field = in_field("lost samples", stepped=True, fault=fault)
     virtual, client, plan = field.virtual, field.client, field.example.plan
-    counts = np.random.default_rng(1).integers(-30_000, 30_000, (round(100 * plan.rate_hz), 2))
+    counts = np.random.default_rng(1).integers(-30_000, 30_000, (round(110 * plan.rate_hz), 2))
     numbers = {(frame.astype(np.float32) * _UNIT).tobytes(): n for n, frame in enumerate(counts)}
     virtual.run_for((40 - virtual.run_for(0).world_ms / 1000) % 60)
     signal = Samples(counts.astype(np.int16), float(_UNIT))
     field.deploy_old(signal=signal)
     runs = dict[int, int]()  # the frames fed by the end of each run, by those skipped before it
-    while (age_s := virtual.run_for(0.9).board_ms / 1000 - field.start_s) < 95:
+    for _ in range(98):
+        age_s = virtual.run_for(0.9).board_ms / 1000 - field.start_s
         reply = client.request("live")
         frames, last = reply.integer("frames"), numbers.get(reply.data("last_frame"))
         assert last is not None, f"frame {frames} of the live job is not one of its signal's"
@@ -52,14 +53,15 @@ def test_the_live_scores_are_those_of_a_replay_with_the_same_gaps(
         f"it drops the first {skipped[0]} frames, and the sensor takes {_SETTLE_FRAMES} to settle"
     )
     field.expect("after two gaps", gaps=2, troubles=4, sensor=True)
-    live = [step.loss for step in client.steps(1)]
+    live = client.status().step, client.hash().sha256
     client.discard()
     pieces = [
         replace(signal, values=signal.values[offset + begin : offset + end], gap=True)
         for offset, (begin, end) in zip(skipped, pairwise(ends), strict=True)
     ]
-    assert field.example.start(client).play_all(pieces).scores[: len(live)] == live, (
-        "the live job's scores are not those of a replay of the same frames, with the same gaps"
+    scores = field.example.start(client).play_all(pieces).scores
+    assert (len(scores), client.hash().sha256) == live, (
+        "the live job's weights are not those of a replay of the same frames, with the same gaps"
     )
 
 
