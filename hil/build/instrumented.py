@@ -34,7 +34,7 @@ def build_instrumented(
     counts to files in the folder `counters`, so each run has a build of its own."""
     toolchain = _InstrumentingToolchain(counters)
     if isinstance(app, UserFirmware):
-        return load_build(build_user_program(firmware, app, toolchain, log))
+        return load_build(build_user_program(firmware, app, toolchain, log, absolute=True))
     app = find_app(firmware, app) if isinstance(app, str) else app
     log("Compiling the core with coverage counters")
     program = _with_instrumented_core(app_program(firmware, "host", app), firmware, toolchain)

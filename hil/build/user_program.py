@@ -23,7 +23,7 @@ _IDF_HEADERS = (
 )  # fmt: skip
 _LIBC_HEADERS = ("assert.h", "inttypes.h", "math.h", "stdarg.h", "stdio.h", "stdlib.h", "string.h")
 _ARDUINO_HEADER = Path("ports/esp32s3/components/hil/src/esp_train_hil.h")
-_ARDUINO_CORE = Path("ports/user/arduino/arduino.cpp")
+_ARDUINO_CORE = Path("ports/user/arduino")
 _INTERNAL_RAM_BYTES = 300 << 10  # the two regions of ports/virtual/heap.c
 _ENTRY = re.compile(rb"\b(app_)?main\s*\(")
 _SKETCH = re.compile(rb"\bvoid\s+setup\s*\(")
@@ -34,8 +34,8 @@ _MISSING_SYMBOL = re.compile(
 )
 _ADVICE = {
     "virtual": "The virtual board has the C library and a little of ESP-IDF, but no tasks or "
-    "drivers. Of Arduino it has only Serial's print, println, printf, write, available, peek, read "
-    "and readBytes, and millis, micros, delay and random: no pins, buses, String or libraries.",
+    "drivers. Of Arduino it has only Serial, String, time, random numbers and arithmetic, as "
+    "firmware/ports/user/arduino/Arduino.h lists them: no pins, buses or libraries.",
     "xtensa": "The xtensa board has libm's common float functions, malloc and printf, but no input "
     "and no doubles (write 0.5f and expf, not 0.5 and exp). `--bench virtual` has them all.",
 }
@@ -45,9 +45,12 @@ _HINTS = (
 )
 
 
-def build_user_program(firmware: Path, user: UserFirmware, toolchain: Toolchain, log: Log) -> Path:
+def build_user_program(
+    firmware: Path, user: UserFirmware, toolchain: Toolchain, log: Log, *, absolute: bool = False
+) -> Path:
+    """With `absolute`, the compiler knows each source by its whole path, as gcov needs."""
     try:
-        return build_cached(_program(firmware, user, toolchain), toolchain, log)
+        return build_cached(_program(firmware, user, toolchain, absolute), toolchain, log)
     except FirmwareError as error:
         if not _MISSING_SYMBOL.search(str(error)):
             raise
@@ -55,11 +58,13 @@ def build_user_program(firmware: Path, user: UserFirmware, toolchain: Toolchain,
         raise FirmwareError(f"{error}\n{advice}", cause=error.cause) from error
 
 
-def _program(firmware: Path, user: UserFirmware, toolchain: Toolchain) -> Program:
+def _program(firmware: Path, user: UserFirmware, toolchain: Toolchain, absolute: bool) -> Program:
     """Compiles the user's files in place every time, so that only the compiler decides what they
     include. Their objects then go into the program as if they were sources."""
     with tempfile.TemporaryDirectory(prefix="hil-") as scratch:
         sources, is_sketch = _check_sources(user, toolchain, _offer_generated(user, Path(scratch)))
+        if absolute:
+            sources = [str(user.folder.resolve() / name) for name in sources]
         flags = _flags(firmware, user, toolchain, Path(scratch))
         if is_sketch:
             sources, flags = _with_arduino(firmware, user, toolchain, Path(scratch), sources, flags)
@@ -102,9 +107,12 @@ def _with_arduino(
     """Returns a sketch's sources and flags, with Arduino's core and its .ino files as C++."""
     core = firmware.absolute() / _ARDUINO_CORE
     tabs = [name for name in sources if name.endswith(".ino")]
-    sources = [*(name for name in sources if name not in tabs), str(core)]
-    flags += ("-DARDUINO=10819", f"-I{core.parent}")
-    flags += tuple(f"-iquote./{Path(name).parent}" for name in tabs)
+    sources = [
+        *(name for name in sources if name not in tabs),
+        *map(str, sorted(core.glob("*.cpp"))),
+    ]
+    flags += ("-DARDUINO=10819", f"-I{core}")
+    flags += tuple(f"-iquote{Path(name).parent}" for name in tabs)
     if tabs:
         joined, expanded = scratch / "sketch.cpp", scratch / "sketch.ii"
 

@@ -52,6 +52,7 @@ def command(
     if tighten:
         _tighten(runs[0], budgets, as_json)
     else:
+        runs.sort(key=lambda results: results.started)  # of two runs of one job, the later counts
         _accept(runs, project, as_json)
 
 

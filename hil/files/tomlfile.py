@@ -65,7 +65,9 @@ def _parse(path: Path) -> dict[str, Any]:
             "Put text in quotes (single quotes if it has backslashes), true and false in lower "
             "case, and numbers with a decimal point and no unit. Remove any Markdown fence."
         )
-        if not line.isascii():
+        if line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+            hint = "Finish the merge: keep one side of each conflict, and delete git's markers."
+        elif not line.isascii():
             hint = "Retype any smart quotes, typographic dashes or non-breaking spaces."
         raise UsageError(f"{path} is not valid TOML: {error}: `{line}`. {hint}") from None
 

@@ -6,9 +6,15 @@ from pathlib import Path
 from hil.errors import UsageError
 from hil.history.baseline_file import read_baseline_file, write_accepted
 from hil.history.database import Series, history_path, open_history
-from hil.history.tracked import record_run, tracked_measurements, why_not_recorded
-from hil.report.wording import problems
-from hil.results.model import MERGED, REGRESSION, BoardResult, Measurement, Results
+from hil.history.tracked import (
+    no_longer_measured,
+    other_problems,
+    record_run,
+    tracked_measurements,
+    why_not_recorded,
+)
+from hil.report.wording import has_regressed
+from hil.results.model import MERGED, BoardResult, Measurement, Results
 
 
 @dataclass(frozen=True)
@@ -30,18 +36,14 @@ def acceptable_boards(results: Results) -> list[BoardResult]:
         raise UsageError("only `hil run` is compared with a baseline. Give its results.")
     if results.coverage:
         raise UsageError("--coverage changes the build, so this run cannot be a baseline.")
-    regressed = [board for board in results.boards if any(m.regressed for m in board.measurements)]
+    regressed = [board for board in results.boards if has_regressed(board)]
     for board in regressed or results.boards:
-        if others := _other_problems(board):
+        if others := other_problems(board):
             raise UsageError(
                 f"{board.name} did not pass {others[0]}, so this run cannot be a baseline. "
                 "Only regressions can be accepted: fix the rest, and run again."
             )
-    return [board for board in results.boards if not _other_problems(board)]
-
-
-def _other_problems(board: BoardResult) -> list[str]:
-    return [case.name for case in problems(board) if case.cause != REGRESSION]
+    return [board for board in results.boards if not other_problems(board)]
 
 
 def accept_in_file(results: Results, folder: Path) -> int:
@@ -57,9 +59,10 @@ def accept_in_file(results: Results, folder: Path) -> int:
             is_new = each.key not in before or before[each.key].value != each.value
             if each.measurement.regressed or (each.gated and each.rule != "noisy" and is_new):
                 values[each.key] = each.value
-        if values:
-            write_accepted(folder, results, board, values)
-        changed += len(values)
+        removed = no_longer_measured(before, board)
+        if values or removed:
+            write_accepted(folder, results, board, values, removed)
+        changed += len(values) + len(removed)
     return changed
 
 

@@ -1,16 +1,17 @@
 """hil-baseline.toml: the accepted values of a project's measurements, kept in its repository."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 import tomlkit
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
 
 from hil.files.paths import write_atomically
 from hil.files.textfile import read_text
 from hil.files.tomlfile import MAX_BYTES, load_toml
 from hil.history.database import series_job
+from hil.results.kinds import BoardKind
 from hil.results.model import BoardResult, Results
 
 FILE_NAME = "hil-baseline.toml"
@@ -39,7 +40,7 @@ class _Job(BaseModel, frozen=True):
     """What a set of accepted values applies to."""
 
     learner: str
-    kind: str
+    kind: BoardKind
     board: str = ""  # named only for silicon, since virtual boards of one kind are all alike
     options: dict[str, bool | int | float | str] = {}
     pytest_args: tuple[str, ...] = ()
@@ -48,7 +49,7 @@ class _Job(BaseModel, frozen=True):
     def of(cls, results: Results, board: BoardResult) -> "_Job":
         return cls(
             learner=board.learner,
-            kind=board.kind,
+            kind=BoardKind.named(board.kind),
             board=board.name if board.clock == "measured" else "",
             options=series_job(board),
             pytest_args=results.pytest_args,
@@ -59,12 +60,23 @@ class _Entry(_Job, frozen=True):
     accepted: dict[str, Accepted] = {}
 
     def is_for(self, job: _Job) -> bool:
-        return self.model_dump(exclude={"accepted"}) == job.model_dump()
+        return self.model_dump(exclude={"accepted"}) == job.model_dump(exclude={"accepted"})
 
 
 class BaselineFile(BaseModel, frozen=True):
     version: Literal[1] = 1
     baseline: tuple[_Entry, ...] = ()
+
+    @field_validator("baseline")
+    @classmethod
+    def _each_job_once(cls, entries: tuple[_Entry, ...]) -> tuple[_Entry, ...]:
+        for place, entry in enumerate(entries):
+            if any(earlier.is_for(entry) for earlier in entries[:place]):
+                raise ValueError(
+                    f"two entries are for the same job of {entry.learner} on {entry.kind}, as "
+                    "after a merge that kept both sides. Delete one"
+                )
+        return entries
 
     def accepted(self, results: Results, board: BoardResult) -> Mapping[str, Accepted]:
         """Returns the accepted values for this board's run, by the measurement's name."""
@@ -79,9 +91,13 @@ def read_baseline_file(folder: Path) -> BaselineFile:
 
 
 def write_accepted(
-    folder: Path, results: Results, board: BoardResult, values: Mapping[str, float]
+    folder: Path,
+    results: Results,
+    board: BoardResult,
+    values: Mapping[str, float],
+    removed: Collection[str],
 ) -> None:
-    """Sets these values for this board's run. Other values, and any comments, are kept."""
+    """Sets and removes values for this board's run. Other values, and any comments, are kept."""
     path, job = folder / FILE_NAME, _Job.of(results, board)
     matches = [entry.is_for(job) for entry in read_baseline_file(folder).baseline]
     text = read_text(path, max_bytes=MAX_BYTES, limit="") if path.exists() else _NEW_FILE
@@ -91,6 +107,8 @@ def write_accepted(
         entries.append(job.model_dump(exclude_defaults=True, mode="json"))
     entry = entries[matches.index(True) if any(matches) else -1]
     table = entry.setdefault("accepted", tomlkit.table())
+    for name in removed:
+        del table[name]
     for name, value in values.items():
         line = tomlkit.inline_table()
         line.update(

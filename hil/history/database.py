@@ -131,6 +131,12 @@ class Series:
         query = "SELECT CAST(commit_id AS TEXT) FROM runs WHERE series = ? ORDER BY id DESC LIMIT ?"
         return [commit for (commit,) in self.db.execute(query, (self.id, count))]
 
+    def last_names(self) -> list[str]:
+        """Returns the names of the figures in the latest run."""
+        query = """SELECT CAST(name AS TEXT) FROM samples
+                   WHERE series = ?1 AND run = (SELECT max(id) FROM runs WHERE series = ?1)"""
+        return [name for (name,) in self.db.execute(query, (self.id,))]
+
     def values(self, name: str) -> list[float]:
         """Returns the samples that make the baseline, the oldest first."""
         rows = self.db.execute(

@@ -10,6 +10,7 @@ from hil.history.regression import MIN_RUNS, Comparison, bad_signs, compare
 from hil.history.tracked import (
     TREND_RUNS,
     Tracked,
+    no_longer_measured,
     record_run,
     tracked_measurements,
     why_not_recorded,
@@ -63,6 +64,12 @@ def _judge_board(
     series, in_file = Series.find(db, results, board), file.accepted(results, board)
     judged = [_judge(each, series, in_file.get(each.key), results, board) for each in tracked]
     failures = [each.failure for each in judged if each.failure]
+    failures += map(_not_measured, no_longer_measured(in_file, board))
+    on_main = series.last_names() if series else []
+    warnings = [
+        f"the main branch measures {key} and this run does not, so it was not compared"
+        for key in no_longer_measured(on_main, board)
+    ]
     passed = board.verdict == "passed" and not failures
     reason = why_not_recorded(results, series) if passed else "it did not pass"
     pairs = list(zip(tracked, judged, strict=True))
@@ -78,6 +85,7 @@ def _judge_board(
         update={
             "measurements": tuple(measurements),
             "cases": (*board.cases, *failures),
+            "warnings": (*board.warnings, *warnings),
             "history": _summary(judged, reason),
         }
     )
@@ -170,6 +178,18 @@ def _regression(measurement: Measurement, value: float, found: Comparison, origi
             f"{measurement.name} {verb} from {before} to {now} ({figures.change(measurement)}); "
             f"the allowance is {allowance}. {origin} If this is deliberate, run "
             f"`hil baseline`.{_IF_NOISE * (measurement.nature == 'varying')}"
+        ),
+    )
+
+
+def _not_measured(key: str) -> Case:
+    return Case(
+        name=f"history[{key}]",
+        outcome="failed",
+        cause=REGRESSION,
+        message=(
+            f"{FILE_NAME} has a value for {key}, and this run has none to compare with it. If it "
+            "was renamed or removed on purpose, run `hil baseline`."
         ),
     )
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from hil.history.database import Series
 from hil.history.regression import Rule, bad_signs, rule_for
 from hil.report.provenance import may_hold
-from hil.results.model import BoardResult, Measurement, Results
+from hil.report.wording import problems
+from hil.results.model import REGRESSION, BoardResult, Measurement, Results
 
 TREND_RUNS = 40
 
@@ -43,6 +44,20 @@ def tracked_measurements(board: BoardResult) -> list[Tracked]:
             key = f"{measurement.name}#{repeat + 1}" if repeat else measurement.name
             found.append(Tracked(index, key, value, rule, measurement))
     return found
+
+
+def no_longer_measured(keys: Iterable[str], board: BoardResult) -> list[str]:
+    """Returns the keys that the run has no value for. A skipped or failed test may not have come
+    to its measurement, so only a whole run with no other failure can tell."""
+    if board.partial or not tracked_measurements(board) or other_problems(board):
+        return []
+    measured = {each.name for each in board.measurements}
+    return [key for key in keys if key.partition("#")[0] not in measured]
+
+
+def other_problems(board: BoardResult) -> list[str]:
+    """Returns the names of the cases that did not pass, other than regressions."""
+    return [case.name for case in problems(board) if case.cause != REGRESSION]
 
 
 def why_not_recorded(results: Results, series: Series | None) -> str | None:

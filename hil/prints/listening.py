@@ -45,6 +45,7 @@ class Listening:
                 if not self._transcript.ended:
                     self._check_timeouts()
                     progress(self._transcript.place())
+            self._transcript.duration_s = self._stopwatch.read_s()
             self._read_after_end()
         except (CrashError, PortLostError) as trouble:
             raise self._with_lines(trouble) from None

@@ -40,6 +40,7 @@ class Transcript:
         self.step: int | None = None  # the latest step, counted across epochs
         self.progress = 0  # the number of lines that have shown progress
         self.ended = False
+        self.duration_s = 0.0  # on the host's clock, once it has ended
         self.closed = False  # once true, further lines are not part of the run
         self._last_step = steps
         self._earlier_epochs_steps = 0

@@ -35,14 +35,18 @@ def changes_markdown(results: Results) -> str:
     ]
     for board in results.boards:
         rows = [row for each in board.measurements if (row := _change(each, board))]
-        if rows:
+        if all(each.baseline is None for each in board.measurements):
+            paragraphs.append(f"{_code(board.name)} has no baseline yet.")
+        elif rows:
             header = f"| {_code(board.name)} | main | now | change | |\n|---|--:|--:|--:|---|"
             paragraphs.append("\n".join([header, *rows[: wording.MAX_LISTED]]))
-        elif any(each.baseline is not None for each in board.measurements):
-            paragraphs.append(f"No figure has changed on {_code(board.name)}.")
         else:
-            paragraphs.append(f"{_code(board.name)} has no baseline yet.")
-    if any(each.regressed for board in results.boards for each in board.measurements):
+            paragraphs.append(f"No figure has changed on {_code(board.name)}.")
+        paragraphs += [
+            f"**Warning:** {_code(warning, MESSAGE_CHARS)}"
+            for warning in board.warnings[:_MAX_FINDINGS]
+        ]
+    if any(map(wording.has_regressed, results.boards)):
         paragraphs.append(
             "If this is deliberate, download the job's results, run `hil baseline` on them, and "
             "commit `hil-baseline.toml`."
@@ -54,10 +58,11 @@ def _change(measurement: Measurement, board: BoardResult) -> str:
     """Returns a table's row, or nothing if the figure is as on main, or is the host's own time."""
     on_main = measurement.trend[-1].value if measurement.trend else measurement.baseline
     host_time = measurement.nature == "timed" and board.clock == "host-cpu"
-    if on_main is None or host_time or (measurement.value == on_main and not measurement.regressed):
+    unchanged = measurement.value == on_main and not measurement.regressed
+    if measurement.nature == "untracked" or host_time or unchanged:
         return ""
     row = figures.row(measurement.model_copy(update={"baseline": on_main}))
-    before = figures.quantity(on_main, measurement.unit)
+    before = "none" if on_main is None else figures.quantity(on_main, measurement.unit)
     cells = (_code(measurement.name), before, row.value, row.change, _STATUS[row.status])
     return f"| {' | '.join(cells)} |"
 

@@ -8,6 +8,7 @@ from hil.results.kinds import BoardKind
 from hil.results.model import (
     ASSEMBLY,
     LEFT_TO_VIRTUAL,
+    REGRESSION,
     TEXT,
     BoardResult,
     Case,
@@ -143,6 +144,10 @@ def crash_text(crash: Crash) -> str:
     fix = f"Fix: {crash.fix}" if crash.fix else ""
     parts = (f"{crash.cause}: {crash.summary}", fix, *crash.evidence[:MAX_LISTED], backtrace(crash))
     return "\n".join(filter(None, parts))
+
+
+def has_regressed(board: BoardResult) -> bool:
+    return any(case.cause == REGRESSION for case in board.cases)
 
 
 def notes(board: BoardResult, *, unchecked: bool = True) -> list[tuple[str, str]]:

@@ -94,6 +94,27 @@ void setup()
 void loop() { Serial.println(F("done")); delay(1000); }
 template <typename T> static T *later() { static T kept = 6; return &kept; }
 """
+STRINGS = r"""
+SET_LOOP_TASK_STACK_SIZE(20 * 1024);
+void say(const String &text) { Serial.print(text + '|'); }
+void setup() {
+    while (!Serial.available()) delay(1);
+    say(String(Serial.parseInt()));
+    say(String(Serial.parseFloat()));
+    say(Serial.readStringUntil('\r'));
+    String line = F("  Loss: ");
+    line += 2.5f, line += 7L, line.concat(" \r\n"), line.trim(), line.replace("s", "ss");
+    say("<" + line + ">" + line.indexOf(':') + line.indexOf("x") + line.substring(8).toFloat());
+    say(String(-1, HEX) + String(byte(5), BIN) + String(2.5, 0) + String(-1e10) + byte(65));
+    line[99] = 'x', line.remove(2), line.toUpperCase();
+    say(String(line == "LO") + line.startsWith("L") + line.endsWith("SLOW") + line.substring(9));
+    char text[16];
+    say(dtostrf(3.14159, 6, 2, text)), say(itoa(map(5, 0, 10, 0, -100), text, 10));
+    Serial.printf("%3ld %%ld %" PRId64 "|", int32_t(-7), int64_t(1) << 40);
+    Serial.printf("%u KiB|done", (uxTaskGetStackHighWaterMark(NULL) + 4096) / 8192 * 8);
+}
+void loop() {}
+"""
 
 
 @pytest.fixture
@@ -115,13 +136,13 @@ def build(project):
 
 @pytest.fixture
 def output(tmp_path):
-    def run(build, until=b"Returned from app_main()"):
+    def run(build, until=b"Returned from app_main()", send=b"\r"):
         preload(tmp_path / "chip.flash", build.folder)
         with (
             serve_chip(tmp_path / "chip.flash") as chip,
             serial.Serial(chip.locate(), timeout=20) as port,
         ):
-            port.write(b"\r")
+            port.write(send)
             said = port.read_until(until)
         assert said.endswith(until), said
         return said.decode()
@@ -233,6 +254,16 @@ def test_a_sketch_runs_unchanged(build, output):
         build({"main/a_tab.ino": "void show(Point) {\n pinMode(2, 1); }"})
     with pytest.raises(FirmwareError, match=r"(?s)Wire\.h.*Of Arduino it has only"):
         build({"main/a_tab.ino": "#include <Wire.h>"})
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+def test_a_sketch_has_strings_and_the_formats_of_the_chip(build, output):
+    made = build({"main/main.ino": STRINGS})
+    said = output(made, until=b"done", send=b"n=-12, 0.25 rest\r").rpartition("\n")[2]
+    assert said.split("|") == [
+        "-12", "0.25", " rest", "<Lossss: 2.507>6-12.51", "ffffffff1013-10000000000.0065", "110",
+        "  3.14", "-50", " -7 %ld 1099511627776", "16 KiB", "done",
+    ]  # fmt: skip
 
 
 @pytest.mark.parametrize(

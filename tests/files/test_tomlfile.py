@@ -91,6 +91,7 @@ def test_a_file_as_people_save_it_is_the_clean_file(load, encoding, line_end):
         ("[[board]]\nname = “a”".encode("cp1252"), "smart quotes"),
         ("version\u00a0= 1\n", "non-breaking space"),
         ("```toml\nversion = 1\n```", "Markdown fence"),
+        ("<<<<<<< HEAD\nversion = 1\n=======\n>>>>>>> main", "Finish the merge"),
         ("x = 32 KiB\n", "no unit"),
         ("x = 0,5\n", "decimal point"),
         ("x = True\n", "lower case"),

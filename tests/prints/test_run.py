@@ -71,9 +71,19 @@ def test_a_sound_run_passes_and_a_worse_one_is_a_regression(run, tmp_path):
     junit = (tmp_path / "results/junit.xml").read_text()
     assert not any(word in junit for word in ("job.", "params", "corpus", "assembly"))
 
-    done, board = run(PROJECT.replace('"g"', '"w"'))
+    done, board = run(PROJECT.replace('"g"', '"w"'))  # the accuracy falls only to 84.1%
     regressed = {each["name"] for each in board["measurements"] if each["regressed"]}
     assert (done.returncode, regressed) == (1, {"final_loss", "accuracy"})
+
+
+def test_figures_that_differ_from_boot_to_boot_are_not_held_tightly(run):
+    done, board = run(PROJECT.replace('"g"', '"v"'))
+    assert (done.returncode, board["repeatable"]) == (0, [])
+
+
+def test_a_write_past_a_block_that_is_never_freed_fails(run):
+    done, board = run(PROJECT.replace('"g"', '"o"'))
+    assert (done.returncode, board["cases"][0]["cause"]) == (1, "heap-corruption")
 
 
 def test_what_was_never_read_fails_with_the_nearest_lines(run):

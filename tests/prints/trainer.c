@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "esp_log.h"
+#include "esp_random.h"
 #include "esp_system.h"
 #include "freertos/task.h"
 
@@ -12,16 +13,17 @@ static void *volatile kept;
 void app_main(void) {
     int how;
     while ((how = getchar()) == EOF) vTaskDelay(1);
-    float weight = 0;
+    float weight = how == 'v' ? (float)(esp_random() % 10000) * 1e-5f : 0;
     for (int step = 1; step <= 40 || how == 'f'; step++) {
         float error = weight - 2;
-        if (how != 's') weight -= (how == 'w' ? 0.02f : 0.05f) * error;
+        if (how != 's') weight -= (how == 'w' ? 0.045f : 0.05f) * error;
         if (how == 'l') kept = malloc(64);
         if (step == 20) {
             if (how == 'n') weight = NAN;
             if (how == 'r') esp_restart();
             if (how == 'p') *(volatile int *)kept = 1;
             if (how == 'e') return;
+            if (how == 'o') kept = malloc(4), ((volatile int *)kept)[1] = 0;
             while (how == 'h') {
                 printf("free heap %u\n", (unsigned)esp_get_free_heap_size());
                 vTaskDelay(10);

@@ -9,6 +9,7 @@ from hil.history.accepting import accept_in_file
 from hil.history.baseline_file import FILE_NAME, read_baseline_file
 from hil.history.database import history_path
 from hil.history.judging import judge_and_record
+from hil.report.markdown import changes_markdown
 from hil.results.model import Case
 
 BRANCH = {"on_main": False, "branch": "bigger"}
@@ -98,11 +99,50 @@ def test_a_run_with_another_failure_writes_nothing(run, tmp_path):
     assert not (tmp_path / FILE_NAME).exists()
 
 
-def test_a_mistake_in_the_file_is_named(run, tmp_path):
+def test_a_figure_of_the_file_that_is_renamed_fails_until_that_is_accepted(run, tmp_path):
+    accept_in_file(run(100_000, **BRANCH), tmp_path)
+    renamed = {"measured": {"name": "model_bytes"}, **BRANCH}
+    failed = run(200_000, **renamed)
+    assert failed.verdict == "failed"
+    assert "has a value for state_bytes" in failed.boards[0].cases[-1].message
+    assert "hil baseline" in changes_markdown(failed)
+    accept_in_file(failed, tmp_path)
+    assert [run(x, **renamed).exit_code for x in (200_000, 210_000)] == [0, 1]
+
+
+def test_a_figure_that_a_skipped_test_did_not_take_is_kept(run, tmp_path):
+    accept_in_file(run(100_000), tmp_path)
+    cases = (Case(name="test_a", outcome="passed"), Case(name="test_b", outcome="skipped"))
+    partial = run(5, measured={"name": "other"}, board={"cases": cases})
+    assert partial.verdict == "passed"
+    accept_in_file(partial, tmp_path)
+    assert "state_bytes" in (tmp_path / FILE_NAME).read_text()
+
+
+def test_the_comment_shows_a_figure_that_came_and_one_that_went(make):
+    def judged(name, **fields):
+        board = make.board(measurements=(make.measurement(), make.measurement(name)))
+        return judge_and_record(make.results(board, **fields))
+
+    judged("old_bytes")
+    comment = changes_markdown(judged("new_bytes", **BRANCH))
+    assert "| `new_bytes` | none | 97.7 KiB |" in comment
+    assert "the main branch measures old_bytes and this run does not" in comment
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        (lambda text: text.replace("value = ", "valeu = "), "valeu"),
+        (lambda text: text.replace("esp32s3", "esp32-s3"), "kind is .esp32-s3"),
+        (lambda text: text + text.partition("version = 1")[2], "two entries are for the same job"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named(run, tmp_path, edit, words):
     accept_in_file(run(100_000), tmp_path)
     path = tmp_path / FILE_NAME
-    path.write_text(path.read_text().replace("value = ", "valeu = "))
-    with pytest.raises(UsageError, match="valeu"):
+    path.write_text(edit(path.read_text()))
+    with pytest.raises(UsageError, match=words):
         read_baseline_file(tmp_path)
 
 

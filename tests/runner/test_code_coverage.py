@@ -51,6 +51,25 @@ def test_a_line_that_never_runs_is_reported(hil, tmp_path):
     assert not page.exists()
 
 
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+def test_a_sketch_is_measured_in_its_own_files_and_has_the_stack_of_arduino(hil, tmp_path):
+    files = {
+        "a.ino": '#include "a.h"\nvoid setup() {\nif (mark)\nmark = 101;\nfinish();\n}',
+        "b.ino": 'void finish() {\nmark = 102;\nSerial.println("step 1 done");\n}\nvoid loop() {}',
+        "a.h": "volatile int mark;",
+        "hil.toml": 'name = "a"\nfirmware.sources = ["*.ino"]\n'
+        'prints = { patterns = ["step {step}"], until = "done" }',
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    done = hil(*RUN, "--json")
+    assert done.returncode == 0, done.stderr
+    page = (tmp_path / "results/coverage.html").read_text()
+    assert marks(page) == {"101": "uncovered", "102": "covered"}
+    (board,) = json.loads(done.stdout)["boards"]
+    assert 0 < next(m["value"] for m in board["measurements"] if "stack" in m["name"]) < 8192
+
+
 def test_a_missing_gcov_is_named(monkeypatch):
     real = shutil.which
     monkeypatch.setattr("shutil.which", lambda name: None if "cov" in name else real(name))

@@ -46,9 +46,14 @@ uint32_t esp_random(void) {
     return state ^= state << 5;
 }
 
+/* A sketch has a smaller stack on the chip than here, so arduino.cpp replaces this. */
+__attribute__((weak)) uint32_t main_task_stack_bytes(void) { return MACHINE_STACK_BYTES; }
+
 UBaseType_t uxTaskGetStackHighWaterMark(TaskHandle_t task) {
     (void)task;
-    return port_stack_measure(0).free_min_bytes;
+    const hil_stack_stats stack = port_stack_measure(0);
+    uint32_t used = stack.size_bytes - stack.free_min_bytes;
+    return used < main_task_stack_bytes() ? main_task_stack_bytes() - used : 0;
 }
 
 static bool serves(hil_heap heap, uint32_t caps) {

@@ -6,12 +6,16 @@ from hil.build.model import Build
 from hil.checks.series import judge_series, series_failure_message
 from hil.prints import names
 from hil.prints.learner import PrintsLearner
+from hil.prints.listening import Listening
 from hil.prints.series import source_of, value_of
 from hil.prints.transcript import Series, Transcript
 from hil.runner.limits import Limits
 from hil.runner.outcomes import NotApplicable
 from hil.runner.run import Run
 from hil.virtual.serve import ServedChip
+
+_MAX_REPEATED_S = 60  # a longer run is not made twice
+_SKETCH_STACK = " A sketch's stack has 8 KiB, unless SET_LOOP_TASK_STACK_SIZE() gives it more."
 
 
 def test_the_run_reaches_its_end(printed: Transcript) -> None:
@@ -31,6 +35,7 @@ def test_budget(name: str, printed: Transcript, hil_run: Run, limits: Limits) ->
     if series is None:
         if (measured := _measured_by_the_board(hil_run).get(name)) is not None:
             detail = "The virtual board measured this itself."
+            detail += _SKETCH_STACK * (name == "stack0_free_min")
             limits.judge(budgets.measure(name, measured, f"test_budget[{name}]"), detail)
             return
         if PrintsLearner.is_default(budgets.limits[name].source):
@@ -64,6 +69,27 @@ def test_own_measurements(printed: Transcript, hil_run: Run, limits: Limits) -> 
     if failures:
         problems, details = zip(*failures, strict=True)
         pytest.fail("\n".join(["; ".join(problems), *details]).strip(), pytrace=False)
+
+
+def test_a_second_run_reaches_its_end(printed: Transcript, hil_run: Run) -> None:
+    """This shows which figures repeat exactly, so that the history can hold them tightly."""
+    session, learner = hil_run.session, hil_run.assignment.learner
+    assert session is not None
+    assert isinstance(learner, PrintsLearner)
+    varying = [each.name for each in hil_run.result.measurements if each.nature == "varying"]
+    is_cheap = session.is_sound_virtual and printed.duration_s <= _MAX_REPEATED_S
+    if not (varying and is_cheap and hil_run.result.verdict == "passed"):
+        raise NotApplicable
+    session.reboot()
+    again = learner.transcript(hil_run.assignment.budgets)
+    Listening(session, learner.table, again).run(hil_run.listener.progress)
+
+    def repeats(name: str) -> bool:
+        return name not in printed or again[name].values == printed[name].values
+
+    # If the losses differ, a score that came out the same did so by chance.
+    if repeats(names.LOSS):
+        hil_run.record(repeatable=tuple(filter(repeats, varying)))
 
 
 def test_the_app_leaves_room_in_its_partition(flashed_build: Build, limits: Limits) -> None:

@@ -11,7 +11,11 @@ void app_main(void) {
     setup();
     for (;; yield()) loop();
 }
+
+uint32_t main_task_stack_bytes(void) { return uint32_t(getArduinoLoopTaskStackSize()); }
 }
+
+__attribute__((weak)) size_t getArduinoLoopTaskStackSize() { return 8192; }
 
 // Every way of waiting calls this, which lets the board keep time and inject its faults.
 void yield() { esp_task_wdt_reset(); }
@@ -47,6 +51,19 @@ long random(long limit) {
 
 long random(long low, long limit) { return low + random(limit - low); }
 
+long map(long x, long from_low, long from_high, long to_low, long to_high) {
+    if (from_high == from_low) return -1;
+    return to_low + (x - from_low) * (to_high - to_low) / (from_high - from_low);
+}
+
+char *dtostrf(double value, int width, int decimals, char *text) {
+    String digits(value, decimals);
+    snprintf(text, max(unsigned(abs(width)), digits.length()) + 1, "%*s", width, digits.c_str());
+    return text;
+}
+
+char *itoa(int value, char *text, int base) { return strcpy(text, String(value, base).c_str()); }
+
 HardwareSerial Serial;
 
 int HardwareSerial::available() {
@@ -64,16 +81,37 @@ int HardwareSerial::read() {
     return first;
 }
 
+int HardwareSerial::wait_and_peek() {
+    for (unsigned long start = millis(); !available() && millis() - start < timeout_ms;) delay(1);
+    return peek();
+}
+
 size_t HardwareSerial::readBytesUntil(int last, void *bytes, size_t capacity) {
     size_t length = 0;
     while (length < capacity) {
-        for (unsigned long start = millis(); !available() && millis() - start < timeout_ms;)
-            delay(1);
-        int next = read();
+        int next = wait_and_peek() < 0 ? -1 : read();
         if (next < 0 || next == (last < 0 ? last + 256 : last)) break;
         static_cast<uint8_t *>(bytes)[length++] = uint8_t(next);
     }
     return length;
+}
+
+String HardwareSerial::readStringUntil(int last) {
+    String text;
+    for (char letter; readBytesUntil(last, &letter, 1);) text += letter;
+    return text;
+}
+
+// Skips whatever comes before a number, and leaves what follows it unread.
+String HardwareSerial::read_number(const char *digits) {
+    String number;
+    for (int next; (next = wait_and_peek()) >= 0; read()) {
+        if ((next && strchr(digits, next)) || (next == '-' && number.isEmpty()))
+            number += char(next);
+        else if (!number.isEmpty())
+            break;
+    }
+    return number;
 }
 
 size_t HardwareSerial::write(const void *bytes, size_t length) {
@@ -81,54 +119,29 @@ size_t HardwareSerial::write(const void *bytes, size_t length) {
     return length;
 }
 
+// The chip's long has 32 bits, so sketches print an int32_t with %ld. Here that needs %d.
+static char *without_long(char *format) {
+    for (char *at = format; (at = strchr(at, '%')); at += *at != 0) {
+        at += 1 + strspn(at + 1, "-+ #0123456789.*");
+        if (at[0] == 'l' && strspn(at + 1, "diouxX")) memmove(at, at + 1, strlen(at));
+    }
+    return format;
+}
+
 size_t HardwareSerial::printf(const char *format, ...) {
-    char *text;
+    char *text, *host_format = without_long(strdup(format));
     va_list arguments;
     va_start(arguments, format);
-    int length = vasprintf(&text, format, arguments);
+    int length = vasprintf(&text, host_format, arguments);
     va_end(arguments);
+    free(host_format);
     if (length < 0) return 0;
     write(text, size_t(length));
     free(text);
     return size_t(length);
 }
 
-size_t HardwareSerial::print(unsigned long long value, int base) {
-    if (base == 0) return write(uint8_t(value));
-    if (base < 2) base = DEC;
-    char text[65] = {}, *digits = text + 64;
-    do {
-        int digit = int(value % base);
-        *--digits = char(digit < 10 ? '0' + digit : 'A' + digit - 10);
-    } while (value /= base);
-    return write(digits);
-}
-
-size_t HardwareSerial::print(long long value, int base) {
-    if (value >= 0 || base != DEC) return print(0ull + value, base);
-    write('-');
-    return 1 + print(0ull - value, base);
-}
-
-// The chip's long has 32 bits, so -1 in hexadecimal has eight digits.
-size_t HardwareSerial::print(long value, int base) {
-    return base == DEC ? print(0ll + value, base) : print(uint32_t(value), base);
-}
-
-// Arduino rounds halves away from zero, prints no sign for infinity, and gives up past 32 bits.
 size_t HardwareSerial::print(double value, int decimals) {
-    if (isnan(value)) return write("nan");
-    if (isinf(value)) return write("inf");
-    if (fabs(value) > 4294967040.0) return write("ovf");
-    size_t length = value < 0 ? write('-') : 0;
-    double half = 0.5;
-    for (int place = 0; place < decimals; place++) half /= 10;
-    value = fabs(value) + half;
-    length += print(uint32_t(value));
-    if (decimals > 0) length += write('.');
-    for (; decimals > 0; decimals--) {
-        value = (value - floor(value)) * 10;
-        length += print(int(value));
-    }
-    return length;
+    bool is_past_32_bits = isfinite(value) && fabs(value) > 4294967040.0;
+    return is_past_32_bits ? write("ovf") : print(String(value, decimals));
 }

@@ -1,6 +1,7 @@
 /* Joins the host's stdio to the board's serial line. As on ESP-IDF, a line ends in CR LF, and a
  * read does not wait. */
 #include "../../host/host.h"
+#include "../idf.h"
 #include "hil/hil.h"
 
 #include <errno.h>
@@ -14,7 +15,7 @@ static void report_free_memory(void) {
     static uint32_t reported[3];
     const uint32_t lowest[3] = {port_heap_measure(HIL_INTERNAL).free_min_bytes,
                                 port_heap_measure(HIL_PSRAM).free_min_bytes,
-                                port_stack_measure(0).free_min_bytes};
+                                uxTaskGetStackHighWaterMark(NULL)};
     if (memcmp(lowest, reported, sizeof lowest) == 0) return;
     memcpy(reported, lowest, sizeof lowest);
     board_send(WIRE_FREE_MEMORY, (const uint8_t *)lowest, sizeof lowest);
@@ -22,6 +23,8 @@ static void report_free_memory(void) {
 
 /* Sends the bytes as they are. Arduino's Serial calls this too. */
 void console_send(const char *bytes, size_t length) {
+    if (!port_heaps_intact())
+        machine_abort(); /* a block that is never freed is checked only here */
     report_free_memory();
     port_serial_write(bytes, length);
     if (!memchr(bytes, '\n', length)) return;

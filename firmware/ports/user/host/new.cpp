@@ -1,5 +1,6 @@
 // C++ allocates through malloc(), and so from the board's heaps. As on ESP-IDF, whose exceptions
 // are off by default, running out is an abort.
+#include <cstdio>
 #include <cstdlib>
 #include <new>
 
@@ -9,8 +10,9 @@ void *operator new(std::size_t bytes, const std::nothrow_t &) noexcept {
 
 void *operator new(std::size_t bytes) {
     void *block = operator new(bytes, std::nothrow);
-    if (!block) std::abort();
-    return block;
+    if (block) return block;
+    std::printf("\nnew: memory allocation of %zu bytes failed\n", bytes);
+    std::abort();
 }
 
 void *operator new[](std::size_t bytes, const std::nothrow_t &) noexcept {
