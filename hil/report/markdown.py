@@ -59,7 +59,8 @@ def _change(measurement: Measurement, board: BoardResult) -> str:
     on_main = measurement.trend[-1].value if measurement.trend else measurement.baseline
     host_time = measurement.nature == "timed" and board.clock == "host-cpu"
     unchanged = measurement.value == on_main and not measurement.regressed
-    if measurement.nature == "untracked" or host_time or unchanged:
+    not_followed = on_main is None and measurement.nature == "untracked"
+    if not_followed or host_time or unchanged:
         return ""
     row = figures.row(measurement.model_copy(update={"baseline": on_main}))
     before = "none" if on_main is None else figures.quantity(on_main, measurement.unit)

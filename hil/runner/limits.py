@@ -40,14 +40,14 @@ class Limits:
             )
         self.judge(budgets.measure(name, value, self._test))
 
-    def judge(self, measurement: Measurement, detail: str = "") -> None:
+    def judge(self, measurement: Measurement, detail: str = "", hint: str = "") -> None:
         __tracebackhide__ = True
         self.record(measurement)
         if not measurement.passed:
             said = failure_message(
                 measurement, with_hint=self._run.assignment.learner.speaks_protocol
             )
-            pytest.fail(f"{said}\n{detail}".strip(), pytrace=False)
+            pytest.fail(f"{said}{hint}\n{detail}".strip(), pytrace=False)
 
     def record(self, measurement: Measurement) -> None:
         if measurement.nature == "timed" and self._run.assignment.build.debug_options:

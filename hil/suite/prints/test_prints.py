@@ -15,7 +15,7 @@ from hil.runner.run import Run
 from hil.virtual.serve import ServedChip
 
 _MAX_REPEATED_S = 60  # a longer run is not made twice
-_SKETCH_STACK = " A sketch's stack has 8 KiB, unless SET_LOOP_TASK_STACK_SIZE() gives it more."
+_SKETCH_STACK = ". Make large arrays static, or in a sketch use SET_LOOP_TASK_STACK_SIZE()."
 
 
 def test_the_run_reaches_its_end(printed: Transcript) -> None:
@@ -35,8 +35,8 @@ def test_budget(name: str, printed: Transcript, hil_run: Run, limits: Limits) ->
     if series is None:
         if (measured := _measured_by_the_board(hil_run).get(name)) is not None:
             detail = "The virtual board measured this itself."
-            detail += _SKETCH_STACK * (name == "stack0_free_min")
-            limits.judge(budgets.measure(name, measured, f"test_budget[{name}]"), detail)
+            hint = _SKETCH_STACK * (name == "stack0_free_min")
+            limits.judge(budgets.measure(name, measured, f"test_budget[{name}]"), detail, hint)
             return
         if PrintsLearner.is_default(budgets.limits[name].source):
             hil_run.drop_limit(name)

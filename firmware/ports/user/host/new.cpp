@@ -11,7 +11,7 @@ void *operator new(std::size_t bytes, const std::nothrow_t &) noexcept {
 void *operator new(std::size_t bytes) {
     void *block = operator new(bytes, std::nothrow);
     if (block) return block;
-    std::printf("\nnew: memory allocation of %zu bytes failed\n", bytes);
+    std::printf("\nMem alloc fail. size 0x%08zx\n", bytes); // ESP-IDF's words
     std::abort();
 }
 
