@@ -41,12 +41,12 @@ def test_checkpoints_come_when_they_are_due(in_field: InField) -> None:
     virtual, interval_s = field.virtual, 272 * (1 + field.example.plan.period_s // 68)
     period_s, spans = interval_s * 15 // 16, ((0, 0.1), (2.2, 2.5))
     spans_s = [(interval_s * begin, interval_s * end) for begin, end in spans]
-    signal = _with_dropouts(field, 3.4 * interval_s, *spans_s)
+    signal = _with_dropouts(field, 3.6 * interval_s, *spans_s)
     field.deploy_old(signal=signal, checkpoint_s=interval_s)
     start_s, by_host_s = field.start_s, field.start_s + interval_s // 6
     field.run_to(by_host_s)
     field.client.request("checkpoint")
-    field.run_to(start_s + 3.3 * interval_s)
+    field.run_to(start_s + 3.5 * interval_s)
 
     journal = read_journal(virtual)
     alarms_s = [alarm.time_s for alarm in journal.waiting_alarms]

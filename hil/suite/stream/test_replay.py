@@ -92,14 +92,16 @@ def test_the_steps_are_counted_and_timed(in_field: InField) -> None:
     field = in_field("the count and the times of steps", of_library=True)
     client, signal = field.client, field.example.signal
     signal = split(signal, [6000])[0]
-    for first_step in (0, _LAST_STEP - 2):
+    count = len(field.example.start(client).play_all([signal]).scores)
+    for before_wrap in (None, min(2, count - 1)):
         replay = field.example.start(client)
+        first_step = 0 if before_wrap is None else _LAST_STEP - before_wrap
         if first_step:
             client.request("scores", data=struct.pack("<If", first_step, 1))
         began_s = time.monotonic()
         played = replay.play_all([signal])
         elapsed_us = 1e6 * (time.monotonic() - began_s)
-        scores, steps = played.scores[2 * bool(first_step) :], client.steps(1)
+        scores, steps = played.scores[before_wrap:], client.steps(1)
         found = [step.loss for step in steps], client.status().step, client.history()[-1].step
         assert found == (scores[:64], len(scores), len(scores)), (
             f"{len(played.scores)} scores after step {first_step:,}, it is at step {found[1]:,} "
