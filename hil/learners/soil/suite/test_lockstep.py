@@ -62,8 +62,11 @@ def _years() -> Record:
 
 def _jumpy() -> Record:
     """The reading steps up and down, by a little or a lot, and stays there."""
-    record, draws = replace(_DRYING, gain=-100).record(9, 7), np.random.default_rng(7)
-    steps = draws.normal(0, 3, len(record.values)) * (draws.random(len(record.values)) < 0.12)
+    record, draws = (
+        replace(_DRYING, gain=-100, demand=0.004, interval_s=7200).record(14, 7),
+        np.random.default_rng(7),
+    )
+    steps = draws.normal(0, 4, len(record.values)) * (draws.random(len(record.values)) < 0.1)
     return replace(record, values=record.values + np.cumsum(steps))
 
 
@@ -82,7 +85,7 @@ _PLOTS = {
     "wandering": (_wandering, SoilSettings(dry_at=28.5)),
     "watered-often": (
         lambda: replace(_DRYING, water_at=0.25, demand=0.025, interval_s=7200).record(24, 5),
-        SoilSettings(dry_at=23),
+        SoilSettings(),
     ),
     "slow": (
         lambda: replace(_DRYING, demand=0.006, interval_s=6 * HOUR_S, water_at=0).record(45, 6),

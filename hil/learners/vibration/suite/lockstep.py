@@ -67,7 +67,7 @@ class Lockstep:
         self._replay.order(order)
         relearns = order == "normal" and self.reference.watching
         {"watch": self.reference.watch, "normal": self.reference.accept}[order]()
-        more = {"windows_to_learn": self.reference.due} if relearns else {}
+        more = {"learned": 0, "windows_to_learn": self.reference.due} if relearns else {}
         self._expect_counts(f"after the order `{order}`", self._replay.phase()[1], **more)
 
     def expect_states(self) -> None:

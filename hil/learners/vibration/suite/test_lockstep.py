@@ -72,10 +72,12 @@ _LIVES: dict[str, tuple[Machine, dict[str, Any], list[Any]]] = {
     "wear-and-repair": (
         MACHINE, {"window": 6.5, "hold_s": 20, "learn_s": 159},
         [
-            "normal", [(0.6, 6), (0, 6), (0.8, 1), (1, 11)], [(1, 2, 3)], _KNOCKS, _KNOCKS,
+            "normal", [(0.6, 6), (0, 6), (0.8, 1), (1, 11)],
+            [(1, 1, 3), (1, 1)], [(1, 1, 3), (0.6, 1)], _KNOCKS, _KNOCKS,
             [(1, 5, 0.5), (1, 7, 2), (1, 8, 30), (0.6, 6, 1), (0.8, 5, 3)],
             [(0, 5), (1, 14), (1, 1, 1), (1, 3)], [(1, 2, 2), (0, 2)], [(0.6, 50)],
-            [(1.25, 5)], "normal", [(1.25, 4)], "watch", _KNOCKS, [(1, 1, 0, 0)], [(1, 2, 0, 0)],
+            [(1.25, 5)], "normal", [(1.25, 4)], "watch", [(1, 5, 3), (0.6, 3), (0, 2)],
+            [(1, 1, 0, 0)], [(1, 2, 0, 0)],
         ],
     ),
     "crowded": (
@@ -88,14 +90,14 @@ _LIVES: dict[str, tuple[Machine, dict[str, Any], list[Any]]] = {
         ],
     ),
     "states-that-overlap": (
-        Machine(100, 1, 4), {"window": 0.875},
-        [[(0, 2, 0, gain) for gain in 10 ** _DRAWS.uniform(0, 1.5, 15)] for _ in range(3)],
+        Machine(100, 1, 4), {"window": 0.5},
+        [[(0, 1, 0, gain) for gain in 10 ** _DRAWS.uniform(0, 2.5, 25)] for _ in range(3)],
     ),
     "long-windows": (Machine(16_000, 1), {"window": 4.25}, [[(1, 1)]]),
     "noisy-room": (
         replace(MACHINE, channels=3, tone_g=0.5), {"window": 0.875, "hold_s": 9},
         [
-            [(1, 14), (0, 7, 0, 3), (0, 7), (0.6, 8), (0.1, 1), (1.9, 1)], "watch", _ROOMS,
+            [(0, 7), (1, 14), (0, 7, 0, 3), (0.6, 8), (0.1, 1), (1.9, 1)], "watch", _ROOMS,
             [(0.03, 3), (0.03, 3, 30), (0.03, 3, 100), (1, 3), (1, 9, 3), (0.6, 3)], _KNOCKS,
             "watch", _KNOCKS, "normal", [(0.11, 9)], "watch", _ROOMS[2:5],
         ],
