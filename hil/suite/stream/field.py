@@ -1,6 +1,5 @@
 """An endless job on the virtual board, for the tests of what it meets in the field."""
 
-import contextlib
 import dataclasses
 import math
 import time
@@ -10,9 +9,7 @@ from typing import Any
 import numpy as np
 import pytest
 
-from hil.bench.session import Session
 from hil.checks.continuity import check_fields
-from hil.errors import BenchError, FirmwareError
 from hil.files.samples import Samples
 from hil.procedures import endless
 from hil.procedures.endless import JobState, Live, Radio
@@ -26,7 +23,6 @@ from hil.radio.keys import VIRTUAL_KEYS
 from hil.runner.outcomes import NotApplicable
 from hil.suite.stream.example import Example
 from hil.suite.virtual import OnVirtual
-from hil.virtual.serve import ServedChip
 from hil.virtual.signal import remove_signal
 
 RADIO = Radio("US915", keys=VIRTUAL_KEYS)
@@ -35,20 +31,6 @@ WEEK_S = 7 * 86_400
 YEAR_2065_S = 5000 * WEEK_S  # which does not fit in 31 bits
 
 _LONGEST_WAIT_S = 3 * 3600  # on the world's clock; it allows for the radio's longest back-off
-
-
-@contextlib.contextmanager
-def blaming_firmware(session: Session) -> Iterator[None]:
-    """A virtual board's modem is always there, unless --fault has taken it away."""
-    try:
-        yield
-    except BenchError as error:
-        chip = session.claimed
-        if error.cause != "modem" or not isinstance(chip, ServedChip) or chip.status().fault:
-            raise
-        what = str(error).partition(". ")[0]
-        message = f"{what}. The virtual board's modem is sound, so look at the firmware's driver."
-        raise FirmwareError(message, cause="modem") from None
 
 
 class Field:

@@ -8,7 +8,7 @@ from hil.procedures import endless
 from hil.procedures.endless import REGIONS, Live, Radio
 from hil.runner.outcomes import NotApplicable
 from hil.suite.stream.example import Example, ReferenceReplay
-from hil.suite.stream.field import NEW_JOB, RADIO, Field, InField, blaming_firmware
+from hil.suite.stream.field import NEW_JOB, RADIO, Field, InField
 
 _FASTEST_DATA_RATES = {"EU868": 5, "US915": 3, "AU915": 5, "AS923": 5}  # those of SF7
 
@@ -69,8 +69,7 @@ def test_a_fault_that_comes_back_raises_the_alarm_again(
 
 def _change_radio(field: Field, radio: Radio, when: str) -> Live:
     """The board then joins, and sends a heartbeat that must be acknowledged."""
-    with blaming_firmware(field.virtual.session):
-        endless.change_radio(field.virtual.session, radio, "")
+    endless.change_radio(field.virtual.session, radio, "")
     return field.run_until(
         lambda live: live.acknowledged_s, f"{when}, it never reaches the network"
     )

@@ -62,11 +62,9 @@ def _years() -> Record:
 
 def _jumpy() -> Record:
     """The reading steps up and down, by a little or a lot, and stays there."""
-    record, draws = (
-        replace(_DRYING, gain=-100, demand=0.004, interval_s=7200).record(14, 7),
-        np.random.default_rng(7),
-    )
-    steps = draws.normal(0, 4, len(record.values)) * (draws.random(len(record.values)) < 0.1)
+    record = replace(_DRYING, gain=-100, demand=0.004, interval_s=7200).record(14, 7)
+    steps = np.zeros(len(record.values))
+    steps[[20, 40, 44, 60, 66, 90, 102, 120, 133, 150]] = 3, -4, 3, -5, 9, -6, 6, 12, -60, 5
     return replace(record, values=record.values + np.cumsum(steps))
 
 
