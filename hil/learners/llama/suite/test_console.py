@@ -61,6 +61,7 @@ def expect_text(
 def test_a_typed_prompt_is_answered(virtual: VirtualBoard, shelf: Shelf) -> None:
     shelf.put(replace(GPT, width=8, ffn=8, vocab=61), "float32")
     virtual.restart()
+    virtual.client.request("model")  # It answers `hello` while it loads, but this after it greets.
     expect_text(virtual, b"rust", "rust", 256, 0.8, 1)
     for setting in (b"/length 1", b"/length 20", b"/temperature 0.5", b"/seed 4000000007"):
         expect(virtual, setting, b"[set]")

@@ -1,6 +1,7 @@
 """Each size works at its limit, and an image that cannot be used is refused."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pytest
@@ -26,7 +27,7 @@ _LARGE = {
     "width": (replace(SMALL, width=528, heads=66, kv_heads=33), "float32"),
 }
 _LEAST = Shape("gpt", 2, 1, 1, 1, 1, 2, 2)
-_PAST_A_LIMIT = (
+_PAST_A_LIMIT: tuple[dict[str, Any], ...] = (
     {"width": 1}, {"vocab": 1}, {"context": 1}, {"context": MAX_CONTEXT + 1},
     {"ffn": LIMITS["ffn"] + 1}, {"layers": LIMITS["layers"] + 1},
 )  # fmt: skip

@@ -42,8 +42,8 @@ def test_long_prompts_are_tokenized(on_virtual: OnVirtual, shelf: Shelf) -> None
     for offset in range(0, MAX_PROMPT_BYTES, 512):
         client.request("prompt", offset=offset, data=b"Z" * 512)
     for offset, data in ((MAX_PROMPT_BYTES - 1, b"ZZ"), (0, b"Z" * 513)):
-        found = answer(client, "prompt", offset=offset, data=data)
-        assert found == "bad-argument", f"{len(data)} bytes of prompt at {offset} give {found}"
+        code = answer(client, "prompt", offset=offset, data=data)
+        assert code == "bad-argument", f"{len(data)} bytes of prompt at {offset} give {code}"
     for length in (MAX_PROMPT_BYTES, MAX_CONTEXT - 1):
         keys = client.request("generate", prompt_bytes=length).keys
         assert (keys["prompt"], keys["tokens"]) == ("too-long", str(length + 2)), (
