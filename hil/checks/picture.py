@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -109,8 +109,16 @@ class Picture:
         for x, (before, y) in enumerate(zip([ys[0], *ys], ys, strict=False)):
             top, bottom = sorted((before + np.sign(y - before), y))
             band[top : bottom + 1, x] = "#"
-        for x in np.flatnonzero(np.abs(depths - ys) > 0.5 - error):
+        for x in np.flatnonzero(np.abs(depths - ys) > 0.5 - error).tolist():
             band[:, x : x + 2] = _EITHER
+
+
+def check_any(
+    pictures: Iterable[Picture], rows: Sequence[str], when: str, *parts: str
+) -> list[str]:
+    """Returns the differences from whichever of the pictures is closest."""
+    found = [list(picture.differences(rows, when, *parts)) for picture in pictures]
+    return min(found, key=len)
 
 
 def _dots(rows: Sequence[str]) -> NDArray[np.str_]:

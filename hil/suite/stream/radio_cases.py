@@ -33,12 +33,13 @@ _JOIN_FAILED = join("Start|Join failed|Done", "unanswered")
 
 class Case:
     """`state` has fields of the journal, whose times count from the boot; None stands for 0. Unless
-    it says otherwise, the board has joined in US915 at SF10, and has nothing to send."""
+    it says otherwise, the board has joined in US915 at SF10, and has nothing to send. It may
+    also give the reason of the `boot`, and the `seconds` to run for, besides the modem's waits."""
 
-    def __init__(
-        self, name: str, *tries: Try, seconds: int = SOON_S, boot: str = "deep-sleep", **state: Any
-    ) -> None:
-        self.name, self.tries, self.boot, self.state = name, tries, boot, state
+    def __init__(self, name: str, *tries: Try, **state: Any) -> None:
+        self.name, self.tries, self.state = name, tries, state
+        self.boot: str = state.pop("boot", "deep-sleep")
+        seconds: int = state.pop("seconds", SOON_S)
         self.seconds = seconds + sum(step.takes_s for each in tries for step in each.dialogue)
 
 

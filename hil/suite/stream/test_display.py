@@ -2,7 +2,7 @@
 
 import struct
 
-from hil.checks.picture import Picture
+from hil.checks.picture import Picture, check_any
 from hil.procedures.job_fixture import require
 from hil.procedures.signals import split
 from hil.suite.display import expect_sound_driver
@@ -74,4 +74,4 @@ def test_the_display_follows_a_live_job(in_field: InField) -> None:
         pictures.append(_picture(field, note))
         rows, when = virtual.chip.look().rows, f"at an age of {age_s:,} s, with the note {note!r}"
         parts = ("first line", "progress bar", "second line", "caption")
-        require(min((list(each.differences(rows, when, *parts)) for each in pictures), key=len))
+        require(check_any(pictures, rows, when, *parts))

@@ -23,7 +23,7 @@ _DEPLOYED_S, _ZONE_S = 3_000_000_000, -70_000
 _DR0_SF = {"EU868": 12, "US915": 10, "AU915": 12, "AS923": 12}
 _TIMES = ("acknowledged_s", "quiet_until_s", "refilled_at_s", "sync_due_s", "heartbeat_due_s")
 # The counts have outgrown 16 bits.
-_USUAL_STATE = {
+_USUAL_STATE: dict[str, Any] = {
     "region": 2, "sf": 10, "sub_band": 2, "alarms": 65_793, "transmissions": 70_000,
     "airtime_ms": 10**8, "acknowledged_s": -100, "quiet_until_s": -90, "refilled_at_s": -80,
     "heartbeat_due_s": 10**8, "skew_s": -(10**7), "outbox": (),
@@ -72,7 +72,7 @@ def _deploy(field: Field, **keys: int) -> Journal:
     field.example.start(field.client)
     field.client.request("scores", data=struct.pack("<If", 1, 0))
     field.client.request(
-        "deploy", time_s=_DEPLOYED_S, age_s=AGE_S + 600, eval_windows=TEST_JOB_MARK, **keys
+        "deploy", time_s=_DEPLOYED_S, age_s=AGE_S + 4 * 3600, eval_windows=TEST_JOB_MARK, **keys
     )
     field.virtual.run_for(0)
     field.client.request("checkpoint")

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hil.checks.picture import Picture
+from hil.checks.picture import Picture, check_any
 from hil.learners.text.job_spec import MAX_STEPS, TextJobSpec
 from hil.learners.text.reference.sampling import drawn_tokens
 from hil.learners.text.suite import job_specs
@@ -68,7 +68,7 @@ def _expect_picture(
         Picture.of_run(state, now.step, now.steps, now.loss, now.left_s, curve, caption)
         for caption in captions
     )
-    require(min((list(picture.differences(rows, when)) for picture in pictures), key=len))
+    require(check_any(pictures, rows, when))
 
 
 def _history(client: Client) -> Points:
@@ -130,9 +130,7 @@ def test_the_display_samples_during_training(
             ("caption", [(0, line) for line in lines]),
         ):
             pictures = (Picture.of_run("training", n, 30, 0, 0, (), line) for n, line in cases)
-            require(
-                min((list(p.differences(rows, "in training", part)) for p in pictures), key=len)
-            )
+            require(check_any(pictures, rows, "in training", part))
 
 
 def test_the_display_shows_a_long_run(on_virtual: OnVirtual, job_fixture: JobFixture) -> None:
