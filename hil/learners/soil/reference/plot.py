@@ -150,7 +150,7 @@ class Reference:
             self._expect_dry(query.now, hours)
         self.needs_water, self._driest = self._is_due(), self._scales.wet * self._level
 
-    def report(self) -> dict[str, str | float | None]:
+    def report(self) -> dict[str, object]:
         """Returns the fields of a report that is sent now."""
         forecast = zip(("moisture_72h", "low_72h", "high_72h"), self._numbers[:3], strict=True)
         return dict(forecast) | {

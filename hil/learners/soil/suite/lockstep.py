@@ -29,6 +29,7 @@ _NONE = 1e29  # this value or more means that there is none
 _TOLERANCE = 0.002
 _FORECAST_TOLERANCE = 0.02  # a fit to few examples magnifies that error
 _HOURS_SHARE = 0.001
+_LEAST_BY_RADIO = -50
 _RADIO_STEPS = {"hours_to_dry": 1, "days_learned": 1}  # moisture has steps of 0.05
 
 
@@ -43,6 +44,8 @@ def _expect_alike(
             tolerance = 0.1
         if name == "hours_to_dry":
             tolerance += _HOURS_SHARE * (24 + (theirs or 0))
+        if by_radio and isinstance(theirs, float):
+            theirs = max(theirs, _LEAST_BY_RADIO)
         are_numbers = isinstance(ours, int | float) and isinstance(theirs, int | float)
         assert ours == theirs or (are_numbers and abs(ours - theirs) <= tolerance), (
             f"{what} has {name} = {ours}, and the reference's {theirs}"

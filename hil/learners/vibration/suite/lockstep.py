@@ -103,7 +103,7 @@ class Lockstep:
             "from_hz": from_hz, "to_hz": to_hz, "change_db": window.change_db,
         }  # fmt: skip
         sensor = {"sensor": SENSOR_FAULTS[window.sensor_fault], "axis": AXES[window.sensor_axis]}
-        kinds = (
+        kinds: tuple[tuple[int, str, dict[str, Any]], ...] = (
             (RAISED, "alarm", alarm),
             (CLEARED, "cleared", {}),
             (SENSOR_CHANGED, "sensor", sensor),
