@@ -16,7 +16,7 @@ def test_the_lockstep_check_speaks_first_and_the_selftests_in_words(hil, root, t
         file = firmware / "core/nn" / name
         assert right in file.read_text()
         file.write_text(file.read_text().replace(right, wrong))
-    chosen = "odd_shapes or (selftest and (kernels or gradcheck))"
+    chosen = "odd_shapes or (selftest and (kernels or gradcheck) and not known_answers)"
     done = hil("run", "--bench", "virtual", "--width", 16, "--json", "--", "-k", chosen)
     (board,) = json.loads(done.stdout)["boards"]
     lockstep, kernels, gradients = (case["message"] for case in board["cases"])
