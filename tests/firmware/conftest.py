@@ -12,12 +12,14 @@ import subprocess
 import zlib
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
 
 from hil.protocol.client import Client
 from hil.protocol.replies import Reply
+from hil.protocol.timeouts import Stopwatch
 from hil.virtual.modem import WioE5
 
 SANITIZE = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
@@ -176,6 +178,11 @@ class Rig:
 
     rx_bytes = 0  # so a replay feeds it one piece at a time
     read_pieces, write_pieces = Client.read_pieces, Client.write_pieces
+
+    exchange = SimpleNamespace(stopwatch=Stopwatch)
+
+    def hang_limit_s(self):
+        return None
 
     def expect_clock_to_run(self, time_s):
         """A rig's clock runs only when a test says."""

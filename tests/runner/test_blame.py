@@ -81,10 +81,10 @@ def test_a_command_that_sends_heartbeats_for_ever_is_a_hang(hil, change_firmware
     )
     description = tmp_path / "hil.toml"
     description.write_text(
-        f'tests = ["test_mine.py"]\n{description.read_text()}[virtual.effort]\nhang_s = 1\n'
+        f'tests = ["test_mine.py"]\n{description.read_text()}[virtual.effort]\nhang_s = 3\n'
     )
     code, said = run(hil, "test_hang")
-    assert (code, "did not finish `eval` in 1 s" in said, "hang_s" in said) == (1, True, True), said
+    assert (code, "did not finish `eval` in 3 s" in said, "hang_s" in said) == (1, True, True), said
 
 
 def test_a_slow_model_is_allowed_many_of_its_own_steps():
