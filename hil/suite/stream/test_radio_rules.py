@@ -83,7 +83,8 @@ def _stage(field: Field, case: Case, deployed: Journal) -> tuple[RadioModel, int
     """Boots the board in the case's state. Returns its model, and its record's sequence number."""
     virtual, example = field.virtual, field.example
     now_s = (virtual.chip.status().board_s // TICK_S + 2) * TICK_S - SOON_S
-    state = _USUAL_STATE | {"sync_due_s": 10**6 if deployed.sync_due_s else None} | case.state
+    state: dict[str, Any] = {"sync_due_s": 10**6 if deployed.sync_due_s else None}
+    state |= _USUAL_STATE | case.state
     state |= {name: 0 if state[name] is None else now_s + state[name] for name in _TIMES}
     state["heartbeat_due_s"] += state["heartbeat_due_s"] and state["skew_s"]
     local_s = now_s + state["skew_s"]
