@@ -30,6 +30,8 @@ NEW_JOB = JobState(arrays=(), step=0, history=(), age_s=0, time_s=0)
 WEEK_S = 7 * 86_400
 YEAR_2065_S = 5000 * WEEK_S  # which does not fit in 31 bits
 
+# With these, heartbeats are rare, and a signal of zeros raises an alarm.
+_PINNED: Mapping[str, Value] = {"heartbeat_s": 86_400, "flat": "stuck"}
 _LONGEST_WAIT_S = 3 * 3600  # on the world's clock; it allows for the radio's longest back-off
 
 
@@ -79,8 +81,8 @@ class Field:
         period_s = math.lcm(self.example.plan.period_s or 1, 86_400)
         start_s = YEAR_2065_S // period_s * period_s + 100
         settings = dict(self.example.settings.settings())
-        if "heartbeat_s" in settings and not self.example.project:
-            settings["heartbeat_s"] = 86_400
+        if not self.example.project:
+            settings |= {name: value for name, value in _PINNED.items() if name in settings}
         state = JobState((), step, [(step, 1.0)] if step else [], 10**8, start_s)
         self.deploy(radio, signal, state, settings, checkpoint_s)
 

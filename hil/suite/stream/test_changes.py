@@ -114,7 +114,7 @@ def test_a_change_that_the_flash_refuses_is_undone(in_field: InField) -> None:
         virtual.restart()
         field.expect(when, checkpoint_s=interval_s)
         found = client.job().keys[name]
-        assert int(found) == settings[name], f"{when}, {name} is {found}, not {settings[name]}"
+        assert int(found) == settings[name], f"{when}, {name} is {found}, not {settings[name]!r}"
 
 
 def test_a_new_radio_starts_afresh(in_field: InField) -> None:
@@ -147,6 +147,7 @@ def test_a_new_radio_starts_afresh(in_field: InField) -> None:
     ))  # fmt: skip
     # That join has begun, and the next change must let it end.
     client.request("radio", region="none", change=True)
+    client.request("radio", region="EU868")  # which is for the next job
     live = field.expect("with its radio switched off", region="none", sf=0, must_join=False)
     virtual.run_for(_SENDING_S)
     field.expect("a little later", outcome="none", transmissions=live.transmissions, sub_band=0)
@@ -225,7 +226,7 @@ def test_a_downlink_changes_a_setting(in_field: InField) -> None:
         assert answers[0]["key"] == key, f"its answer to a change of {name} has another key"
         is_new = is_taken and np.float32(value) != np.float32(settings[name])
         if is_new:
-            settings[name] = type(settings[name])(value)
+            settings[name] = int(value) if isinstance(settings[name], int) else float(value)
             assert any("troubles" in each for each in heard), "no heartbeat follows a change"
         if is_built_in:
             assert not is_new or field.has_settings(settings), f"{name}={value} was not stored"
