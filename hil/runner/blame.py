@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from hil.errors import FirmwareError, HilError, UsageError
 
-# These are about the stored job. A user's job would have stopped the run before it flashed, so this
-# one is the tests' own.
+# These are about the stored job. One that a user had left would have stopped the run before it
+# flashed.
 _ABOUT_THE_JOB = frozenset({"guarded", "stranded", "no-job", "no-checkpoint", "order-refused"})
 # These rest on what the firmware says, or fails to say, of the hardware.
 _ABOUT_THE_HARDWARE = frozenset({
@@ -24,13 +24,14 @@ class Suspects:
     """What could have caused an error, other than the firmware."""
 
     hardware: bool  # anything but a working virtual board with no --fault
+    job: bool  # a user's test has stored a job, and has not marked it as a test's
     settings: bool  # the user gave settings or files, or wrote the test
     code: bool  # the learner is a project's, with Python and data of the user's
 
 
 def blame(error: Exception, suspects: Suspects) -> FirmwareError | None:
     """Returns a failure of the firmware to report in place of `error`, if nothing else is left."""
-    if isinstance(error, FirmwareError) or _is_this_computers(error):
+    if _is_this_computers(error):
         return None
     if not isinstance(error, HilError):
         if suspects.settings or suspects.code:
@@ -38,6 +39,8 @@ def blame(error: Exception, suspects: Suspects) -> FirmwareError | None:
         what = f"{type(error).__name__}: {error}"
         return FirmwareError(f"the firmware's answers made no sense ({what})", cause="protocol")
     if error.cause in _ABOUT_THE_JOB:
+        if suspects.job:
+            return None
         reason = "Only the tests have stored a job on this board"
     elif error.cause in _ABOUT_THE_HARDWARE and not suspects.hardware:
         reason = "The virtual board and its parts are sound"

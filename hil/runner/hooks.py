@@ -55,6 +55,7 @@ class RunHooks:
         if self.run.fatal:
             pytest.skip(f"not run, after the error above ({self.run.fatal.cause or 'error'})")
         self.run.board()  # every test gets the board, so that no run passes without one
+        self.run.has_run_users_test |= not self.coverage.is_ours(item)
         self.run.listener.progress(item.name)
         with self._time_limit(item):
             yield

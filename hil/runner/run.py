@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hil.bench.guard import Needs
+from hil.bench.leftovers import guards_a_run
 from hil.bench.session import Session, connect
 from hil.board import Board
 from hil.errors import BenchError, FirmwareError, HilError, UsageError
@@ -50,6 +51,7 @@ class Run(contextlib.ExitStack):
         self.identity: Identity | None = None  # set once the build is confirmed
         self.fatal: HilError | None = None  # an error after which no test can be trusted
         self.transcript: Transcript | None = None  # only for firmware that only prints
+        self.has_run_users_test = False
         self._board: Board | None = None
 
     @property
@@ -131,15 +133,21 @@ class Run(contextlib.ExitStack):
 
     def blame(self, error: Exception, *, in_users_test: bool = False) -> FirmwareError | None:
         """Returns the firmware's failure, if that is what an error of another kind comes to."""
-        if not (self.session and self.session.has_installed):
+        if isinstance(error, FirmwareError) or not (self.session and self.session.has_installed):
             return None
         choice = self.assignment.request.settings
         suspects = Suspects(
             hardware=not self.session.is_sound_virtual,
+            job=self.session.speaks_protocol and self._holds_users_job(self.session),
             settings=in_users_test or bool(choice.given.keys() - {"seed"}),
             code=choice.chosen.project is not None,
         )
         return blame(error, suspects)
+
+    def _holds_users_job(self, session: Session) -> bool:
+        with contextlib.suppress(HilError):
+            return self.has_run_users_test and guards_a_run(session.client)
+        return False
 
     def stop_for(self, error: HilError) -> None:
         self.fatal = self.fatal or error

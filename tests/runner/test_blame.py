@@ -24,8 +24,8 @@ def full_disk():
 @pytest.mark.parametrize(
     ("error", "excused_by"),
     [
-        (UnavailableError("It is guarded.", cause="guarded"), ""),
-        (UsageError("It kept none.", cause="no-checkpoint"), ""),
+        (UnavailableError("It is guarded.", cause="guarded"), "job"),
+        (UsageError("It kept none.", cause="no-checkpoint"), "job"),
         (BenchError("It changed.", cause="stalled"), "hardware"),
         (UnavailableError("It has another MAC.", cause="wrong-board"), "hardware"),
         (UsageError("It has no such sensor.", cause="settings"), "settings"),
@@ -37,7 +37,7 @@ def full_disk():
     ],
 )
 def test_the_firmware_is_blamed_unless_another_suspect_explains_the_error(error, excused_by):
-    names = ("hardware", "settings", "code")
+    names = ("hardware", "job", "settings", "code")
     for suspect in ("none", *names):
         failure = blame(error, Suspects(*(name == suspect for name in names)))
         assert (failure is None) == (excused_by == "always" or suspect in excused_by), suspect
