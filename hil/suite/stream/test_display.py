@@ -32,7 +32,8 @@ def test_the_display_follows_a_replay(in_field: InField) -> None:
         client.request("scores", data=struct.pack("<If", step, score))
         expect(score, [])
     curve: list[float] = []
-    for piece in split(example.signal, [2**n for n in range(30)]):
+    # A learner's first scores are all alike, so the signal is longer than the example.
+    for piece in split(field.repeated_signal(3), [int(1.4**n) for n in range(12, 60)]):
         if len(curve) <= _CURVE_SCORES and (new := replay.play_all([piece]).scores):
             curve += new
             expect(client.status().loss, curve)

@@ -150,12 +150,12 @@ def test_the_display_shows_a_long_run(on_virtual: OnVirtual, job_fixture: JobFix
     ):  # fmt: skip
         step = MAX_STEPS - 100 * left_s + 50
         points = [
-            (origin + (step - origin) * n**2 // count**2, 3 / (n + 20) + math.sin(n) / 99)
+            (origin + (step - origin) * n**2 // count**2, math.log(n) + math.sin(n - 1) / 9)
             for n in range(1, count + 1)
         ]
         _boot_at(virtual, step, loss, math.nan, points, origin)
         _expect_picture(virtual, "idle", _curve(points, origin))
-        count = count * 2 // 3 if count > 5 else 1
+        count = max(1, count // 2)
 
     for state, rise in (("done", 1.019), ("worse", 1.021)):
         _boot_at(virtual, MAX_STEPS, 1, began * rise, (), MAX_STEPS)
