@@ -80,7 +80,7 @@ class Field:
         begun, so that nothing falls due by chance."""
         period_s = math.lcm(self.example.plan.period_s or 1, 86_400)
         start_s = YEAR_2065_S // period_s * period_s + 100
-        settings = dict(self.example.settings.settings())
+        settings = dict[str, Value](self.example.settings.settings())
         if not self.example.project:
             settings |= {name: value for name, value in _PINNED.items() if name in settings}
         state = JobState((), step, [(step, 1.0)] if step else [], 10**8, start_s)
