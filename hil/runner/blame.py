@@ -23,7 +23,7 @@ _ABOUT_THE_HARDWARE = frozenset({
 class Suspects:
     """What could have caused an error, other than the firmware."""
 
-    hardware: bool  # anything but a working virtual board with no --fault
+    hardware: bool  # it is not a sound virtual board, or a user's test may have cut its power
     job: bool  # a user's test has stored a job, and has not marked it as a test's
     settings: bool  # the user gave settings or files, or wrote the test
     code: bool  # the learner is a project's, with Python and data of the user's

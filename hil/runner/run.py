@@ -137,7 +137,7 @@ class Run(contextlib.ExitStack):
             return None
         choice = self.assignment.request.settings
         suspects = Suspects(
-            hardware=not self.session.is_sound_virtual,
+            hardware=in_users_test or not self.session.is_sound_virtual,
             job=self.session.speaks_protocol and self._holds_users_job(self.session),
             settings=in_users_test or bool(choice.given.keys() - {"seed"}),
             code=choice.chosen.project is not None,
