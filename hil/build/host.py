@@ -27,7 +27,11 @@ _FLAGS = (
 )  # fmt: skip
 _C = ("-Werror=implicit-function-declaration",)
 _CPP = ("-std=gnu++17", "-fno-exceptions", "-fno-rtti")  # both are off in ESP-IDF too
-_WRAPPED = "-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free"  # ports/user/host/malloc.c
+# ports/user/host stands in for these functions of the C library.
+_WRAPPED = (
+    "malloc", "calloc", "realloc", "free",
+    "printf", "fprintf", "sprintf", "snprintf", "vprintf", "vfprintf", "vsprintf", "vsnprintf",
+)  # fmt: skip
 # Fixed addresses let a backtrace be looked up in the ELF. Binding at load keeps the dynamic
 # linker's large frames off the workers' small stacks.
 _LINK_FLAGS = ("-pthread", "-lm", *(() if sys.platform == "darwin" else ("-no-pie", "-Wl,-z,now")))
@@ -71,7 +75,7 @@ class HostToolchain:
     def link(self, tree: Path, objects: Sequence[Path], elf: Path, payload: Path) -> None:
         command = [*self.compiler, *map(str, objects), *_LINK_FLAGS]
         if (tree / "ports/user").is_dir() and sys.platform != "darwin":
-            command.append(_WRAPPED)
+            command += [f"-Wl,--wrap={name}" for name in _WRAPPED]
         if (tree / "ports/user/host/new.cpp").is_file():
             command.append("-lc++" if sys.platform == "darwin" else "-lstdc++")
         run_tool([*command, "-o", elf], tree, "the firmware does not link")

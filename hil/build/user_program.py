@@ -175,6 +175,7 @@ def _flags(
     }
     return (
         "-DHIL_VIRTUAL=1",
+        "-U_FORTIFY_SOURCE",  # Its printf would pass by ports/user/host/printf.c.
         "-Dmain=user_main",  # ports/user/entry.c
         *(f"-D{macro}" for macro in user.table.define),
         f"-I{scratch / GENERATED}",
@@ -198,6 +199,10 @@ def _offer_headers(firmware: Path, toolchain: Toolchain, scratch: Path) -> None:
         path = scratch / "system" / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f'#include "{firmware.absolute()}/ports/user/{target}"\n')
+    if toolchain.kind != BoardKind.XTENSA:
+        formats = firmware.absolute() / "ports/user/host/long_formats.h"
+        lines = f'#include_next <inttypes.h>\n#include "{formats}"\n'
+        (scratch / "system/inttypes.h").write_text(lines)
 
 
 def _check_static_data(objects: list[Path]) -> None:

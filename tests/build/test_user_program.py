@@ -236,6 +236,23 @@ def test_printf_on_xtensa_agrees_with_python(build, output):
     assert [line for line in said if "|" in line or "nan" in line] == lines
 
 
+def test_printf_on_virtual_gives_long_the_chips_32_bits(build, output):
+    source = r"""#include <inttypes.h>
+    #include <stdio.h>
+    volatile int32_t small = -7;
+    volatile int64_t large = -5000000000;
+    void app_main(void) {
+        char first[40], second[40];
+        while (getchar() != '\n') continue;
+        sprintf(first, "%4ld|%%ld", small);
+        snprintf(second, sizeof second, "%" PRId64, large);
+        fprintf(stderr, "%li|", small);
+        printf("%s|%s|%ld|%lld|%.1lf|done\n", first, second, small, large, 0.5);
+    }"""
+    wanted = "-7|  -7|%ld|-5000000000|-7|-5000000000|0.5|done"
+    assert wanted in output(build({"main/main.c": source}), until=b"done")
+
+
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 def test_the_library_serves_cpp(build, output):
     assert "7 MB, the platform lacks" in output(build({"main/main.cpp": CPP}))

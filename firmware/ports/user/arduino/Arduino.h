@@ -36,18 +36,6 @@
 #define sq(x) ((x) * (x))
 #define constrain(x, low, high) ((x) < (low) ? (low) : (x) > (high) ? (high) : (x))
 
-// Serial.printf() gives %ld the chip's 32 bits, so these must be spelled as on the chip.
-#undef PRId64
-#undef PRIi64
-#undef PRIu64
-#undef PRIx64
-#undef PRIX64
-#define PRId64 "lld"
-#define PRIi64 "lli"
-#define PRIu64 "llu"
-#define PRIx64 "llx"
-#define PRIX64 "llX"
-
 typedef uint8_t byte;
 typedef bool boolean;
 

@@ -6,6 +6,7 @@
 extern "C" {
 size_t port_serial_read(uint8_t *bytes, size_t capacity, uint32_t wait_ms);
 void console_send(const char *bytes, size_t length);
+char *format_without_long(char *format);
 
 void app_main(void) {
     setup();
@@ -119,17 +120,8 @@ size_t HardwareSerial::write(const void *bytes, size_t length) {
     return length;
 }
 
-// The chip's long has 32 bits, so sketches print an int32_t with %ld. Here that needs %d.
-static char *without_long(char *format) {
-    for (char *at = format; (at = strchr(at, '%')); at += *at != 0) {
-        at += 1 + strspn(at + 1, "-+ #0123456789.*");
-        if (at[0] == 'l' && strspn(at + 1, "diouxX")) memmove(at, at + 1, strlen(at));
-    }
-    return format;
-}
-
 size_t HardwareSerial::printf(const char *format, ...) {
-    char *text, *host_format = without_long(strdup(format));
+    char *text, *host_format = format_without_long(strdup(format));
     va_list arguments;
     va_start(arguments, format);
     int length = vasprintf(&text, host_format, arguments);
