@@ -24,10 +24,11 @@ class Changes:
     """New values for fields of the BoardResult, which is too large to send whole each time."""
 
     fields: dict[str, Any]
+    afresh: bool = False  # the tests start again, so nothing is appended to
 
     def applied_to(self, result: BoardResult) -> BoardResult:
         """The fields that many tests add to are appended, and the others are replaced."""
-        longer = self.fields.keys() & _APPENDED
+        longer = set() if self.afresh else self.fields.keys() & _APPENDED
         appended = {name: (*getattr(result, name), *self.fields[name]) for name in longer}
         return result.model_copy(update=self.fields | appended)
 

@@ -175,6 +175,7 @@ class Run(contextlib.ExitStack):
             return False
         kept = {name: getattr(self.result, name) for name in ("kind", "clock", "mac", "log")}
         self.result, self.fatal = self.assignment.blank_result(), None
+        self.listener.result(Changes(vars(self.result), afresh=True))
         self.record(**kept)
         self._board.forget_run()
         return True
