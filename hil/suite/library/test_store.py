@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -68,6 +69,9 @@ class Store:
 
     def create(self, *, written: bool = False) -> Mapping[str, str]:
         self.prepare(written=written)
+        return self.store_prepared()
+
+    def store_prepared(self) -> Mapping[str, str]:
         self.virtual.impose()
         reply = ask(self.client, self.job.store_command).keys
         require(check_fields("asked to store a new model", reply, code=None))
@@ -137,10 +141,11 @@ def _estimate_us(calls: Sequence[Call], layout: Layout) -> int:
 def test_a_job_is_stored_as_the_format_says(store: Store, written: bool) -> None:
     virtual, client, job, layout = store.virtual, store.client, store.job, store.layout
     first, second, *more = layout.slots
+    store.prepare(written=written)
     log_bytes = client.exchange.link.log.size_bytes
-    reply = store.create(written=written)
+    reply = store.store_prepared()
     client.memory()  # whose call gives the clock at the end
-    began, *_, ended = virtual.chip.calls()
+    began, *_, ended = every_call = virtual.chip.calls()
     calls, described = store.calls(), dict(ask(client, "job").keys)
     del described["boot"]
     asked = {key: value for key, value in job.keys.items() if not isinstance(value, float)}
@@ -176,8 +181,8 @@ def test_a_job_is_stored_as_the_format_says(store: Store, written: bool) -> None
         marks = {virtual.read(slot + at, 4) for slot in layout.slots[written:] for at in blocks}
         assert marks == {MARK}, "a trial's empty slots do not start out as used ones"
 
-    work_ms = (calls[-1].clock_us - calls[0].clock_us) // 1000
-    longest_ms = max(b.clock_us - a.clock_us for a, b in itertools.pairwise(calls)) // 1000
+    work_ms = math.ceil((ended.clock_us - began.clock_us) / 1000)
+    longest_ms = max(b.clock_us - a.clock_us for a, b in itertools.pairwise(every_call)) // 1000
     require(check_beats(frames_since(client, log_bytes), work_ms, longest_ms))
 
     us = estimate_us
