@@ -50,7 +50,7 @@ class Conditions:
             | self.fast_world << 1
             | self.weak_flash << 2
             | self.stepped << 3
-            | self.flash_clock << 6
+            | self.flash_clock << 4
         )
 
     def outcome(self, call: Call, number: int) -> int:
