@@ -86,7 +86,7 @@ def pytest_configure(config: pytest.Config) -> None:
         hooks = RunHooks(_own_run(config))
         config.pluginmanager.register(hooks)
     if hooks:
-        config.pluginmanager.register(hooks.coverage)
+        config.pluginmanager.register(hooks.accounting)
         config.stash[fixtures.RUN] = hooks.run
 
 

@@ -12,8 +12,8 @@ import pytest
 from hil.errors import HilError, unforeseen
 from hil.protocol.error_codes import RefusedError
 from hil.results.model import Case, Outcome
+from hil.runner.accounting import Accounting
 from hil.runner.assignment import DEFAULT_TEST_TIMEOUT_S
-from hil.runner.coverage import Coverage
 from hil.runner.outcomes import NotApplicable, case_for
 from hil.runner.run import Run
 from hil.runner.suites import rank
@@ -27,7 +27,7 @@ class RunHooks:
         self.run = run
         self.interrupted = False
         self.collection_errors: list[str] = []
-        self.coverage = Coverage(run)
+        self.accounting = Accounting(run)
         self._comparisons = 0  # tensor comparisons recorded before the current test
         self._case: Case | None = None
         self._called = self._inapplicable = False
@@ -39,7 +39,7 @@ class RunHooks:
 
     def _rank(self, item: pytest.Item) -> int:
         """Puts users' tests in the middle, so that the memory low-water marks cover them too."""
-        return rank(item.path.stem if self.coverage.is_ours(item) else "")
+        return rank(item.path.stem if self.accounting.is_ours(item) else "")
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
@@ -55,7 +55,7 @@ class RunHooks:
         if self.run.fatal:
             pytest.skip(f"not run, after the error above ({self.run.fatal.cause or 'error'})")
         self.run.board()  # every test gets the board, so that no run passes without one
-        self.run.has_run_users_test |= not self.coverage.is_ours(item)
+        self.run.has_run_users_test |= not self.accounting.is_ours(item)
         self.run.listener.progress(item.name)
         with self._time_limit(item):
             yield
@@ -69,7 +69,7 @@ class RunHooks:
         """Limits users' tests only. Ours wait only on the board, and each wait has a timeout."""
         chosen_s = self.run.assignment.request.test_timeout_s
         default_s = DEFAULT_TEST_TIMEOUT_S if chosen_s is None else chosen_s
-        return time_limit(item, 0 if self.coverage.is_ours(item) else default_s)
+        return time_limit(item, 0 if self.accounting.is_ours(item) else default_s)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None]:
@@ -131,7 +131,7 @@ class RunHooks:
         report = yield
         error = self._blamed(item, call)
         self._inapplicable &= report.when != "setup"
-        if isinstance(error, NotApplicable) and self.coverage.is_ours(item):
+        if isinstance(error, NotApplicable) and self.accounting.is_ours(item):
             self._inapplicable = True
             self.run.record(not_checked=set(error.gaps) - set(self.run.result.not_checked))
         elif isinstance(error, HilError):
@@ -146,7 +146,7 @@ class RunHooks:
             vars(report).pop("wasxfail", None)  # otherwise pytest would not count the failure
         self._merge(self._allow_for_other_reference(self._phase_case(item, report, error)), report)
         if report.when == "teardown":
-            self.coverage.note_ran(item)
+            self.accounting.note_ran(item)
         return report
 
     def _blamed(self, item: pytest.Item, call: pytest.CallInfo[None]) -> BaseException | None:
@@ -156,7 +156,7 @@ class RunHooks:
             return error
         if call.when == "call" and not isinstance(error, HilError):  # that is a failure already
             return error
-        return self.run.blame(error, in_users_test=not self.coverage.is_ours(item)) or error
+        return self.run.blame(error, in_users_test=not self.accounting.is_ours(item)) or error
 
     def _failure_is_hidden(
         self, item: pytest.Item, report: pytest.TestReport, error: BaseException
@@ -165,7 +165,7 @@ class RunHooks:
         xfail."""
         if isinstance(error, pytest.skip.Exception) or report.failed:
             return False
-        return report.passed or self.coverage.is_ours(item) or isinstance(error, OutOfTime)
+        return report.passed or self.accounting.is_ours(item) or isinstance(error, OutOfTime)
 
     def _allow_for_other_reference(self, case: Case) -> Case:
         """Turns a mismatch into an error if the firmware's clone has a different reference model,
@@ -183,7 +183,7 @@ class RunHooks:
     def _phase_case(
         self, item: pytest.Item, report: pytest.TestReport, error: BaseException | None
     ) -> Case:
-        name = self.coverage.name_of(item)
+        name = self.accounting.name_of(item)
         if report.passed:
             return Case(name=name, outcome="passed")
         if isinstance(error, HilError):
@@ -220,7 +220,7 @@ class RunHooks:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self.run.result.cases and not self.collection_errors:
-            self.coverage.account(session.items, interrupted=self.interrupted)
+            self.accounting.account(session.items, interrupted=self.interrupted)
         if session.testsfailed and self.run.result.verdict == "passed":
             message = "pytest counts a failure that no test's case shows. Read its log."
             self.run.record(cases=[Case(name="pytest", outcome="failed", message=message)])

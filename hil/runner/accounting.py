@@ -18,7 +18,7 @@ from hil.runner.run import Run
 _TEST_FILES = ("test_*.py", "*_test.py")
 
 
-class Coverage:
+class Accounting:
     """A pytest plugin that compares the tests that ran with the suite's source. pytest's own list
     is not used, because options and conftest files can silently shorten it."""
 

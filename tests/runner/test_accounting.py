@@ -9,7 +9,7 @@ from junitparser import JUnitXml
 from hil.files.paths import PACKAGE
 from hil.learners.text.learner import learner
 from hil.report.folder import claim
-from hil.runner.coverage import declared_tests
+from hil.runner.accounting import declared_tests
 from hil.runner.other_harness import other_harness
 from hil.runner.suites import suite_files
 
