@@ -133,10 +133,12 @@ static void work_on_copy(nn_worker *w, const schedule *s) {
         views[i] = (nn_view){copy - (uintptr_t)items.first * a->bytes, a->bytes};
         copy += copied_bytes(s, a);
     }
+    nn_tally(w->id, NN_TALLY_CYCLES, (uint64_t)items.count * s->loop->item_cycles);
     s->loop->work(w, s->loop->operands, items, views);
 }
 
 static void work_in_place(nn_worker *w, const schedule *s, nn_span items) {
+    nn_tally(w->id, NN_TALLY_CYCLES, (uint64_t)items.count * s->loop->item_cycles);
     if (items.count > 0) s->loop->work(w, s->loop->operands, items, s->in_place);
 }
 
@@ -145,8 +147,10 @@ static void prefetch(const schedule *s, nn_span rows) {
     nn_transfer part = s->loop->prefetch;
     const uint8_t *from = (const uint8_t *)part.from + rows.first * part.from_stride;
     if (!part.to) {
-        for (; rows.count > 0; rows.count--, from += part.from_stride)
+        for (; rows.count > 0; rows.count--, from += part.from_stride) {
             (void)*(const volatile uint8_t *)from;
+            nn_tally(0, NN_TALLY_WARMED, part.from_stride);
+        }
         return;
     }
     part.to = (uint8_t *)part.to + rows.first * part.to_stride;

@@ -10,6 +10,7 @@ void nn_meter_clear(nn_meter *m, const nn_platform *platform, const char *const 
     m->names = names;
     m->accounts = accounts;
     m->layers = layers;
+    nn_tally_clear();
 }
 
 static nn_meter_reading begin_partition(const nn_meter *m) {
@@ -51,6 +52,7 @@ static void add_account(nn_meter_account *sum, const nn_meter_account *part) {
 void nn_meter_start(nn_meter *m) {
     if (m->running) return;
     m->running = true;
+    nn_tally_open();
     m->serial_start = begin_partition(m);
 }
 
@@ -58,6 +60,7 @@ void nn_meter_stop(nn_meter *m) {
     if (!m->running) return;
     nn_meter_account serial = end_partition(m, &m->serial_start);
     add_account(&m->serial, &serial);
+    nn_tally_close(false);
     m->running = false;
 }
 
@@ -125,6 +128,7 @@ static void add_section(nn_meter *m, const nn_meter_account partitions[], bool o
     both.costs[NN_COST_HANDOVERS] = overlapped;
     add_account(m->layer < m->layers ? &m->accounts[m->layer] : &m->serial, &both);
     m->sections++;
+    nn_tally_close(overlapped);
 }
 
 void nn_meter_section(nn_meter *m, nn_partition_order order, nn_partition_work *work,
@@ -134,6 +138,7 @@ void nn_meter_section(nn_meter *m, nn_partition_order order, nn_partition_work *
         return;
     }
     nn_meter_stop(m);
+    nn_tally_open();
     counted_section p = {.m = m, .work = work, .argument = argument};
     uint32_t start = nn_platform_counter(m->platform);
     nn_run_partitions(m->platform, order, count_partition, &p);
@@ -155,6 +160,9 @@ bool nn_meter_counter(const void *source, uint32_t index, char name[NN_METER_NAM
         "_int8_slack",    "_read",       "_written", "_flash",     "_path",     "_wait",
         "_cautious_path", "_concurrent", "_elapsed", "_handovers",
     };
+#ifdef NN_TALLIES
+    if (index >= NN_FIRST_TALLY) return nn_tally_read(index - NN_FIRST_TALLY, name, value);
+#endif
     const nn_meter *m = source;
     const char *end = name + NN_METER_NAME_BYTES - 1;
     uint32_t account = index / NN_COST_FIELDS, field = index % NN_COST_FIELDS;

@@ -3,6 +3,7 @@
 #define NN_PLATFORM_H
 
 #include "hil/arena.h"
+#include "tally.h"
 
 typedef struct {
     void *context; /* the first argument of each callback below `memory` */
@@ -36,6 +37,7 @@ static inline void nn_platform_pause(const nn_platform *platform) {
  * both cores use it (docs/speed.md). The exception is that both workers may read it after this
  * call, until somebody writes it. Call this between parallel sections. */
 static inline void nn_platform_flush(const nn_platform *platform) {
+    nn_tally(0, NN_TALLY_FLUSHES, 1);
     if (platform->flush) platform->flush(platform->context);
 }
 

@@ -109,6 +109,8 @@ void nn_pool_copy(const nn_thread_pool *pool, const nn_transfer *transfer) {
     }
     bool aligned =
         ((uintptr_t)t.to | (uintptr_t)t.from | t.to_stride | t.from_stride | t.bytes) % 16 == 0;
+    nn_tally(0, NN_TALLY_COPIED, t.rows * t.bytes);
+    nn_tally(0, NN_TALLY_COPIED_SLOWLY, aligned ? 0 : t.rows * t.bytes);
     for (uint32_t row = 0; row < t.rows; row++) {
         uint8_t *to = (uint8_t *)t.to + row * t.to_stride;
         const uint8_t *from = (const uint8_t *)t.from + row * t.from_stride;

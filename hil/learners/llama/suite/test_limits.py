@@ -108,6 +108,9 @@ def test_a_text_ends_where_it_must(on_virtual: OnVirtual, shelf: Shelf) -> None:
     assert new.text == model.vocabulary.decode((START, *new.tokens[:-1])), "its end is spelled out"
     generator.start("", 99, 100, seed, endless=True)
     assert generator.finish().state == "context", "an endless text stopped at the end token"
+    zeros = {name: np.zeros_like(tensor) for name, tensor in model.tensors.items()}
+    shelf.put_model(replace(model, tensors=zeros), layout).start("", 1, 0)
+    assert generator.finish().tokens == (0,), "of equally likely tokens, it did not take the first"
     huge = {name: np.full_like(tensor, 1e25) for name, tensor in model.tensors.items()}
     shelf.put_model(replace(model, tensors=huge), layout).start("", 9, 1)
     state = generator.client.request("next").text("state")

@@ -47,7 +47,7 @@ def test_large_int8_models_match_the_reference(
 
 def test_large_int8_weights_can_be_written(board: Board, on_virtual: OnVirtual) -> None:
     client = on_virtual("large int8 models").client
-    job = Job(recipe="fast", width=16, ffn=2100, context=2, batch=1)
+    job = Job(recipe="fast", width=16, ffn=4200, context=2, batch=1)
     board.configure(job, data=noise_corpus(11, 407))
     weights = random.Random(job.seed).randbytes(model_of(job, 11).array_bytes[0])
     weights = np.frombuffer(weights, "<i2").clip(-32_000, 32_000).astype("<i2").tobytes()

@@ -1,11 +1,14 @@
 """The board computes what the reference model does. docs/checks.md explains each failure."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from hil.board import Board
 from hil.learners.text import lockstep, trials
 from hil.learners.text.comparison import LOSS_TOLERANCE, nats_error
+from hil.learners.text.settings import Job
 from hil.suite.fixtures import Judge, ShortRun
+from hil.suite.virtual import OnVirtual
 
 
 def test_odd_shapes_match_the_reference(board: Board, judge: Judge) -> None:
@@ -16,6 +19,23 @@ def test_deep_models_match_the_reference(board: Board, judge: Judge) -> None:
     # The first trial to fail identifies the setting.
     for trial in trials.deep_trials(board.job.seed):
         judge(lockstep.check_trials(board, [trial]))
+
+
+def test_indices_past_16_bits_match_the_reference(
+    board: Board, judge: Judge, on_virtual: OnVirtual
+) -> None:
+    """Each trial has over 65,535 attention weights, or as many elements in one tensor."""
+    on_virtual("large models")
+    long = Job(width=4, heads=2, context=190, batch=1, dropout=0.1, seed=3)
+    wide = Job(width=64, context=2, batch=1, seed=3)
+    trial = trials.Trial("large", trials.noise_corpus(11, 2570), long, 5, tiny=False, replay=False)
+    large = [
+        trial,
+        replace(trial, job=replace(long, recipe="fast", width=8, heads=4)),
+        replace(trial, job=replace(wide, compact=True), ffn=1100),
+    ]
+    with board.outside_heap_budgets():
+        judge(lockstep.check_trials(board, large))
 
 
 def test_saturated_softmaxes_match_the_reference(board: Board, judge: Judge) -> None:
