@@ -76,11 +76,10 @@ static float balanced_share(const progress *p) {
 }
 
 static void run_stage(nn_worker *w, const progress *p, const nn_stage *stage, const nn_tile *tile) {
-    if (!stage->work || !tile->of) return;
     nn_tally(w->id, NN_TALLY_CYCLES,
              (uint32_t)((float)cycles_of(stage, tile) *
                         (tile == &p->current ? (w->id ? 1 - tile->share : tile->share) : 1)));
-    stage->work(w, p->pipeline->operands, tile);
+    if (stage->work && tile->of) stage->work(w, p->pipeline->operands, tile);
 }
 
 static void copy_units(const progress *p, const nn_tile *tile, nn_access direction) {

@@ -25,7 +25,7 @@ _JOBS = {
     "fast": Job(recipe="fast", width=96, context=32, batch=4),
     "best": Job(recipe="best", width=64, context=128, batch=4, layers=2, dropout=0.1),
 }
-# These are in the order of _MEANINGS. After a change that is meant, write the new counts here.
+# These are in the order of _MEANINGS.
 _BUDGETS: dict[tuple[str, str], tuple[int, ...]] = {
     ("float32", "step"): (574, 9_084_992, 755_712, 0, 3_419_384, 0),
     ("float32", "evaluation"): (77, 1_867_776, 0, 0, 898_196, 0),
@@ -49,7 +49,8 @@ def test_a_step_keeps_to_its_budget_of_work(on_virtual: OnVirtual, board: Board,
             loss = budget - count if key in _MORE_IS_BETTER else count - budget
             assert loss <= _ALLOWANCE * budget, (
                 f"a chip would be slower: the {name} job's {work} has {count:,} {_MEANINGS[key]}, "
-                f"and its budget in {__file__} is {budget:,}. All its counts are {counts}."
+                f"and its budget in {__file__} is {budget:,}. If the change is meant, write "
+                f"{counts} there."
             )
 
     with board.outside_heap_budgets():
