@@ -79,9 +79,10 @@ class Layout:
 
 def manifest(
     job: Mapping[str, str], learner: str, rows: Sequence[SettingSpec], layout: Layout,
-    *, state_bytes: int, estimate_us: int,
+    *, dataset_keys: Sequence[str], state_bytes: int, estimate_us: int,
 ) -> bytes:  # fmt: skip
-    """Returns the manifest of which `job` is the description, as that command gives it."""
+    """Returns the manifest of which `job` is the description, as that command gives it.
+    `dataset_keys` name the two numbers that describe its dataset, if it has one."""
 
     def words(*keys: str) -> bytes:
         return b"".join(struct.pack("<I", int(job.get(key, 0))) for key in keys)
@@ -96,7 +97,8 @@ def manifest(
     flags = int(job["seeded"]) + 4 * (job["workers"] == "1")
     return record(b"HILJ", 2, b"".join([
         struct.pack("<I", _MODES.index(job["mode"])),
-        words("checkpoint_every", "eval_every", "eval_windows", "tokens", "vocab"),
+        words("checkpoint_every", "eval_every", "eval_windows"),
+        words(*dataset_keys).ljust(8, b"\0"),
         bytes.fromhex(job["sha256"]), words("dataset_bytes"),
         struct.pack("<3I", zlib.crc32(names.encode()), len(rows), flags),
         words("seed"), struct.pack("<I", state_bytes), words("steps"),

@@ -161,7 +161,10 @@ def test_a_job_is_stored_as_the_format_says(store: Store, written: bool) -> None
 
     estimate_us, learner = _estimate_us(calls, layout), virtual.board.identity.learner
     sizes = {"state_bytes": sum(map(len, store.state)), "estimate_us": estimate_us}
-    due = store_format.manifest(described, learner, client.settings(), layout, **sizes)
+    dataset_keys = list(job.data.announcement[1]) if job.data else []
+    due = store_format.manifest(
+        described, learner, client.settings(), layout, dataset_keys=dataset_keys, **sizes
+    )
     for copy in MANIFESTS:
         found = virtual.read(copy, RECORD_BYTES)
         wrong = [at for at in range(0, RECORD_BYTES, 4) if found[at : at + 4] != due[at : at + 4]]
