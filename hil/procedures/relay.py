@@ -77,6 +77,7 @@ def serving(target: Target, client: Client) -> Iterator[Callable[[float], None]]
 class _RelayedExchange(Exchange):
     def __init__(self, address: str) -> None:
         self._address, self.shrink_hint = address, ""
+        self.cpu_times = self.hang_s = None  # The follower times the board.
 
     def adopt(self, line: Line) -> None:
         """Does nothing, because the line is the follower's."""

@@ -1,5 +1,6 @@
 """What does not depend on the job's size, and the budgets that cover the whole test."""
 
+from hil.learners.text.suite.fixtures import side_job  # noqa: F401
 from hil.learners.text.suite.test_leaks import test_runs_leak_nothing  # noqa: F401
 from hil.learners.text.suite.test_lifecycle import (  # noqa: F401
     test_a_run_grows_old,

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import pytest
 
 from hil.board import Board
+from hil.learners.text.suite.fixtures import side_job  # noqa: F401
 from hil.suite.test_determinism import (  # noqa: F401
     first,
     test_one_worker_gives_the_same_weights_as_two,

@@ -4,6 +4,7 @@ import dataclasses
 
 from hil.board import Board
 from hil.learners.text.settings import Job
+from hil.learners.text.suite.fixtures import side_job  # noqa: F401
 from hil.learners.text.suite.small import SMALL_JOB, small_corpus
 from hil.runner.limits import Limits
 
@@ -29,7 +30,7 @@ def use_everything(board: Board, job: Job) -> int:
     return memory.internal_free + memory.psram_free
 
 
-def test_runs_leak_nothing(board: Board, side_job: Job, limits: Limits) -> None:
+def test_runs_leak_nothing(board: Board, side_job: Job, limits: Limits) -> None:  # noqa: F811
     """The first round lets a driver allocate what it keeps; the second must take nothing more."""
     before = use_everything(board, side_job)
     limits.check("leak_bytes", before - use_everything(board, side_job))

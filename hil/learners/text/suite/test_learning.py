@@ -6,6 +6,7 @@ import pytest
 from hil.board import Board
 from hil.checks.learning import Learning, learning
 from hil.learners.text.outcome import guessing_losses
+from hil.learners.text.suite.fixtures import short_run  # noqa: F401
 from hil.runner.limits import Limits
 from hil.suite.fixtures import ShortRun
 from hil.suite.test_learning import (  # noqa: F401
@@ -19,7 +20,7 @@ from hil.suite.test_learning import (  # noqa: F401
 
 
 @pytest.fixture
-def above_guessing(short_run: ShortRun, board: Board) -> list[float]:
+def above_guessing(short_run: ShortRun, board: Board) -> list[float]:  # noqa: F811
     guessing = guessing_losses(board.job, board.data, len(short_run.losses))
     return [loss - guess for loss, guess in zip(short_run.losses, guessing, strict=True)]
 

@@ -7,6 +7,7 @@ from hil.board import Board
 from hil.learners.text import lockstep, trials
 from hil.learners.text.comparison import LOSS_TOLERANCE, nats_error
 from hil.learners.text.settings import Job
+from hil.learners.text.suite.fixtures import short_run  # noqa: F401
 from hil.suite.fixtures import Judge, ShortRun
 from hil.suite.virtual import OnVirtual
 
@@ -51,7 +52,9 @@ def test_the_job_matches_the_reference(board: Board, judge: Judge) -> None:
 
 
 def test_the_run_starts_at_the_reference_loss(
-    board: Board, short_run: ShortRun, record: Callable[..., None]
+    board: Board,
+    short_run: ShortRun,  # noqa: F811
+    record: Callable[..., None],
 ) -> None:
     """In floats, later losses are only shown, since one flipped ReLU makes correct runs diverge."""
     expected = lockstep.reference_losses(board.job, board.data, len(short_run.losses))

@@ -8,7 +8,10 @@ from hil.checks.continuity import check_fields
 from hil.learners.text.job_spec import TextJobSpec
 from hil.learners.text.settings import Job
 from hil.learners.text.suite import job_specs
-from hil.learners.text.suite.small import small_corpus
+from hil.learners.text.suite.small import (
+    small_corpus,
+    small_job,  # noqa: F401
+)
 from hil.learners.text.trials import noise_corpus
 from hil.procedures.job_fixture import JobFixture, StoreOptions, require
 from hil.procedures.raw_requests import ask
