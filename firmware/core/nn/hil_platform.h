@@ -40,7 +40,7 @@ static inline void nn_put_selftest(hil_t *hil, nn_selftest_result result,
     hil_put_real(hil, "worst", result.worst);
     hil_put_real(hil, "limit", result.limit);
     hil_put_word(hil, "where", result.where);
-    if (checksums->count == 0) return;
+    if (!checksums || checksums->count == 0) return;
     hil_put_base64(hil, "checksums", checksums->trials,
                    checksums->count * sizeof *checksums->trials);
 }
