@@ -115,8 +115,7 @@ class _RelayedExchange(Exchange):
 
 class _RelayedClient(Client):
     def __init__(self, address: str) -> None:
-        self.exchange = _RelayedExchange(address)
-        self._clock, self._cost, self._step_us = "", None, 0
+        self._start(_RelayedExchange(address))
 
 
 @dataclass(frozen=True)

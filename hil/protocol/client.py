@@ -26,7 +26,10 @@ _MAX_WORDS = 256
 
 class Client:
     def __init__(self, link: Link) -> None:
-        self.exchange = Exchange(link)
+        self._start(Exchange(link))
+
+    def _start(self, exchange: Exchange) -> None:
+        self.exchange = exchange
         self.workers = 2  # the most that a job which this client configures may use
         self._clock = ""
         self._cost: Cost | None = None  # the cost of the job that this client configured
