@@ -67,6 +67,7 @@ const hil_buses *hil_port_buses(void) {
         buses.sleep = &board_sleep;
         buses.stand_in = board_stand_in;
         world_signal = board_signal_at;
+        world_sa0 = !(board.modes & MODE_SA0_IS_LOW);
         world_connect();
     }
     return &buses;

@@ -23,6 +23,7 @@ from hil.radio.keys import VIRTUAL_KEYS
 from hil.runner.outcomes import NotApplicable
 from hil.suite.stream.example import Example
 from hil.suite.virtual import OnVirtual
+from hil.virtual.serve import ServedChip
 from hil.virtual.signal import remove_signal
 
 RADIO = Radio("US915", keys=VIRTUAL_KEYS)
@@ -33,6 +34,12 @@ YEAR_2065_S = 5000 * WEEK_S  # which does not fit in 31 bits
 # With these, heartbeats are rare, and a signal of zeros raises an alarm.
 _PINNED: Mapping[str, Value] = {"heartbeat_s": 86_400, "flat": "stuck"}
 _LONGEST_WAIT_S = 3 * 3600  # on the world's clock; it allows for the radio's longest back-off
+
+
+def network_time_s(chip: ServedChip) -> int:
+    """Returns a local time for a new job, to which the network will add nothing. Earlier tests have
+    put its clock ahead of the host's."""
+    return max(chip.status().utc_s, int(time.time())) + time.localtime().tm_gmtoff
 
 
 class Field:
@@ -58,9 +65,7 @@ class Field:
         """Replaces any job. The signal is by default the healthy one."""
         virtual, example = self.virtual, self.example
         self.client.discard()
-        # Earlier tests have put the network's clock ahead, and a job may ask it for the time.
-        network_s = virtual.chip.status().utc_s + time.localtime().tm_gmtoff
-        self.start_s = max(state.time_s, network_s, int(time.time()) + 86_400)
+        self.start_s = max(state.time_s, network_time_s(virtual.chip), int(time.time()) + 86_400)
         give_signal(
             virtual.flash, signal or self.healthy_signal, example.plan,
             bypass_driver=example.learner.bypass_driver, start_s=self.start_s,

@@ -3,6 +3,7 @@
 import struct
 
 from hil.checks.picture import Picture, check_any
+from hil.procedures.endless import read_live
 from hil.procedures.job_fixture import require
 from hil.procedures.signals import split
 from hil.suite.display import expect_sound_driver
@@ -40,7 +41,7 @@ def test_the_display_follows_a_replay(in_field: InField) -> None:
 
 
 def _picture(field: Field, note: str) -> Picture:
-    live, status = field.live(), field.client.status()
+    live, status = read_live(field.client), field.client.status()
     age_s = max(0, live.time_s - live.deployed_s)
     return Picture.of_stream(live.phase, age_s, status.loss if status.step else None, note, ())
 
@@ -76,3 +77,7 @@ def test_the_display_follows_a_live_job(in_field: InField) -> None:
         rows, when = virtual.chip.look().rows, f"at an age of {age_s:,} s, with the note {note!r}"
         parts = ("first line", "progress bar", "second line", "caption")
         require(check_any(pictures, rows, when, *parts))
+    field.client.request("preflight")  # which stops the job, so that its sensor is not missed
+    note = "unsent" if field.expect("after `preflight`", phase="failed").waiting else "radio ok"
+    rows = virtual.look()
+    require(check_any([_picture(field, note)], rows, "with a job that has stopped", *parts))

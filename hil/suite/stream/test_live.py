@@ -7,6 +7,7 @@ allows, since the suite cannot choose that signal, hear its radio or hurry its c
 import contextlib
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -26,7 +27,7 @@ from hil.runner.limits import Limits
 from hil.runner.outcomes import NotApplicable
 from hil.runner.run import Run
 from hil.suite.stream.example import Example, ReferenceReplay
-from hil.suite.stream.field import RADIO
+from hil.suite.stream.field import NEW_JOB, RADIO, network_time_s
 from hil.virtual.conditions import Conditions
 from hil.virtual.serve import ServedChip
 from hil.virtual.settings import Cut
@@ -53,18 +54,20 @@ def require_virtual(example: Example, reason: str) -> Path:
 
 
 @contextlib.contextmanager
-def deployed(session: Session, board: Board, example: Example) -> Iterator[int]:
+def deployed(session: Session, board: Board, example: Example, start_s: int = 0) -> Iterator[int]:
     """Stores the job, waits until it has started, and discards it afterwards. Yields the time on
-    a virtual board's clock at which the signal began."""
+    a virtual board's clock at which the signal began, which is `start_s` if that is given."""
     board.reboot()  # records the memory low-water marks, which sleep or a power cut would lose
     with contextlib.ExitStack() as cleanup:
-        start_s = 0
+        state = replace(NEW_JOB, time_s=start_s) if start_s else None
         if flash := example.flash:
             cleanup.callback(remove_signal, flash)
             bypass = example.learner.bypass_driver
-            start_s = give_signal(flash, example.signal, example.plan, bypass_driver=bypass)
+            start_s = give_signal(
+                flash, example.signal, example.plan, bypass_driver=bypass, start_s=start_s
+            )
         radio = RADIO if flash else None
-        endless.store(session, example.settings.settings(), radio, None, is_test=True)
+        endless.store(session, example.settings.settings(), radio, None, state, is_test=True)
         cleanup.callback(session.attach)  # which discards a test's job
         trouble = endless.await_start(session.client)[1]
         if trouble and trouble.cause == "sensor":
@@ -214,7 +217,8 @@ def test_it_sleeps_between_readings(
     wakes = _BATTERY_DAYS * 86_400 // example.plan.period_s if for_battery else _FEW_WAKES
     assert isinstance(session.claimed, ServedChip)
     session.claimed.impose(Conditions(fast_world=True))
-    with deployed(session, board, example) as start_s:
+    # A correction of the job's clock would add days in which it sent nothing.
+    with deployed(session, board, example, network_time_s(session.claimed)) as start_s:
         if for_battery:  # The first join's airtime is spread over these readings too.
             run_until(session, start_s + _READINGS_AWAKE * example.plan.period_s)
         let_sleep(session, wakes)

@@ -1,11 +1,13 @@
-/* Simulates an LSM6DS3TR-C at address 0x6B, following ST's application note AN5130: its registers,
+/* Simulates an LSM6DS3TR-C at 0x6A or 0x6B, following ST's application note AN5130: its registers,
  * and its FIFO in continuous mode. In any other mode it gives no samples. */
 #include "world.h"
 
-#define ADDRESS 0x6Bu
+#define ADDRESS (0x6Au + world_sa0)
 #define FIFO_WORDS 2048u
 #define G_PER_COUNT 0.000122f
 #define NOT_VALID 0x7FFF
+
+bool world_sa0 = true;
 
 static uint8_t registers[128];
 

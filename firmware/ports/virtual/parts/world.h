@@ -41,6 +41,9 @@ uint32_t world_fast_forward(uint32_t ms);
 void world_clock_was_set(void);
 void world_ask_modem(const char *written, size_t length, modem_answer *answer);
 
+/* The level of the accelerometer's pin SA0, which is the last bit of its address. */
+extern bool world_sa0;
+
 /* Optional. Returns a frame of a signal that replaces the synthetic machine's, or NULL. */
 extern const float *(*world_signal)(float rate_hz, uint64_t frame);
 

@@ -27,14 +27,14 @@ def forecast_record(record: Record, settings: SoilSettings) -> list[Forecast]:
 
 class _Forecaster:
     def __init__(self) -> None:
-        self._widths = {-1: 2.0, 1: 2.0}  # drier and wetter, in expected errors
+        self.widths = {-1: 2.0, 1: 2.0}  # drier and wetter, in expected errors
         self._open: dict[int, tuple[float, float]] = {}
         self._last_error = 0.0
         self._errors = np.zeros(3)  # of the straight line, the regression and "no change"
 
     def figures(self) -> dict[str, float]:
         names = ("drier", "wetter", "line_error", "regression_error", "no_change_error")
-        return dict(zip(names, [*self._widths.values(), *self._errors], strict=True))
+        return dict(zip(names, [*self.widths.values(), *self._errors], strict=True))
 
     def error_ratio(self) -> float:
         _, regression, no_change = self._errors
@@ -61,12 +61,12 @@ class _Forecaster:
             changes = np.array([-3 * _daily_fall(query, then), wet * (value - start), 0])
             miss = (outcome - self._blend(changes)) / error
             self._errors += weight * (np.abs(outcome - changes) - self._errors) / 30
-            for side, width in self._widths.items():
+            for side, width in self.widths.items():
                 beyond = np.clip(0.5 + 2 * (side * miss - width), 0, 1)
-                self._widths[side] = np.clip(width * (1 + 0.15 * weight * (beyond - 0.08)), 0.3, 10)
+                self.widths[side] = np.clip(width * (1 + 0.15 * weight * (beyond - 0.08)), 0.3, 10)
 
     def hold(self, value: float) -> Numbers:
-        width = 2 * max(self._widths.values()) * self._last_error
+        width = 2 * max(self.widths.values()) * self._last_error
         return (value, value - width, value + width, None) if width else _UNKNOWN
 
     def forecast(self, query: Query, dry_at: float | None) -> Numbers:
@@ -83,7 +83,7 @@ class _Forecaster:
         level, self._last_error = last
         self._open[query.now] = wet * level, self._last_error
         blended = now + self._blend(np.array([-3 * _daily_fall(query, query.now), level - now, 0]))
-        low, high = sorted(wet * (blended + side * w * last[1]) for side, w in self._widths.items())
+        low, high = sorted(wet * (blended + side * w * last[1]) for side, w in self.widths.items())
         if dry_at is None or not tomorrow:
             return wet * blended, low, high, None
         return wet * blended, low, high, self._hours(query, now, tomorrow[0], level, wet * dry_at)

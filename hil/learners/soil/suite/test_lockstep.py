@@ -130,11 +130,23 @@ def test_a_jump_after_a_power_cut_is_not_joined_up(on_virtual: OnVirtual) -> Non
     both.expect_series()
 
 
+def test_the_range_keeps_within_its_limits(on_virtual: OnVirtual) -> None:  # noqa: F811
+    """It would take months of forecasts to reach them, so its two ends start beyond them."""
+    make_record, settings = _PLOTS["slow"]
+    both = Lockstep(on_virtual(_NAME).client, settings)
+    state = np.frombuffer(both.replay.save()[1], "<f4").copy()
+    state[[PLACES["drier"], PLACES["wetter"]]] = 0.125, 20
+    both.replay.restore((b"", state.tobytes()))
+    both.reference.forecaster.widths = {-1: 0.125, 1: 20}
+    both.play(make_record().until(START_S + 18 * DAY_S))
+
+
 def test_a_new_threshold_is_heeded_at_once(in_field: InField) -> None:  # noqa: F811
     """The probe is unplugged, so that no later reading can do it. The plot dries by 1% a day."""
     field = in_field("changing `dry_at`", fault="no-sensor")
     settings, record = SoilSettings(dry_at=1), _DRYING.record(17)
     record = record.until(START_S + 16 * DAY_S + 7 * HOUR_S)
+    record = replace(record, times_s=record.times_s + 2**14 * DAY_S)  # to a day past 2¹⁵
     both = Lockstep(field.client, settings)
     both.play(record)
     state = JobState(both.replay.save(), 17, (), 0, int(record.times_s[-1]))

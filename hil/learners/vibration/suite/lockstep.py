@@ -28,7 +28,7 @@ _SCORE_TOLERANCE = 0.002
 STATUS_FLOATS = 22
 PLACES = {
     "learned": 1, "windows_to_learn": 2, "averaged": 3, "evidence": 6, "calm_or_recurring_s": 9,
-    "faulty_s": 12, "seen": 18, "suspects_seen": 20, "suspects_forgotten": 21,
+    "faulty_s": 12, "seen": 18, "forgotten": 19, "suspects_seen": 20, "suspects_forgotten": 21,
 }  # fmt: skip
 _RADIO_STEPS = {"score": 0.01, "from_hz": 0.25, "to_hz": 0.25, "change_db": 1}
 

@@ -105,6 +105,33 @@ _LIVES: dict[str, tuple[Machine, dict[str, Any], list[Any]]] = {
 }  # fmt: skip
 
 
+def _drawn_life(seed: int) -> tuple[Machine, dict[str, Any], list[Any]]:
+    """Its levels, their order and their lengths are drawn. Some of its states may be the room."""
+    draws, count = np.random.default_rng(seed), 6 if seed % 3 else 30
+
+    def stints(lengths: list[int]) -> list[tuple[float, int, float, float]]:
+        speeds, gains = draws.choice([0, 0, 0, 0.5, 1], count), 10 ** draws.uniform(0, 2, count)
+        return [(s, draws.choice(lengths), 0, g) for s, g in zip(speeds, gains, strict=True)]
+
+    training = stints([1, 2, 4, 12] if seed % 3 else [1, 2, 3, 5])
+    echoes = [(s, 1, 0, gain * draws.uniform(0.3, 4)) for s, _, _, gain in 2 * training[:6]]
+    acts = [training, "watch", echoes + stints([1, 2]), "normal"]
+    return Machine(100, 1, seed, tone_g=0.5), {"window": 1.75, "hold_s": 1}, acts
+
+
+def _sprawling_life() -> tuple[Machine, dict[str, Any], list[Any]]:
+    """Its states are too far apart to merge unless they must, and too common to be forgotten."""
+    draws = np.random.default_rng(3)
+    speeds, lengths = draws.uniform(0.2, 2, 40), draws.choice([1, 2, 3, 5], 40)
+    stints = zip(speeds, lengths, [0] * 40, 10 ** draws.uniform(0, 6, 40), strict=True)
+    return Machine(100, 1, 3, tone_g=0.5), {"window": 1.75}, [[*stints]]
+
+
+# Of the first 120 seeds, these three together put the most rules to the test.
+_LIVES |= {f"drawn-{seed}": _drawn_life(seed) for seed in (29, 60, 111)}
+_LIVES["sprawling"] = _sprawling_life()
+
+
 def _recording(machine: Machine, frames: int, take: int, stints: list[Stint]) -> Recording:
     """Each stint begins abruptly, with a window of so many frames."""
     _, windows, severities, gains = np.transpose(stints)

@@ -16,8 +16,9 @@ _SECONDS, _SIGNAL_S = 1, 4
 
 
 def test_each_rate_of_the_accelerometer(in_field: InField) -> None:  # noqa: F811
-    """The signal counts its own frames, from another number on each axis."""
-    field = in_field("each rate of the accelerometer", stepped=True)
+    """The signal counts its own frames, from another number on each axis. The sensor is at the
+    address that no other test uses."""
+    field = in_field("each rate of the accelerometer", stepped=True, sa0_is_low=True)
     for rate, channels in ((104, 1), (208, 3), (416, 2), (833, 1), (1666, 3), (3332, 2)):
         settings = field.example.settings.changed(
             sensor="accelerometer", rate=float(rate), channels=channels

@@ -103,17 +103,27 @@ def test_it_learns_for_ten_minutes_after_the_order_normal(on_virtual: OnVirtual)
     assert played.scores.count(0) == 600, f"it learned for {played.scores.count(0)} s"
 
 
-def test_it_counts_more_windows_than_a_float_can(on_virtual: OnVirtual) -> None:  # noqa: F811
+@pytest.mark.parametrize(("windows", "learn_s"), [(2**24 - 4, 0), (86_395, 86_400)])
+def test_it_counts_the_windows_of_a_long_life(
+    on_virtual: OnVirtual,  # noqa: F811
+    windows: int,
+    learn_s: int,
+) -> None:
     """A month of the shortest windows is past 2²⁴, where adding 1 to a float changes nothing."""
-    client, windows = on_virtual(_NAME).client, 2**24 - 4
-    settings = MACHINE.settings().changed(learn_s=0)
+    client, forgotten = on_virtual(_NAME).client, 70_000
+    settings = MACHINE.settings().changed(learn_s=learn_s)
     replay = Replay(client, settings.settings())
     replay.play_all(MACHINE.recording("", [Run(1.0, 10)]).pieces())
     weights, state, *_ = replay.save()
     status = next(each for each in list_tensors(client) if each.name == "status")
     floats = np.frombuffer(state, "<f4").copy()
-    floats[status.offset // 4 + np.array([PLACES["learned"], PLACES["seen"]])] = windows
+    for name, count in (("learned", windows), ("seen", windows), ("forgotten", forgotten)):
+        floats[status.offset // 4 + PLACES[name]] = count
     replay.restore((weights, floats.tobytes()))
     played = replay.play_all(MACHINE.recording("", [Run(1.0, 20)], take=1).pieces())
-    counted = played.measurements["learned_s"]
-    assert np.float32(counted) == windows + 20, f"it counts {counted:,.0f} of {windows + 20:,} s"
+    counted, due = played.measurements["learned_s"], learn_s or windows + 20
+    assert np.float32(counted) == due, f"it has learned for {counted:,.0f} s, and not {due:,}"
+    percent = played.measurements["unlearned_percent"]
+    assert percent == pytest.approx(100 * forgotten / due, rel=1e-3), (
+        f"it has forgotten {forgotten:,} of {due:,} windows, and calls that {percent}%"
+    )
