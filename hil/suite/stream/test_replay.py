@@ -13,7 +13,6 @@ from hil.radio.messages import is_alarm
 from hil.suite.stream.field import YEAR_2065_S, InField
 
 _LAST_STEP, _FEED_BYTES, _BLOCK_FRAMES = 10**9 - 1, 672, 32
-_LEAST_SHARE = 0.25  # of a replay's CPU time, in the better of two tries
 
 
 def test_a_replay_keeps_time_whatever_the_samples_type(in_field: InField) -> None:
@@ -94,7 +93,6 @@ def test_the_steps_are_counted_and_timed(in_field: InField) -> None:
     client, signal = field.client, field.example.signal
     signal = split(signal, [6000])[0]
     count = len(field.example.start(client).play_all([signal]).scores)
-    shares = []
     for before_wrap in (None, min(2, count - 1)):
         replay = field.example.start(client)
         first_step = 0 if before_wrap is None else _LAST_STEP - before_wrap
@@ -114,8 +112,3 @@ def test_the_steps_are_counted_and_timed(in_field: InField) -> None:
             f"its steps took {steps_us} us of the {played.work_us} us that `feed` reports, in a "
             f"replay of {elapsed_us:.0f} us"
         )
-        shares.append(steps_us / played.work_us)
-    # A replay of a few readings is so short that one interrupt could outweigh it.
-    assert max(shares) > _LEAST_SHARE or not field.example.plan.rate_hz, (
-        f"its steps account for only {max(shares):.0%} of the time that `feed` reports"
-    )

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hil.files.samples import Recording
+from hil.files.samples import Recording, Samples
 from hil.learners.vibration.learned import Window
 from hil.learners.vibration.machine import Run, from_time
 from hil.learners.vibration.monitor import Monitor
@@ -127,3 +127,13 @@ def test_it_counts_the_windows_of_a_long_life(
     assert percent == pytest.approx(100 * forgotten / due, rel=1e-3), (
         f"it has forgotten {forgotten:,} of {due:,} windows, and calls that {percent}%"
     )
+
+
+def test_a_steps_time_includes_all_its_blocks(on_virtual: OnVirtual) -> None:  # noqa: F811
+    """The last of this window's hundreds of blocks is a few percent of the work."""
+    client = on_virtual(_NAME).client
+    replay = Replay(client, MACHINE.settings().changed(rate=16_000.0, window=1.0).settings())
+    noise = np.random.default_rng(1).integers(-999, 999, (32_000, MACHINE.channels), np.int16)
+    work_us = replay.play_all([Samples(noise)]).work_us
+    steps_us = sum(step.us for step in client.steps(1))
+    assert steps_us > work_us / 4, f"its steps took {steps_us} us, and `feed` reports {work_us}"
