@@ -1,6 +1,5 @@
 """A board that sleeps between readings does so when docs/soil.md says, and counts its time."""
 
-from hil.procedures.endless import Live
 from hil.runner.outcomes import NotApplicable
 from hil.suite.stream.example import Example
 from hil.suite.stream.field import Field, InField
@@ -18,10 +17,10 @@ def _expect_sleep_after(field: Field, seconds: float, when: str) -> float:
     return status.board_ms / 1000
 
 
-def _wake_and_ask(field: Field) -> Live:
+def _wake_by_button(field: Field) -> None:
     field.virtual.chip.press_boot()
+    field.virtual.run_for(0)  # Its wait for a host begins now, and not after the first request.
     field.virtual.session.ping(60)
-    return field.live()
 
 
 def test_it_sleeps_and_wakes_on_time(in_field: InField, example: Example) -> None:
@@ -62,8 +61,7 @@ def test_it_sleeps_and_wakes_on_time(in_field: InField, example: Example) -> Non
         )
 
         for _ in range(2):  # A wake by the button must not count towards the battery's life.
-            _wake_and_ask(field)
-            virtual.run_for(_HOST_QUIET_S)
+            _wake_by_button(field)
             virtual.run_for(_WAIT_FOR_HOST_S - 1)
             live = field.expect("after three readings", checkpoints=4, power_cuts=0, troubles=0)
             link.clear()
