@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -11,6 +12,14 @@ def test_every_bug_has_exactly_one_place():
     stale = [bug.name for bug in bugs if len(bug.places(bug.program.source)) != 1]
     assert not stale, "the core has changed: update these in benchmarks/mutants/*.toml"
     assert len({(bug.program, bug.name) for bug in bugs}) == len(bugs) >= 40
+
+
+def test_every_bug_names_a_test_that_exists(root):
+    names = " ".join(
+        " ".join([path.stem, *re.findall(r"def (test_\w+)", path.read_text())])
+        for path in root.glob("hil/**/test_*.py")
+    )
+    assert [bug.name for bug in load_mutants() if bug.test.partition(" ")[0] not in names] == []
 
 
 def test_a_mutant_with_no_place_is_not_applied(root, tmp_path):

@@ -6,7 +6,7 @@ import zlib
 
 from hil.checks.continuity import check_fields
 from hil.procedures import endless
-from hil.procedures.job_fixture import require
+from hil.procedures.job_fixture import answer, require
 from hil.procedures.raw_requests import expect_answers, expect_keys
 from hil.procedures.virtual_board import RECORD_BYTES
 from hil.radio import messages
@@ -123,17 +123,19 @@ def test_it_knows_a_power_cut_from_a_crash_and_a_reset(in_field: InField) -> Non
 
 
 def test_its_journal_goes_round_its_ring(in_field: InField) -> None:
-    """The sequence number passes 16 bits, and some places are spoiled, as a power cut would."""
+    """It goes round twice, since only the second lap needs each sector to be erased. The sequence
+    number passes 16 bits, and some places are spoiled, as a power cut would."""
     field = in_field("the journal's ring", of_library=True, stepped=True)
     virtual, client = field.virtual, field.client
     field.deploy_old()
     rewrite_journal(virtual, sequence=2**16 - 100)
     virtual.restart()
     index, spoiled = 0, {3, 20, 21, 2 * RECORDS_PER_SECTOR - 1}
-    while index <= RECORDS + 1:
+    while index <= 2 * RECORDS + 1:
         while (index := index + 1) in spoiled:
             virtual.write(place_of(index), bytes(RECORD_BYTES))
-        client.request("change")  # which writes the journal
+        code = answer(client, "change")  # which writes the journal
+        assert code == "ok", f"record {index} of the journal was not written: the answer is {code}"
         if index % RECORDS_PER_SECTOR > 1 and index - 1 not in spoiled and index != RECORDS - 1:
             continue
         ring = read_ring(virtual)
@@ -141,7 +143,7 @@ def test_its_journal_goes_round_its_ring(in_field: InField) -> None:
         assert len(ring) >= min(index, RECORDS - RECORDS_PER_SECTOR) - len(spoiled), (
             f"after {index} records, the journal holds only {len(ring)}"
         )
-        if index >= RECORDS - 1:
+        if index >= RECORDS - 1 and (index + 1) % RECORDS <= 2:
             rewrite_journal(virtual, gaps=index)
             virtual.restart()
             field.expect(f"with its newest journal at {index % RECORDS}", gaps=index, troubles=0)
