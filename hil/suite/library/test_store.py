@@ -38,7 +38,7 @@ from hil.procedures.store_format import (
     history,
 )
 from hil.procedures.virtual_board import MANIFESTS, RECORD_BYTES, VirtualBoard
-from hil.protocol.state import read_state
+from hil.protocol.state import read_array, read_state
 from hil.suite.library.small_job import MAX_STEPS, SmallJob
 from hil.suite.virtual import OnVirtual
 from hil.virtual.conditions import Call
@@ -47,6 +47,7 @@ _TIMED_BYTES = 12_288  # how much of a slot `store` writes, to estimate a checkp
 _RX_BYTES = 2048  # how much input the firmware reads before it runs a command that waits
 _MORE_SLOTS_AT = 204  # in a manifest
 _OLD_STEP = 900_000_000
+_STRAY_WORD = b"\x55" * 4
 
 
 class Store:
@@ -333,8 +334,13 @@ def test_it_resumes_from_the_newest_sound_checkpoint(store: Store) -> None:
     boot("with a checkpoint past the schedule", past.parts, resumed_step=older.step, fallback=False)
     mark = {slots[-1] - slots[0] + SUPERSEDED_AT: MARK}
     boot("when the newest checkpoint has gone", mark, resumed_step=older.step, fallback=True)
-    none = mark | {slots[-1] - slots[0]: MARK}
-    boot("when every checkpoint has gone", none, resumed_step=0, fallback=True, error="none")
+    no_older = {slots[-1] - slots[0]: MARK}
+    for marked in (mark, {SUPERSEDED_AT: MARK}):
+        when = "when every checkpoint has gone"
+        boot(when, marked | no_older, resumed_step=0, fallback=True, error="none")
+    spoiled = newer.parts | {ARRAYS_AT: _STRAY_WORD * 4}
+    boot(when := "when its only checkpoint is damaged", spoiled | no_older, resumed_step=0)
+    assert _STRAY_WORD not in read_array(client, 0)[:16], f"{when}, it keeps those weights"
     later = {0: store_format.record(b"HILC", 3)}
     boot("with a checkpoint of a later version", later, job="unknown", guarded=True)
 

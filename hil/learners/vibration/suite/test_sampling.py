@@ -91,6 +91,8 @@ def test_it_loses_nothing_at_its_top_rate(
     assert abs(fed_s - seconds) < 0.06, f"in {seconds:.2f} s, it was fed {fed_s:.2f} s of samples"
     for fault, answers in ((None, True), ("no-sensor", False)):
         virtual.restart(fault=fault)
+        client.load()
+        assert not client.status().fallback, f"at {rate} Hz, it cannot load its own checkpoint"
         found = client.request("preflight", **settings.settings()).flag("sensor")
         assert found == answers, f"under the fault {fault}, `preflight` says sensor={found:d}"
 
