@@ -117,7 +117,7 @@ def bearing_uplinks(broker, recorded, spawn, eventually):
     """What a virtual board sends until its bearing has failed. The board runs only once."""
 
     def sent_until_alarm():
-        logs = Path(os.environ["HIL_STATE_DIR"]).rglob("*.uplinks")
+        logs = Path(os.environ["HIL_STATE_DIR"]).glob("*.uplinks")
         sent = [bytes.fromhex(word) for log in logs for word in log.read_text().split()[1::2]]
         return sent if sent and decode(sent[-1])["type"] == "vibration-alarm" else None
 
