@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from hil.protocol.client import Client
 from hil.protocol.frames import Frame, Scanner
 
+READ_AHEAD_BYTES = 2048  # how much input the firmware reads before it runs a command that waits
+
 _TIMEOUT_S = 60
 _BATCH_BYTES = 3000  # a port takes this much without waiting, even on a busy machine
 _HEARTBEAT_MS = 250

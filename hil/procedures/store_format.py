@@ -16,6 +16,8 @@ from hil.virtual.conditions import Call
 SECTOR_BYTES, PAGE_BYTES = 4096, 256
 DISCARDED_AT, DATASET_AT = 4352, 8192
 SUPERSEDED_AT, HISTORY_AT, ARRAYS_AT = 256, 512, 4096  # in a slot
+HISTORY_CRC_AT, ARRAYS_CRC_AT = 12, 16  # in a checkpoint's record
+MORE_SLOTS_AT = 204  # in a manifest
 HISTORY_POINTS, HISTORY_BYTES = 256, 3088
 MARK = bytes(4)
 

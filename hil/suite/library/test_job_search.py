@@ -5,14 +5,13 @@ from collections.abc import Iterator
 from hil.checks.continuity import check_fields
 from hil.procedures import store_format
 from hil.procedures.job_fixture import answer, require
-from hil.procedures.raw_requests import framed, frames_after
+from hil.procedures.raw_requests import READ_AHEAD_BYTES, framed, frames_after
 from hil.procedures.store_format import BLOCK_BYTES, DISCARDED_AT, MARK, SECTOR_BYTES, record
 from hil.procedures.virtual_board import MANIFESTS, RECORD_BYTES
 from hil.suite.virtual import OnVirtual
 
 _FIRST, _SECOND = MANIFESTS
 _LATER_JOB = record(b"HILJ", 99)
-_RX_BYTES = 2048  # how much input the firmware reads before it runs a command that waits
 
 
 def _contents(last_block: int) -> Iterator[tuple[str, dict[int, bytes], str]]:
@@ -87,7 +86,9 @@ def test_it_discards_a_job_in_the_order_that_survives_a_power_cut(on_virtual: On
         require(check_fields(f"after {when} in `discard`", found, guarded=remains))
 
     # The line may split the two requests, and so hold the second back for too long.
-    lines = framed("@>7 discard confirm=1") + b"\n" * (_RX_BYTES + 200) + framed("@>8 status")
+    lines = (
+        framed("@>7 discard confirm=1") + b"\n" * (READ_AHEAD_BYTES + 200) + framed("@>8 status")
+    )
     assert any(frames_after(client, lines)[0].number == 8 for _ in range(20)), (
         "`status` is not answered while the flash is being changed"
     )

@@ -13,6 +13,7 @@ from hil.checks.continuity import check_fields
 from hil.procedures import store_format
 from hil.procedures.job_fixture import NO_JOB, answer, require
 from hil.procedures.raw_requests import (
+    READ_AHEAD_BYTES,
     ask,
     ask_all,
     check_beats,
@@ -29,6 +30,7 @@ from hil.procedures.store_format import (
     HISTORY_BYTES,
     HISTORY_POINTS,
     MARK,
+    MORE_SLOTS_AT,
     SECTOR_BYTES,
     SUPERSEDED_AT,
     Change,
@@ -44,8 +46,6 @@ from hil.suite.virtual import OnVirtual
 from hil.virtual.conditions import Call
 
 _TIMED_BYTES = 12_288  # how much of a slot `store` writes, to estimate a checkpoint's time
-_RX_BYTES = 2048  # how much input the firmware reads before it runs a command that waits
-_MORE_SLOTS_AT = 204  # in a manifest
 _OLD_STEP = 900_000_000
 _STRAY_WORD = b"\x55" * 4
 
@@ -252,7 +252,7 @@ def test_a_checkpoint_changes_only_its_slot(store: Store) -> None:
     client, layout = store.client, store.layout
     store.create()
     unit = SECTOR_BYTES if store.job.is_endless else BLOCK_BYTES
-    lines = framed("@>7 checkpoint") + b"\n" * (_RX_BYTES + 200) + framed("@>8 job")
+    lines = framed("@>7 checkpoint") + b"\n" * (READ_AHEAD_BYTES + 200) + framed("@>8 job")
     for index in range(3):
         slot, older = (layout.slots[n % len(layout.slots)] for n in (index, index - 1))
         store.virtual.impose()
@@ -406,7 +406,7 @@ def test_the_rotation_spares_the_checkpoint_that_a_restart_keeps(store: Store) -
     virtual, client, slots = store.virtual, store.client, store.layout.slots[:3]
     store.create(written=True)
     for manifest in MANIFESTS:
-        virtual.rewrite_record(manifest, _MORE_SLOTS_AT, 1)
+        virtual.rewrite_record(manifest, MORE_SLOTS_AT, 1)
     virtual.restart(weak_flash=False)
     client.checkpoint()
     used = []

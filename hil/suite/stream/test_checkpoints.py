@@ -1,20 +1,26 @@
 """A live job writes its checkpoints when docs/field.md says, and lets a host read them."""
 
 import math
-import struct
 import zlib
 
 import numpy as np
 
 from hil.files.samples import Samples
+from hil.procedures import store_format
 from hil.procedures.raw_requests import expect_answers
+from hil.procedures.store_format import (
+    ARRAYS_AT,
+    ARRAYS_CRC_AT,
+    HISTORY_AT,
+    HISTORY_CRC_AT,
+    MORE_SLOTS_AT,
+)
 from hil.protocol.state import read_state
 from hil.suite.stream.field import WEEK_S, Field, InField
 from hil.suite.stream.journal import read_journal, rewrite_journal
 
 # These offsets are from docs/reference/checkpoints.md.
-_MORE_SLOTS_AT, _HISTORY_CRC_AT, _CRC_AT, _STEP_AT, _ELAPSED_US_AT = 204, 12, 16, 24, 40
-_HISTORY_AT, _HISTORY_BYTES, _ARRAYS_AT = 512, 3088, 4096
+_STEP_AT, _ELAPSED_US_AT = 24, 40
 _ERASE_CYCLES, _AFTER_BOOT_S, _EXPORT_QUIET_S = 100_000, 10, 3
 
 
@@ -77,7 +83,7 @@ def test_checkpoints_come_when_they_are_due(in_field: InField) -> None:
 def test_its_checkpoints_spare_the_flash(in_field: InField) -> None:
     field = in_field("the intervals between checkpoints", of_library=True, stepped=True)
     field.deploy()
-    shortest_s = _ten_year_s(2 + field.virtual.read_word(_MORE_SLOTS_AT))
+    shortest_s = _ten_year_s(2 + field.virtual.read_word(MORE_SLOTS_AT))
     field.expect("by default", ten_year_s=shortest_s, checkpoint_s=max(shortest_s, 300))
     field.deploy(checkpoint_s=2**16 + 16)
     field.virtual.run_for(30)
@@ -97,7 +103,7 @@ def test_a_host_can_read_a_checkpoint_in_peace(in_field: InField) -> None:
     reply, status, state = client.request("checkpoint"), client.status(), read_state(client)
     slot, saved = virtual.slots()[0], field.live()
     said = [reply.integer(key) for key in ("step", "us", "slot", "crc")]
-    due = [status.saved_step, status.checkpoint_us, slot, virtual.read_word(slot + _CRC_AT)]
+    due = [status.saved_step, status.checkpoint_us, slot, virtual.read_word(slot + ARRAYS_CRC_AT)]
     assert said == due, f"`checkpoint` gives the step, us, slot and crc {said}, and not {due}"
     event = client.exchange.link.events["saved"].keys
     assert [event.get("step"), event.get("us")] == [*map(str, due[:2])], f"`saved` says {event}"
@@ -111,7 +117,7 @@ def test_a_host_can_read_a_checkpoint_in_peace(in_field: InField) -> None:
     virtual.run_for(0.2)
     field.expect("3 s after a host last read a checkpoint", checkpoints=saved.checkpoints + 1)
 
-    slot_bytes = _ARRAYS_AT + sum(-(-len(array) // 256) * 256 for array in state)
+    slot_bytes = ARRAYS_AT + sum(-(-len(array) // 256) * 256 for array in state)
     last, size = virtual.board.identity.store_bytes - slot_bytes, len(state[0])
     expect_answers(client, "with a live job", {
         "ok": [f"saved slot={last} offset=0", f"saved slot=0 offset={size}"],
@@ -126,7 +132,7 @@ def test_a_restart_keeps_the_checkpoint_that_is_worth_more(in_field: InField) ->
     field = in_field("the checkpoint that a restart keeps", of_library=True, stepped=True)
     virtual, client = field.virtual, field.client
     field.deploy_old()
-    slots, kept = 2 + virtual.read_word(_MORE_SLOTS_AT), (0, 0)
+    slots, kept = 2 + virtual.read_word(MORE_SLOTS_AT), (0, 0)
     field.expect("before any restart", restarted_s=0)
     # Each row has the scores since the last restart, and the seconds since the kept one.
     for scores, after_s, is_kept in (
@@ -152,11 +158,9 @@ def _set_step(field: Field, step: int, time_s: int) -> None:
     """Has the job resume from a checkpoint of this step, and at this local time unless it is 0."""
     virtual, plan = field.virtual, field.example.plan
     slot = field.client.request("checkpoint").integer("slot")
-    history = struct.pack("<4I", step, 1, 0, 0).ljust(
-        _HISTORY_BYTES, b"\0"
-    )  # which begins at that step
-    virtual.write(slot + _HISTORY_AT, history)
-    virtual.rewrite_record(slot, _HISTORY_CRC_AT, zlib.crc32(history))
+    history = store_format.history([], origin=step)
+    virtual.write(slot + HISTORY_AT, history)
+    virtual.rewrite_record(slot, HISTORY_CRC_AT, zlib.crc32(history))
     virtual.rewrite_record(slot, _STEP_AT, step)
     if time_s:
         rewrite_journal(virtual, time_s=time_s, skew_s=-(plan.period_s // 2) * plan.sleeps)

@@ -8,6 +8,7 @@ from hil.checks.continuity import check_fields
 from hil.procedures import endless
 from hil.procedures.job_fixture import answer, require
 from hil.procedures.raw_requests import expect_answers, expect_keys
+from hil.procedures.store_format import ARRAYS_AT, ARRAYS_CRC_AT
 from hil.procedures.virtual_board import RECORD_BYTES
 from hil.radio import messages
 from hil.suite.stream.field import WEEK_S, YEAR_2065_S, InField
@@ -24,7 +25,6 @@ from hil.suite.stream.journal import (
 
 _RETRY_S, _LONGEST_PAUSE_S, _SYNC_AFTER_BOOT_S = 10, 60, 10
 _CRASHED, _FLASH_FAILED, _FOR_GOOD, _SOME_OF_A_CHECKPOINT = 2, 8, 10**6, 24
-_CRC_AT, _ARRAYS_AT = 16, 4096  # in a slot
 _COUNTS = {
     "power_cuts": 70_001, "gaps": 70_002, "alarms": 70_003, "airtime_ms": 70_004,
     "transmissions": 70_005, "sf": 12, "sub_band": 7,
@@ -232,8 +232,8 @@ def test_it_goes_back_to_its_checkpoint_after_an_error(in_field: InField) -> Non
     weights, *others = endless.read_saved(client, lambda _: None).arrays
     slot, checkpoints = virtual.slots()[0], field.live().checkpoints
     weights = weights[:-4] + struct.pack("<f", math.inf)
-    virtual.write(slot + _ARRAYS_AT, weights)
-    virtual.rewrite_record(slot, _CRC_AT, zlib.crc32(b"".join([weights, *others])))
+    virtual.write(slot + ARRAYS_AT, weights)
+    virtual.rewrite_record(slot, ARRAYS_CRC_AT, zlib.crc32(b"".join([weights, *others])))
     virtual.restart()
     expect_answers(client, "with a state that is not finite", {"not-finite": ["checkpoint"]})
     field.expect(

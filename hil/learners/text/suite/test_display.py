@@ -11,6 +11,7 @@ from hil.learners.text.job_spec import MAX_STEPS, TextJobSpec
 from hil.learners.text.reference.sampling import drawn_tokens
 from hil.learners.text.suite import job_specs
 from hil.procedures.job_fixture import JobFixture, StoreOptions, require
+from hil.procedures.store_format import HISTORY_AT, HISTORY_BYTES, HISTORY_CRC_AT
 from hil.procedures.virtual_board import VirtualBoard
 from hil.protocol.client import Client
 from hil.protocol.state import read_array
@@ -22,8 +23,7 @@ _SYMBOLS = "\x1f !,8j~\x7f\x80\u0121\U00010041"  # on both sides of each end of 
 _CAPTION_TOKENS, _TEMPERATURE, _DOUBT = 21, 0.8, 1e-4
 _DAY_S = 86_400
 # These are from docs/reference/checkpoints.md.
-_HISTORY_CRC_AT, _CHECKPOINT_US_AT, _HISTORY_AT, _HISTORY_BYTES = 12, 20, 512, 3088
-_MISSED_AT, _LEARNED_AT = 776, 780
+_CHECKPOINT_US_AT, _MISSED_AT, _LEARNED_AT = 20, 776, 780
 
 Points = Sequence[tuple[int, float]]
 
@@ -82,9 +82,9 @@ def _boot_at(
     slot = virtual.slots()[0]
     history = struct.pack("<4I", origin, 1, len(points), 0)
     history += b"".join(struct.pack("<Iff", *point, math.nan) for point in points)
-    virtual.write(slot + _HISTORY_AT, history := history.ljust(_HISTORY_BYTES, b"\0"))
+    virtual.write(slot + HISTORY_AT, history := history.ljust(HISTORY_BYTES, b"\0"))
     virtual.write(slot + _CHECKPOINT_US_AT, struct.pack("<IIffI", 1, step, loss, heldout, 10_000))
-    virtual.rewrite_record(slot, _HISTORY_CRC_AT, zlib.crc32(history))
+    virtual.rewrite_record(slot, HISTORY_CRC_AT, zlib.crc32(history))
     virtual.restart()
 
 

@@ -43,7 +43,8 @@ def test_a_step_keeps_to_its_budget_of_work(on_virtual: OnVirtual, board: Board,
     client, corpus = on_virtual("the tallies of work").client, noise_corpus(200, 2570)
 
     def judge(work: str) -> None:
-        tallies = client.request("counters", first=FIRST_TALLY + 1)  # `spills` shifts them
+        # The text model lists `spills` before the meter's counters, so each index is one higher.
+        tallies = client.request("counters", first=FIRST_TALLY + 1)
         counts = [client.counters()["phases"], *map(tallies.integer, list(_MEANINGS)[1:])]
         for key, count, budget in zip(_MEANINGS, counts, _BUDGETS[name, work], strict=True):
             loss = budget - count if key in _MORE_IS_BETTER else count - budget
