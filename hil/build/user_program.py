@@ -36,8 +36,8 @@ _ADVICE = {
     "virtual": "The virtual board has the C library and a little of ESP-IDF, but no tasks or "
     "drivers. Of Arduino it has only Serial, String, time, random numbers and arithmetic, as "
     "firmware/ports/user/arduino/Arduino.h lists them: no pins, buses or libraries.",
-    "xtensa": "The xtensa board has libm's common float functions, malloc and printf, but no input "
-    "and no doubles (write 0.5f and expf, not 0.5 and exp). `--bench virtual` has them all.",
+    "xtensa": "The xtensa board has libm's common functions, malloc and printf, but no input, as "
+    "firmware/ports/user/qemu/libc.h lists them. `--bench virtual` has the whole C library.",
 }
 _HINTS = (
     "If the code is your own, add it to firmware.sources or firmware.include in hil.toml. If only "

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from hil.build import counting, pipeline
+from hil.build import counting, doubles, pipeline
 from hil.build.app import TEXT, App
 from hil.build.objects import Toolchain, build_cached, run_tool
 from hil.build.program import app_program
@@ -72,7 +72,9 @@ def xtensa_toolchain(
     preludes = [firmware / name for name in (_COUNTING, _VECTOR_UNIT)]
     macros += ("-DXTENSA_COUNTED",)
     versions = [run_tool([tool, "--version"], firmware, tool) for tool in (_CLANG, _LINKER)]
-    rules = [*preludes, *map(Path, (__file__, counting.__file__, pipeline.__file__))]
+    versions += [f"{path} {path.stat().st_mtime}" for path in doubles.installed_archives()]
+    modules = (__file__, counting.__file__, doubles.__file__, pipeline.__file__)
+    rules = [*preludes, *map(Path, modules)]
     costs = [getattr(projection, name) for name in _PORT_COSTS]
     identity = f"{versions} {macros} {costs} {[path.read_bytes() for path in rules]}"
     return _XtensaToolchain(macros, identity)
@@ -127,6 +129,12 @@ class _XtensaToolchain:
         run(*_ASSEMBLE, *options, stdin=assembly)
 
     def link(self, tree: Path, objects: Sequence[Path], elf: Path, payload: Path) -> None:
+        def assemble(text: str, output: Path) -> None:
+            failure, expand = f"{output.name} does not assemble", "-xassembler-with-cpp"
+            text = run_tool([_CLANG, "-E", "-P", expand, "-"], tree, failure, stdin=text)
+            run_tool([*_ASSEMBLE, "-filetype=obj", "-o", output], tree, failure, stdin=text)
+
+        objects = [*objects, *doubles.double_routines(tree, objects, assemble)]
         options = ["--no-relax", "-z", "noexecstack", "--no-warn-rwx-segments"]
         command = [_LINKER, *options, "-T", "ports/qemu/link.ld", *map(str, objects)]
         run_tool([*command, "-o", elf], tree, "the firmware does not link")

@@ -7,13 +7,9 @@ import subprocess
 
 import numpy as np
 import pytest
-import serial
 
-from hil.build.choose import choose_build
 from hil.build.user import FirmwareTable, UserFirmware
 from hil.errors import FirmwareError, UsageError
-from hil.virtual.flash import preload
-from hil.virtual.serve import serve_chip
 
 PRINTS = r"""
 #include <math.h>
@@ -117,39 +113,6 @@ void loop() {}
 """
 
 
-@pytest.fixture
-def project(tmp_path):
-    return tmp_path / "my project"
-
-
-@pytest.fixture
-def build(project):
-    def make(files, kind="virtual", folder=project, **table):
-        for name, text in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text)
-        user = UserFirmware(folder, FirmwareTable(**{"sources": ("main",), **table}))
-        return choose_build(kind, print, given=None, firmware=None, app=user)
-
-    return make
-
-
-@pytest.fixture
-def output(tmp_path):
-    def run(build, until=b"Returned from app_main()", send=b"\r"):
-        preload(tmp_path / "chip.flash", build.folder)
-        with (
-            serve_chip(tmp_path / "chip.flash") as chip,
-            serial.Serial(chip.locate(), timeout=20) as port,
-        ):
-            port.write(send)
-            said = port.read_until(until)
-        assert said.endswith(until), said
-        return said.decode()
-
-    return run
-
-
 def test_firmware_that_only_prints_runs_unchanged(build, output):
     files = {"main/main.c": PRINTS, "inc/model.h": "#define WEIGHT 0.25f\n"}
     made = build(files, include=("inc",), define=("SCALE=2",), psram_mb=0)
@@ -204,10 +167,8 @@ def test_exit_is_reported_as_an_exit(build, output, kind):
 
 
 @pytest.mark.xtensa
-def test_libm_and_malloc_work_on_xtensa_and_doubles_are_refused(build, output):
+def test_libm_and_malloc_work_on_xtensa(build, output):
     assert "=47\n" in output(build({"main/main.c": BARE}, "xtensa"))
-    with pytest.raises(FirmwareError, match=r"(?s)__muldf3.*no doubles"):
-        build({"main/main.c": BARE.replace("15 * *x", "15.1 * *x")}, "xtensa")
 
 
 @pytest.mark.xtensa

@@ -1,6 +1,5 @@
 /* The xtensa board's whole C library: Debian's clang brings none. The build makes math.h, stdlib.h
- * and the rest include this file. It can print doubles but not compute with them, and its stdio
- * only writes, to the serial line. */
+ * and the rest include this file. Its stdio only writes, to the serial line. */
 #ifndef HIL_VIRTUAL_LIBC_H
 #define HIL_VIRTUAL_LIBC_H
 
@@ -118,5 +117,40 @@ float sinf(float x);
 float cosf(float x);
 float atanf(float x);
 float atan2f(float y, float x);
+
+#define fabs __builtin_fabs
+#define copysign __builtin_copysign
+
+/* hil/build/doubles.py takes from picolibc each function whose first argument is a double. */
+double fmax(double a, double b);
+double fmin(double a, double b);
+double trunc(double x);
+double floor(double x);
+double ceil(double x);
+double round(double x);
+long lround(double x);
+double fmod(double x, double y);
+double frexp(double x, int *exponent);
+double ldexp(double x, int exponent);
+double sqrt(double x);
+double cbrt(double x);
+double hypot(double x, double y);
+double exp(double x);
+double exp2(double x);
+double expm1(double x);
+double log(double x);
+double log1p(double x);
+double log2(double x);
+double log10(double x);
+double pow(double x, double y);
+double erf(double x);
+double tanh(double x);
+double sin(double x);
+double cos(double x);
+double tan(double x);
+double asin(double x);
+double acos(double x);
+double atan(double x);
+double atan2(double y, double x);
 
 #endif
