@@ -7,6 +7,7 @@ from typing import Any, Literal
 import tomlkit
 from pydantic import BaseModel, Field, field_validator
 
+from hil.errors import UsageError
 from hil.files.paths import write_atomically
 from hil.files.textfile import read_text
 from hil.files.tomlfile import MAX_BYTES, load_toml
@@ -84,10 +85,19 @@ class BaselineFile(BaseModel, frozen=True):
         return next((entry.accepted for entry in self.baseline if entry.is_for(job)), {})
 
 
-def read_baseline_file(folder: Path) -> BaselineFile:
-    """Reads the folder's file. A folder without one has no accepted values."""
+def read_baseline_file(folder: Path, learners: Collection[str] | None = None) -> BaselineFile:
+    """Reads the folder's file. A folder without one has no accepted values. With `learners`,
+    values for any other are refused, since they would gate nothing."""
     path = folder / FILE_NAME
-    return load_toml(path, BaselineFile) if path.exists() else BaselineFile()
+    file = load_toml(path, BaselineFile) if path.exists() else BaselineFile()
+    for entry in file.baseline:
+        if learners is not None and entry.learner not in learners:
+            raise UsageError(
+                f"{path} has values for the learner {entry.learner!r:.80}, which is none of "
+                f"{', '.join(learners)}. If it was renamed, give it its new name there too. "
+                "Otherwise delete that entry."
+            )
+    return file
 
 
 def write_accepted(

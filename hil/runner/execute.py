@@ -10,6 +10,7 @@ from pathlib import Path
 from hil.errors import BenchError, HilError, UsageError, unforeseen
 from hil.history.baseline_file import BaselineFile, read_baseline_file
 from hil.history.judging import judge_and_record
+from hil.project.learners import built_in_names
 from hil.report.folder import claim, withdraw
 from hil.report.provenance import new_results
 from hil.report.publish import publish
@@ -58,8 +59,10 @@ def _execute(
                 request.boards.targets() if request.command == "run" else [request.boards.target()]
             )
             boards = [BoardResult(name=t.name, kind=t.kind, learner=learner) for t in targets]
-            project = request.settings.chosen.project
-            baselines = read_baseline_file(project.folder if project else Path())
+            if project := request.settings.chosen.project:
+                baselines = read_baseline_file(project.folder, [learner, *built_in_names()])
+            else:
+                baselines = read_baseline_file(Path())
             if counters:
                 assignments = assign_instrumented(request, targets, counters, log)
             else:

@@ -161,3 +161,12 @@ def test_hil_baseline_finds_the_project_of_results_from_another_machine(
     done = hil("baseline", "../results", "--json", cwd=tmp_path / "fan")
     assert json.loads(done.stdout)["accepted"][0]["value"] == 110_000
     assert "value = 110000" in (tmp_path / "fan" / FILE_NAME).read_text()
+
+
+def test_a_renamed_project_does_not_lose_its_values_in_silence(run, hil, tmp_path):
+    accept_in_file(run(100_000, board={"learner": "fan", "series": {}}), tmp_path)
+    (tmp_path / "hil.toml").write_text('name = "pump"\n[firmware]\nsources = ["main.c"]\n')
+    (tmp_path / "main.c").touch()
+    refused = hil("run", "--bench", "virtual", cwd=tmp_path)
+    assert refused.returncode == 2
+    assert "values for the learner 'fan', which is none of pump" in " ".join(refused.stderr.split())
