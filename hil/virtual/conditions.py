@@ -36,6 +36,7 @@ class Conditions:
     host_is_away: bool = False  # a board may sleep at once; if not, a stepped one never does
     flash_clock: bool = False  # only the flash, the display and a slow flush of PSRAM take time
     sa0_is_low: bool = False  # the accelerometer's address is then 0x6A, and not 0x6B
+    known_counts: bool = False  # a meter is given made-up costs, which hil/checks/counters.py knows
     weak_flash: bool = False  # whether calls are recorded, and the five below apply
     failing_allocation: int | None = None  # counted from 0
     stray_write_at: int = 0  # `memory` flips a bit at this index of the newest block, unless 0
@@ -53,6 +54,7 @@ class Conditions:
             | self.stepped << 3
             | self.flash_clock << 4
             | self.sa0_is_low << 5
+            | self.known_counts << 6
         )
 
     def outcome(self, call: Call, number: int) -> int:

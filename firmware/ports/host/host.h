@@ -21,6 +21,9 @@ void workers_start(void);
 uint64_t workers_clock_ns(void);
 void workers_set_clock_ns(uint64_t ns);
 
+/* Runs a parallel section on this thread, for a board with `known_counts`. */
+void counts_run_parallel(hil_work *work, void *context);
+
 bool psram_holds(const void *address);
 /* Handles a fault in PSRAM. Returns false if that access is forbidden. */
 bool psram_allows_fault(void);

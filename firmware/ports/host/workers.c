@@ -156,6 +156,10 @@ static void run_in_turn(hil_work *work, void *context) {
 }
 
 void port_parallel(hil_work *work, void *context) {
+    if (board.modes & MODE_KNOWN_COUNTS) {
+        counts_run_parallel(work, context);
+        return;
+    }
     if (left.checked) {
         hand_over(work, context, true);
         if (--left.checked == 0) machine_psram_watch(0, 0);
@@ -171,5 +175,3 @@ void workers_start(void) {
 }
 
 uint64_t machine_work_us(void) { return workers_clock_ns() / 1000u; }
-
-uint32_t port_counter(void) { return (uint32_t)workers_clock_ns(); }
