@@ -26,6 +26,7 @@ REGIONS = ("EU868", "US915", "AU915", "AS923")  # in the order of their numbers 
 SLOWEST_SF = 10
 CHECK_WIRING = "Check its wiring against docs/field.md."
 _ENDLESS_STEPS = 10**9
+_NOT_COUNTED = -1  # by a board that was deployed with an earlier release
 _SCORES_PER_REQUEST = 64
 _SENSOR_WAIT_S = 3  # on the board's clock
 _JOIN_WAIT_S = 120.0
@@ -80,6 +81,7 @@ class Live:
     airtime_ms: int
     last_uplink: str
     sub_band: int = 0
+    awake_airtime_ms: int = _NOT_COUNTED  # the airtime within `awake_ms`
     restarted_s: int = 0  # the time of the checkpoint that the last restart kept, if there is one
     waiting: tuple[bytes, ...] = ()
     measurements: Mapping[str, float] = field(default_factory=dict)
@@ -98,8 +100,10 @@ class Live:
         """An average day's use of the battery, once the board has slept for a whole day."""
         if self.asleep_ms < 86_400_000:
             return None
-        age_s = self.time_s - self.deployed_s
-        return Day.counted(self.awake_ms, self.asleep_ms, self.airtime_ms, age_s)
+        airtime_ms, over_s = self.awake_airtime_ms, (self.awake_ms + self.asleep_ms) // 1000
+        if airtime_ms == _NOT_COUNTED:
+            airtime_ms, over_s = self.airtime_ms, self.time_s - self.deployed_s
+        return Day.counted(self.awake_ms, self.asleep_ms, airtime_ms, over_s)
 
     @property
     def failure(self) -> FirmwareError | None:

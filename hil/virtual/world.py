@@ -19,7 +19,7 @@ from hil.virtual.soil import Soil
 # These are in the order of world.h.
 SENSOR_FAULTS = ("fifo-overrun", "nack", "no-sensor", "sensor-reset", "bearing", "low-battery")
 FAULTS = (*SENSOR_FAULTS, *modem.FAULTS)
-_STATE = struct.Struct("<QqII32s")
+_STATE = struct.Struct("<QqII40s")
 _BOOT_US = 1_000_000
 _WAKE_US = 400_000  # from deep sleep until the checkpoint is read; docs/soil.md has the source
 _FULL_SCALE_MV = 3100  # of the ADC

@@ -4,6 +4,7 @@ import json
 import lzma
 import re
 import time
+from dataclasses import MISSING, fields
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from hil.errors import UsageError
 from hil.files.paths import state_dir
 from hil.files.tensor_file import read_tensor_file
 from hil.learners.vibration.learner import learner as vibration
+from hil.procedures.endless import Live
 from hil.procedures.endless_export import read_export
 from hil.project.choices import BuildChoice
 
@@ -127,3 +129,13 @@ def test_a_file_that_does_not_fit_is_refused_with_the_reason(tmp_path):
             safetensors.numpy.save_file(others | tensors, path, metadata)
             with pytest.raises(UsageError, match=reason):
                 read_export(path).state_for(session.client, vibration, print)
+
+
+@pytest.mark.parametrize(
+    ("counted", "airtime_s"), [({"awake_airtime_ms": 742}, 0.371), ({}, 0.002)]
+)
+def test_a_restored_jobs_age_does_not_dilute_its_airtime(counted, airtime_s):
+    """It has run for two of its thousand days. An earlier release's board gives only the total."""
+    required = {f.name: 0 for f in fields(Live) if f.default is f.default_factory is MISSING}
+    given = {"time_s": 1000 * 86_400, "asleep_ms": 2 * 86_400_000, "airtime_ms": 2000}
+    assert Live(**required | given | counted).day.airtime_s == pytest.approx(airtime_s)

@@ -26,6 +26,8 @@ typedef struct {
 typedef struct {
     uint64_t slept_ms, wake_ms;   /* when the last sleep began, and when it was to end */
     uint64_t awake_ms, asleep_ms; /* totals */
+    uint32_t awake_airtime_ms;    /* the airtime of the wakes in those totals */
+    uint32_t slept_airtime_ms;    /* the job's airtime when the last sleep began */
 } hil_sleep_ledger;
 
 typedef struct {

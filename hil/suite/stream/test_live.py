@@ -37,7 +37,7 @@ _CUTS = (Cut("write", 0), Cut("write", 1), Cut("erase", 0), Cut("write", 2))
 _STUCK_S = _SLEEP_TIMEOUT_S = 60
 _FIRST_SCORE_TIMEOUT_S = 10
 _BATTERY = ("awake_s_a_day", "airtime_s_a_day", "battery_days")
-_BATTERY_DAYS, _FEW_WAKES, _READINGS_AWAKE = 3, 24, 150
+_BATTERY_DAYS, _FEW_WAKES = 3, 24
 
 
 @pytest.fixture
@@ -217,10 +217,8 @@ def test_it_sleeps_between_readings(
     wakes = _BATTERY_DAYS * 86_400 // example.plan.period_s if for_battery else _FEW_WAKES
     assert isinstance(session.claimed, ServedChip)
     session.claimed.impose(Conditions(fast_world=True))
-    # A correction of the job's clock would add days in which it sent nothing.
+    # A correction of the job's clock would add days in which it gave no scores.
     with deployed(session, board, example, network_time_s(session.claimed)) as start_s:
-        if for_battery:  # The first join's airtime is spread over these readings too.
-            run_until(session, start_s + _READINGS_AWAKE * example.plan.period_s)
         let_sleep(session, wakes)
         age_s = board_clock_s(session) - start_s
         live, steps = endless.read_live(session.client), session.client.status().step

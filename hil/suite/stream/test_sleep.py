@@ -2,8 +2,8 @@
 
 from hil.runner.outcomes import NotApplicable
 from hil.suite.stream.example import Example
-from hil.suite.stream.field import Field, InField
-from hil.suite.stream.journal import read_journal
+from hil.suite.stream.field import RADIO, Field, InField
+from hil.suite.stream.journal import read_journal, rewrite_journal
 
 _WAIT_FOR_HOST_S, _HOST_QUIET_S, _LONGEST_WAKE_S = 60, 10, 3
 
@@ -62,7 +62,9 @@ def test_it_sleeps_and_wakes_on_time(in_field: InField, example: Example) -> Non
 
         for _ in range(2):  # A wake by the button must not count towards the battery's life.
             _wake_by_button(field)
-            virtual.run_for(_WAIT_FOR_HOST_S - 1)
+            for seconds in (_WAIT_FOR_HOST_S - 1, _HOST_QUIET_S - 1):  # to an uptime past 2¹⁶ ms
+                field.client.status()
+                virtual.run_for(seconds)
             live = field.expect("after three readings", checkpoints=4, power_cuts=0, troubles=0)
             link.clear()
             _expect_sleep_after(field, _HOST_QUIET_S, "after a host's last request")
@@ -72,5 +74,27 @@ def test_it_sleeps_and_wakes_on_time(in_field: InField, example: Example) -> Non
                 f"it was awake for {awake_s:.3f} s and asleep for {asleep_s:.3f} s, and counts "
                 f"{live.awake_ms} and {live.asleep_ms} ms"
             )
+    finally:
+        virtual.restart(host_is_away=False)
+
+
+def test_it_counts_the_airtime_of_its_wakes(in_field: InField, example: Example) -> None:
+    """The job is an old one that has been restored, so its age says nothing about its airtime."""
+    if not example.plan.sleeps:
+        raise NotApplicable
+    field = in_field("the airtime of a board that sleeps", of_library=True, stepped=True)
+    virtual, period_s = field.virtual, example.plan.period_s
+    field.deploy_old(RADIO)
+    virtual.run_for(_WAIT_FOR_HOST_S)
+    stored = rewrite_journal(virtual, airtime_ms=70_000, heartbeat_due_s=field.start_s + 200)
+    try:
+        field.client.exchange.link.clear()  # The boots from here on are expected.
+        virtual.impose(host_is_away=True)
+        virtual.chip.reset("deep-sleep")
+        _expect_sleep_after(field, _WAIT_FOR_HOST_S, "after a reset")
+        virtual.run_for(period_s + 200)
+        _wake_by_button(field)
+        live = field.expect("after a sleep", transmissions=stored.transmissions + 1)
+        field.expect("after one heartbeat", awake_airtime_ms=live.airtime_ms - stored.airtime_ms)
     finally:
         virtual.restart(host_is_away=False)

@@ -66,8 +66,10 @@ hil_result hil_answer_live(hil_t *h, hil_request *r) {
     hil_put_uint(h, "alarms", live->journal.alarms);
     hil_put_uint(h, "troubles", live->journal.fault_flags);
     const hil_sleep *sleep = s->config.buses->sleep;
-    hil_put_uint(h, "awake_ms", sleep ? sleep->ledger->awake_ms : 0);
-    hil_put_uint(h, "asleep_ms", sleep ? sleep->ledger->asleep_ms : 0);
+    hil_sleep_ledger ledger = sleep ? *sleep->ledger : (hil_sleep_ledger){0};
+    hil_put_uint(h, "awake_ms", ledger.awake_ms);
+    hil_put_uint(h, "asleep_ms", ledger.asleep_ms);
+    hil_put_uint(h, "awake_airtime_ms", ledger.awake_airtime_ms);
     put_radio(s);
     return HIL_OK;
 }

@@ -10,6 +10,7 @@ static void count_wake(hil_stream *s, uint64_t now_ms) {
     if (s->wait_for_host_ms || s->hil.link.heard) return;
     ledger->awake_ms += now_ms > ledger->wake_ms ? now_ms - ledger->wake_ms : 0;
     ledger->asleep_ms += ledger->wake_ms - ledger->slept_ms;
+    ledger->awake_airtime_ms += s->live.journal.airtime_ms - ledger->slept_airtime_ms;
 }
 
 void hil_stream_sleep(const hil_job *job, uint32_t ms) {
@@ -33,6 +34,7 @@ void hil_stream_sleep(const hil_job *job, uint32_t ms) {
     if (!s->live.running || now_ms >= wake_ms) return;
     count_wake(s, now_ms);
     sleep->ledger->slept_ms = now_ms;
+    sleep->ledger->slept_airtime_ms = s->live.journal.airtime_ms;
     sleep->ledger->wake_ms = wake_ms;
     sleep->enter((uint32_t)(wake_ms - now_ms));
 }
