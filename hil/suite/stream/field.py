@@ -25,8 +25,11 @@ from hil.suite.stream.example import Example
 from hil.suite.virtual import OnVirtual
 from hil.virtual.serve import ServedChip
 from hil.virtual.signal import remove_signal
+from hil.virtual.world import queue_downlink
 
 RADIO = Radio("US915", keys=VIRTUAL_KEYS)
+FAST_RADIO = dataclasses.replace(RADIO, sf=7)
+SENDING_S = 15  # for a join and a heartbeat at that rate
 NEW_JOB = JobState(arrays=(), step=0, history=(), age_s=0, time_s=0)
 WEEK_S = 7 * 86_400
 YEAR_2065_S = 5000 * WEEK_S  # which does not fit in 31 bits
@@ -148,6 +151,18 @@ class Field:
 
     def heard_fields(self) -> list[dict[str, Any]]:
         return self.example.decode(self.heard())
+
+    def send_downlink(self, payload: bytes) -> list[dict[str, Any]]:
+        """Has the board fetch this downlink. Returns the uplinks after the one that fetched it."""
+        queue_downlink(self.virtual.flash, payload)
+        earlier = len(self.heard())
+        endless.change_radio(self.virtual.session, FAST_RADIO, "")
+        self.virtual.run_for(SENDING_S)
+        self.run_until(
+            lambda live: live.acknowledged_s and live.transmit_s > live.time_s,
+            f"given the downlink {payload.hex()}, it never stops transmitting",
+        )
+        return self.example.decode(self.heard()[earlier:])[1:]
 
     def troubles(self) -> list[str]:
         """Returns those that the board has reported by radio, or has yet to report."""

@@ -143,7 +143,8 @@ def _downlinks() -> Iterator[Case]:
     yield Case("a downlink with an answer", with_downlink(_SETTING, _SENT), _ACKNOWLEDGED, **due)
     for sends in (0, 1):
         yield Case("a ninth alarm", with_downlink(_SETTING, _ACKNOWLEDGED), region=_EU868,
-                   outbox=[alarm(99 - n, sends, 30 * sends) for n in range(8)])  # fmt: skip
+                   outbox=[alarm(99 - n, sends, 30 * sends) for n in range(8)],
+                   troubles=8)  # fmt: skip
 
 
 def of_every_learner() -> Iterator[Case]:

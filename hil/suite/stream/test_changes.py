@@ -4,7 +4,6 @@ import json
 import math
 import struct
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,13 +14,17 @@ from hil.procedures.raw_requests import expect_answers, refused_key
 from hil.protocol.frames import Value
 from hil.protocol.settings import Scalar, SettingSpec
 from hil.radio import messages
-from hil.suite.stream.field import RADIO, WEEK_S, Field, InField
-from hil.suite.stream.journal import Alarm, Journal, outbox_of, read_ring, rewrite_journal
-from hil.virtual.world import queue_downlink
+from hil.suite.stream.field import FAST_RADIO, SENDING_S, WEEK_S, Field, InField
+from hil.suite.stream.journal import (
+    Alarm,
+    Journal,
+    outbox_of,
+    read_journal,
+    read_ring,
+    rewrite_journal,
+)
 
-_FAST_RADIO = replace(RADIO, sf=7)
 _MUST_CONFIGURE, _FOR_GOOD, _RETRY_S = 2, 10**6, 10
-_SENDING_S = 15  # for a join and a heartbeat at SF7
 
 
 def _other_values(row: SettingSpec, value: Value) -> Iterator[Scalar]:
@@ -121,8 +124,8 @@ def test_a_new_radio_starts_afresh(in_field: InField) -> None:
     """It gets whole allowances, and joins. The alarms that are waiting stay."""
     field = in_field("changing the radio", of_library=True, stepped=True, weak_flash=True)
     virtual, client = field.virtual, field.client
-    field.deploy_old(_FAST_RADIO)
-    virtual.run_for(_SENDING_S)
+    field.deploy_old(FAST_RADIO)
+    virtual.run_for(SENDING_S)
     later_s = field.start_s + 10**5
     waits = ("heartbeat_due_s", "acknowledged_s", "quiet_until_s", "refilled_at_s")
     counts = ("failures", "unanswered", "downlink_debt", "outcome")
@@ -149,17 +152,30 @@ def test_a_new_radio_starts_afresh(in_field: InField) -> None:
     client.request("radio", region="none", change=True)
     client.request("radio", region="EU868")  # which is for the next job
     live = field.expect("with its radio switched off", region="none", sf=0, must_join=False)
-    virtual.run_for(_SENDING_S)
+    virtual.run_for(SENDING_S)
     field.expect("a little later", outcome="none", transmissions=live.transmissions, sub_band=0)
+
+
+def test_a_transmission_ends_before_the_modem_is_set_up(in_field: InField) -> None:
+    field = in_field("setting a busy modem up", of_library=True, stepped=True)
+    field.deploy_old(FAST_RADIO)
+    field.virtual.run_for(SENDING_S)
+    field.client.request("radio", region="US915", change=True)
+    field.virtual.run_for(0.1)
+    field.expect("as it begins to join", must_join=True, outcome="none")
+    stored = read_journal(field.virtual)
+    field.client.request("radio", region="EU868")
+    found = [journal.must_join for journal in _records_since(field, stored)][:2]
+    assert found == [0, _MUST_CONFIGURE], "it sets the modem up in the middle of a join"
 
 
 def test_the_modem_gets_the_jobs_settings_back(in_field: InField) -> None:
     """A host may set the modem up for a new job, and then never store that."""
     field = in_field("restoring the modem's settings", of_library=True, stepped=True)
     virtual, client = field.virtual, field.client
-    field.deploy_old(_FAST_RADIO)
+    field.deploy_old(FAST_RADIO)
     for when in ("at once", "a second time", "after a power cut", "once the modem is back"):
-        virtual.run_for(_SENDING_S)
+        virtual.run_for(SENDING_S)
         stored = rewrite_journal(virtual)
         if when == "after a power cut":
             client.request("preflight")
@@ -177,30 +193,24 @@ def test_the_modem_gets_the_jobs_settings_back(in_field: InField) -> None:
         assert band == "US915", f"it does not give the modem its own region back {when}"
         client.request("change")
         assert rewrite_journal(virtual).must_join == 1, f"it does not join again {when}"
+
+    virtual.run_for(SENDING_S)
+    virtual.impose(modem_script=[])
+    client.request("radio", region="EU868")
+    virtual.run_for(30)
+    restorations = sum("AT+VER" in command for _, command in virtual.chip.dialogue()) // 4 - 1
+    assert restorations == 1, f"it tries {restorations} times to restore a silent modem, not once"
     expect_answers(client, "at the limits of a radio's settings", {
         "bad-argument": ["radio region=US915 sf=6", "radio region=US915 sub_band=0",
                          "radio region=US915 sub_band=9", "radio", "radio change=1"],
     })  # fmt: skip
 
 
-def _send(field: Field, payload: bytes) -> list[dict[str, object]]:
-    """Has the board fetch this downlink. Returns the uplinks after the one that fetched it."""
-    queue_downlink(field.virtual.flash, payload)
-    earlier = len(field.heard())
-    endless.change_radio(field.virtual.session, _FAST_RADIO, "")
-    field.virtual.run_for(_SENDING_S)
-    field.run_until(
-        lambda live: live.acknowledged_s and live.transmit_s > live.time_s,
-        f"given the downlink {payload.hex()}, it never stops transmitting",
-    )
-    return field.example.decode(field.heard()[earlier:])[1:]
-
-
 def test_a_downlink_changes_a_setting(in_field: InField) -> None:
     field = in_field("changes by radio", stepped=True)
     client, is_built_in = field.client, not field.example.project
-    field.deploy_old(_FAST_RADIO)
-    field.virtual.run_for(_SENDING_S)
+    field.deploy_old(FAST_RADIO)
+    field.virtual.run_for(SENDING_S)
     changeable, others = endless.changeable_settings(client), other_settings(field)
     rows = [row for row in client.settings() if row.name in others and not row.choices]
     cases = [(row.name, others[row.name], False) for row in rows if row.name not in changeable][:1]
@@ -216,7 +226,7 @@ def test_a_downlink_changes_a_setting(in_field: InField) -> None:
     for name, value, is_right in cases:
         before = field.live()
         key = messages.setting_key(name)
-        heard = _send(field, struct.pack(">BHf", 16, key, value))
+        heard = field.send_downlink(struct.pack(">BHf", 16, key, value))
         answers = [each for each in heard if each["type"] == "hil-setting"]
         assert answers, f"it does not answer a downlink that sets {name}"
         is_taken = answers[0]["outcome"] == "changed"
@@ -240,22 +250,22 @@ def test_a_downlink_gives_an_order(in_field: InField) -> None:
     """A checkpoint follows, and a heartbeat that shows the effect."""
     field = in_field("orders by radio", stepped=True)
     client = field.client
-    field.deploy_old(_FAST_RADIO, step=70_000)
-    field.virtual.run_for(_SENDING_S)
+    field.deploy_old(FAST_RADIO, step=70_000)
+    field.virtual.run_for(SENDING_S)
     orders = endless.read_orders(client)
     if not field.example.project:
         due = messages.orders()
         assert orders in (due, {"restart": due["restart"]}), f"its orders are numbered {orders}"
     unknown = [bytes([n]) for n in (1, 3, 4, 15, 16, 255) if n not in orders.values()]
     for payload in (*unknown, b"\x10\x00", b"\x02\x00", b"\x02" + bytes(6), bytes(range(16, 40))):
-        before, heard = field.live(), _send(field, payload)
+        before, heard = field.live(), field.send_downlink(payload)
         if not field.example.project:  # whose learner might raise an alarm
             assert not heard, f"it answers the downlink {payload.hex()} with {heard}"
             field.expect(f"after the downlink {payload.hex()}", checkpoints=before.checkpoints)
     assert client.status().step >= 70_000, "a downlink that means nothing restarted the job"
     can_keep = field.live().ten_year_s <= 3000  # It has a slot to spare.
     for name in sorted(orders, key=lambda name: name == "restart"):
-        before, heard = field.live(), _send(field, bytes([orders[name]]))
+        before, heard = field.live(), field.send_downlink(bytes([orders[name]]))
         assert any("troubles" in each for each in heard), f"no heartbeat follows the order {name}"
         if not field.example.project:
             saves = 2 if name == "restart" else 1

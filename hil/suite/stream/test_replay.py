@@ -87,6 +87,20 @@ def test_feed_takes_each_frame_once(in_field: InField) -> None:
         assert client.request("fed").integer("at") == position, "it goes on after a bad `feed`"
 
 
+def test_feed_has_the_documented_defaults(in_field: InField) -> None:
+    field = in_field("the defaults of `feed`", of_library=True)
+    client, plan, outcomes = field.client, field.example.plan, []
+    counts = np.random.default_rng(1).integers(-999, 999, (10, 20 * plan.channels), np.int16)
+    for keys in ({}, {"type": "int16", "unit": 1, "s": 0, "ms": 0, "flags": 0}):
+        replay, transcript = field.example.start(client), b""
+        for day, row in enumerate(counts):
+            timed = struct.pack("<Ih", 86_400 * day, row[0])
+            data = row.tobytes() if plan.rate_hz else timed
+            transcript += client.request("feed", data=data, **keys).data()
+        outcomes.append((transcript, replay.save()))
+    assert outcomes[0] == outcomes[1], f"`feed` does not default to {keys}"
+
+
 def test_the_steps_are_counted_and_timed(in_field: InField) -> None:
     """Their count wraps after 999,999,999."""
     field = in_field("the count and the times of steps", of_library=True)

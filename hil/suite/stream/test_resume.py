@@ -3,14 +3,17 @@
 import math
 import struct
 import zlib
+from dataclasses import replace
 
 from hil.checks.continuity import check_fields
 from hil.procedures import endless
 from hil.procedures.job_fixture import answer, require
 from hil.procedures.raw_requests import expect_answers, expect_keys
+from hil.procedures.signals import split
 from hil.procedures.store_format import ARRAYS_AT, ARRAYS_CRC_AT
 from hil.procedures.virtual_board import RECORD_BYTES
 from hil.radio import messages
+from hil.results.job_mark import TEST_JOB_MARK
 from hil.suite.stream.field import WEEK_S, YEAR_2065_S, InField
 from hil.suite.stream.journal import (
     RECORDS,
@@ -24,7 +27,8 @@ from hil.suite.stream.journal import (
 )
 
 _RETRY_S, _LONGEST_PAUSE_S, _SYNC_AFTER_BOOT_S = 10, 60, 10
-_CRASHED, _FLASH_FAILED, _FOR_GOOD, _SOME_OF_A_CHECKPOINT = 2, 8, 10**6, 24
+_CRASHED, _FLASH_FAILED, _ALARMS_MERGED = 2, 8, 16
+_FOR_GOOD, _SOME_OF_A_CHECKPOINT = 10**6, 24
 _COUNTS = {
     "power_cuts": 70_001, "gaps": 70_002, "alarms": 70_003, "airtime_ms": 70_004,
     "transmissions": 70_005, "sf": 12, "sub_band": 7,
@@ -75,6 +79,31 @@ def test_a_new_job_starts_from_nothing(in_field: InField) -> None:
             "job": "mode seed steps workers seeded checkpoint_every eval_windows exported",
         })  # fmt: skip
     assert free_bytes[0] == free_bytes[1], f"a live job leaks {free_bytes[0] - free_bytes[1]} bytes"
+
+
+def test_a_job_starts_from_the_model_in_memory(in_field: InField) -> None:
+    """A model that the seed does not give is checkpointed at once. A replay's time must not linger.
+    A host can then correct the clock, but only of a job that keeps the time of day."""
+    field = in_field("the model that `deploy` stores", of_library=True, stepped=True)
+    client, example, time_s = field.client, field.example, YEAR_2065_S + 100
+    signal = split(example.signal, [1])[0]
+    if signal.times_s is not None:
+        signal = replace(signal, times_s=signal.times_s * 0 + time_s + WEEK_S)
+    for verb in ("feed", "scores"):
+        client.discard()
+        if verb == "feed":
+            example.start(client).play_all([signal], start_s=time_s + WEEK_S)
+        else:
+            client.request("configure", **example.settings.settings())
+            client.request("scores", data=struct.pack("<If", 5, 1))
+        keys = {"utc_s": time_s} if verb == "feed" else {}
+        client.request("deploy", time_s=time_s, age_s=10**8, eval_windows=TEST_JOB_MARK, **keys)
+        field.expect(f"after `{verb}` and `deploy`", checkpoints=1, saved_s=time_s)
+        field.run_to(time_s + 5)
+        client.request("checkpoint")
+        client.request("change", utc_s=time_s + 70_005)
+        ahead_s = 70_000 * bool(keys and not example.plan.rate_hz)
+        field.expect("told the time by a host", saved_s=time_s + 5, time_s=time_s + 5 + ahead_s)
 
 
 def test_it_knows_a_power_cut_from_a_crash_and_a_reset(in_field: InField) -> None:
@@ -184,16 +213,23 @@ def test_it_tries_a_failed_flash_again(in_field: InField) -> None:
     field = in_field("trying the flash again", of_library=True, stepped=True, weak_flash=True)
     virtual, client = field.virtual, field.client
     field.deploy_old(checkpoint_s=96)
+    rewrite_journal(virtual, troubles=_ALARMS_MERGED)  # which a new flag must not replace
+    virtual.restart()
+    virtual.run_for(0)
     for verb, failed_s in (("checkpoint", 5), ("change", 100)):
         field.run_to(field.start_s + failed_s)
         virtual.impose(sound_flash_calls=0, failing_flash_calls=_FOR_GOOD)
         expect_answers(client, "with a flash that fails", {"flash": [verb]})
+        tried = {call.offset for call in virtual.chip.calls() if call.kind in "we"}
         virtual.impose(failing_flash_calls=0)
+        assert verb != "change" or len(tried) == 2 * RECORDS_PER_SECTOR, (
+            f"it tries {len(tried)} places for a record of the journal, and not two sectors' worth"
+        )
         stored = read_journal(virtual)
         virtual.run_for(70)
         journal = read_journal(virtual)
         found = journal.sequence > stored.sequence, journal.time_s - field.start_s, journal.troubles
-        assert found == (True, failed_s + 60, _FLASH_FAILED), (
+        assert found == (True, failed_s + 60, _FLASH_FAILED | _ALARMS_MERGED), (
             f"the flash failed in `{verb}` after {failed_s} s, and the journal was last written "
             f"after {found[1]} s, with the troubles {messages.troubles(journal.troubles)}"
         )
@@ -203,16 +239,22 @@ def test_it_tries_a_failed_flash_again(in_field: InField) -> None:
     field.deploy_old()
     field.feed_a_while()
     client.request("checkpoint")
+    rewrite_journal(virtual, troubles=_ALARMS_MERGED)
+    virtual.restart()
+    virtual.run_for(0)
     virtual.impose(sound_flash_calls=_SOME_OF_A_CHECKPOINT, failing_flash_calls=_FOR_GOOD)
     expect_answers(client, "with a flash that fails", {"flash": ["checkpoint"]})
     virtual.impose(failing_flash_calls=0)
-    field.expect("after a checkpoint has failed", troubles=_FLASH_FAILED, checkpoints=1)
+    field.expect(
+        "after a checkpoint has failed", troubles=_FLASH_FAILED | _ALARMS_MERGED, checkpoints=1
+    )
 
 
 def test_it_goes_back_to_its_checkpoint_after_an_error(in_field: InField) -> None:
     field = in_field("errors that stop a live job", of_library=True, stepped=True, weak_flash=True)
     virtual, client = field.virtual, field.client
     field.deploy_old(step=70_000)
+    rewrite_journal(virtual, troubles=_ALARMS_MERGED)
     virtual.restart()
     virtual.run_for(0)
     last = sum(call.kind == "a" for call in virtual.chip.calls()) - 1  # which is for the samples
@@ -224,7 +266,13 @@ def test_it_goes_back_to_its_checkpoint_after_an_error(in_field: InField) -> Non
             expect_answers(client, "with no memory", {"no-memory": ["order what=restart"]})
         virtual.run_for(_RETRY_S - 1)
         when = f"after it ran out of memory {when}"
-        field.expect(when, phase="failed", error="no-memory", troubles=_CRASHED, sensor=False)
+        field.expect(
+            when,
+            phase="failed",
+            error="no-memory",
+            troubles=_CRASHED | _ALARMS_MERGED,
+            sensor=False,
+        )
         virtual.run_for(2)
         assert field.live().sensor and client.status().step >= 70_000, f"{when}, it does not go on"  # noqa: PT018
     virtual.impose(failing_allocation=None)
@@ -266,5 +314,9 @@ def test_a_job_that_is_paused_goes_on(in_field: InField) -> None:
             f"it stays paused after {'a minute' if is_left else '`load`'}"
         )
         assert client.status().resumed_step == step, "a pause loses what the job has learned"
+    if not field.example.plan.rate_hz:
+        client.request("checkpoint")
+        client.request("preflight")
+        field.expect("after `preflight`, with nothing to save", checkpoints=checkpoints + 1)
     virtual.restart(fault="no-sensor")
     assert not client.request("preflight").flag("sensor"), "`preflight` finds a missing sensor"

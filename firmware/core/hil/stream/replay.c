@@ -11,6 +11,9 @@
 #define MAX_BYTES_PER_BLOCK                                                                        \
     (HIL_BLOCK_RECORDS * (STEP_ENTRY_BYTES + UPLINK_ENTRY_BYTES) + UPLINK_ENTRY_BYTES)
 
+_Static_assert(MAX_BYTES_PER_BLOCK <= HIL_TRANSCRIPT_BYTES,
+               "an empty transcript must hold a block");
+
 typedef enum { INT16, FLOAT32 } sample_type;
 
 /* The arguments of one `feed`. */
@@ -108,16 +111,14 @@ static hil_result feed_from(hil_stream *s, const piece *p, uint32_t *frame) {
     }
     *frame += block.frames;
     if (hil_feed_untimed(s, block) == HIL_OK && time_s(s) >= s->replay.heartbeat_due_s) {
-        hil_feed_stop_clock(s);
         s->replay.heartbeat_due_s = hil_next_multiple_s(time_s(s), s->plan.heartbeat_s);
         transmit(s, hil_uplink_heartbeat(s, s->replay.alarms, 0));
-        hil_feed_start_clock(s);
     }
     return s->failure;
 }
 
 static bool has_room_for_a_block(const hil_replay *replay) {
-    return replay->length == 0 || replay->length + MAX_BYTES_PER_BLOCK <= HIL_TRANSCRIPT_BYTES;
+    return replay->length + MAX_BYTES_PER_BLOCK <= HIL_TRANSCRIPT_BYTES;
 }
 
 /* Takes the request's frames from the replay's position on, so that none is taken twice or out of

@@ -174,11 +174,12 @@ static const char *phase(const hil_job *job) {
 /* For calibrating. 0 when the probe does not answer. */
 static hil_result millivolts(hil_t *h, hil_request *r) {
     const hil_buses *buses = hil_port_buses();
-    int16_t count = 0;
+    int16_t count;
     bool lost;
     if (!hil_args_valid(r)) return HIL_BAD_ARGUMENT;
-    if (hil_soil_probe.start(buses, NULL)) hil_soil_probe.read(buses, NULL, &count, 1, &lost);
-    hil_put_uint(h, "mv", (uint32_t)((float)count * hil_soil_probe.unit + 0.5f));
+    bool answers = hil_soil_probe.start(buses, NULL) &&
+                   hil_soil_probe.read(buses, NULL, &count, 1, &lost) == 1;
+    hil_put_uint(h, "mv", answers ? (uint32_t)((float)count * hil_soil_probe.unit + 0.5f) : 0);
     return HIL_OK;
 }
 

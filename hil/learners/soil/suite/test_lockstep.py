@@ -111,6 +111,39 @@ def test_a_hard_plot_matches_the_reference(on_virtual: OnVirtual, plot: str) -> 
     both.expect_series()
 
 
+def _drawn_plot(seed: int) -> tuple[Record, SoilSettings]:
+    """A coarse probe is read at whole hours or near them, so readings and times often lie exactly
+    on a limit. The soil dries, is watered, and has dips that last for hours."""
+    draws = np.random.default_rng(seed)
+    usual_h, days = draws.choice([1, 2, 4]), draws.choice([8, 16, 24, 34])
+    steps_h = draws.choice([usual_h, 1, 12, 13, 14], 24 * days, p=[0.9, *[0.025] * 4])
+    hours = (hours := np.cumsum(steps_h))[hours < 24 * days]
+    count, quantum = len(hours), draws.choice([1 / 64, 1 / 4, 1])
+
+    def events(share: float, size: float) -> np.typing.NDArray[np.float64]:
+        return draws.exponential(size, count) * (draws.random(count) < share)
+
+    dips = np.convolve(events(0.04, 2), np.ones(draws.integers(1, 5)))[:count]
+    values = np.cumsum(events(0.015, 4) - events(0.004, 5)) - hours * draws.uniform(-0.01, 0.05)
+    values += draws.choice([0, 1]) * -dips + draws.normal(0, draws.choice([0.02, 0.2]), count)
+    values = draws.choice([1, -1, 1 / 16]) * np.rint(values / quantum) * quantum + 40
+    times_s = START_S + HOUR_S * hours + draws.choice([0, 0, 0, 60], count) * draws.choice([0, 1])
+    drying = draws.choice(["auto", "auto", "falls"])
+    return Record("", times_s, values), SoilSettings(
+        dry_at=draws.choice(values), drying=str(drying)
+    )
+
+
+@pytest.mark.parametrize("seed", [60, 67, 96, 158, 181, 197])
+def test_a_drawn_plot_matches_the_reference(on_virtual: OnVirtual, seed: int) -> None:  # noqa: F811
+    """Of the first 400 seeds, these together put the most rules to the test."""
+    record, settings = _drawn_plot(seed)
+    both = Lockstep(on_virtual(_NAME).client, settings)
+    for stretch in _stretches(record, 5):
+        both.play(stretch)
+    both.expect_series()
+
+
 def test_it_finds_which_way_is_wet_when_the_reference_does(on_virtual: OnVirtual) -> None:  # noqa: F811
     """In these short records, a faint trend and a few jumps may each point either way."""
     client, draws = on_virtual(_NAME).client, np.random.default_rng(8)
@@ -150,6 +183,9 @@ def test_a_new_threshold_is_heeded_at_once(in_field: InField) -> None:  # noqa: 
     both = Lockstep(field.client, settings)
     both.play(record)
     state = JobState(both.replay.save(), 17, (), 0, int(record.times_s[-1]))
+    plot = np.frombuffer(state.arrays[1], "<f4").copy()
+    plot[PLACES["watered"]] = 1  # which hides the day's hours to dry, but not those of a change
+    state = replace(state, arrays=(state.arrays[0], plot.tobytes()))
     field.deploy(state=state, settings=settings.settings())
     live = field.run_until(lambda live: live.alarms, "it misses that the probe is gone")
     known = [name for name, value in live.measurements.items() if not np.isnan(value)]
@@ -157,10 +193,12 @@ def test_a_new_threshold_is_heeded_at_once(in_field: InField) -> None:  # noqa: 
         f"with no probe, it is {live.phase}, and gives {live.measurements}"
     )
     alarms, reference = 1, both.reference
-    for above in (2, 3, -3, -0.2, -1.5):
-        when, needed_water = f"with `dry_at` {above:+}% from the reading", reference.needs_water
-        reference.change_dry_at(dry_at := record.values[-1] + above)
-        field.client.request("change", dry_at=float(dry_at))
+    reading = record.values[-1]
+    for dry_at in (reading + 2, reading + 3, -reading - 3, reading - 0.2, reading - 1.5):
+        when, needed_water = f"with `dry_at` at {dry_at:.1f}%", reference.needs_water
+        reference.change_dry_at(dry_at)
+        sign = "minus" if dry_at < 0 else "plus"
+        field.client.request("change", dry_at=abs(float(dry_at)), dry_at_sign=sign)
         alarms += reference.needs_water != needed_water
         assert field.live().alarms == alarms, f"{when}, an alarm is missing, or is needless"
         found = both.expect_state(when, endless.read_saved(field.client, lambda _: None).arrays[1])

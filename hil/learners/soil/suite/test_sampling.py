@@ -5,10 +5,13 @@ import struct
 import numpy as np
 
 from hil.files.samples import Samples
+from hil.learners.soil.settings import SoilSettings
 from hil.procedures import endless
+from hil.radio import messages
 from hil.suite.stream.example import example  # noqa: F401
-from hil.suite.stream.field import WEEK_S, YEAR_2065_S, InField, in_field  # noqa: F401
+from hil.suite.stream.field import FAST_RADIO, SENDING_S, WEEK_S, YEAR_2065_S, InField, in_field  # noqa: F401
 from hil.suite.stream.journal import read_journal
+from hil.suite.stream.sample_buffer import expect_sample_buffer
 from hil.suite.virtual import on_virtual  # noqa: F401
 
 
@@ -30,6 +33,7 @@ def test_each_reading_is_taken_once_and_on_time(in_field: InField) -> None:  # n
             if number == 15:
                 utc_s = field.live().time_s - 3 * period_s // 2
                 client.request("change", utc_s=utc_s - read_journal(virtual).zone_s)
+                field.expect("once a host has put its clock back", time_s=utc_s)
                 client.request("checkpoint")
             virtual.restart("poweron" if number == 7 else "software")
             frames = 0
@@ -61,6 +65,11 @@ def test_each_reading_is_taken_once_and_on_time(in_field: InField) -> None:  # n
     )
 
 
+def test_it_needs_room_for_one_reading(in_field: InField) -> None:  # noqa: F811
+    field = in_field("the buffer for samples", stepped=True, weak_flash=True)
+    expect_sample_buffer(field, field.example.settings, 1)
+
+
 def test_a_new_threshold_holds_at_once(in_field: InField) -> None:  # noqa: F811
     field = in_field("changing the threshold and the period", stepped=True)
     field.deploy_old()
@@ -69,3 +78,14 @@ def test_a_new_threshold_holds_at_once(in_field: InField) -> None:  # noqa: F811
     field.virtual.run_for(1800)
     frames = field.client.request("live").integer("frames")
     assert frames == 3, f"told to read every 10 minutes, it took {frames} in half an hour"
+
+
+def test_a_first_threshold_needs_no_sign(in_field: InField) -> None:  # noqa: F811
+    """A downlink can set only one number."""
+    field = in_field("the first threshold of a job", stepped=True)
+    field.deploy(FAST_RADIO, settings=SoilSettings().settings())
+    field.virtual.run_for(SENDING_S)
+    assert endless.read_settings(field.client)["dry_at_sign"] == "none", "it invents a threshold"
+    field.send_downlink(struct.pack(">BHf", 16, messages.setting_key("dry_at"), 0.5))
+    found = SoilSettings.stored(endless.read_settings(field.client)).dry_at
+    assert found == 0.5, f"told by radio that `dry_at` is 0.5, a job that had none has {found}"

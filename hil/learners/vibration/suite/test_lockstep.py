@@ -9,7 +9,7 @@ import pytest
 from numpy.typing import NDArray
 
 from hil.board import Board
-from hil.files.samples import Recording
+from hil.files.samples import Recording, Samples
 from hil.learners.vibration.learned import RAISED
 from hil.learners.vibration.machine import Machine, Run, from_time
 from hil.learners.vibration.suite.lockstep import Lockstep
@@ -93,6 +93,27 @@ _LIVES: dict[str, tuple[Machine, dict[str, Any], list[Any]]] = {
         Machine(100, 1, 4), {"window": 0.5},
         [[(0, 1, 0, gain) for gain in 10 ** _DRAWS.uniform(0, 2.5, 25)] for _ in range(3)],
     ),
+    # The first state is just brief enough to forget, and suspects then take its place. The next
+    # that is in the way has lasted for just too long.
+    "forgetful": (
+        Machine(100, 1, 5), {"window": 1.25, "hold_s": 1},
+        [
+            [(0, 10 if n else 7, 0, 4.0 ** (n - 9)) for n in range(16)], "watch",
+            [(0, 8, 0, 4**7)], "normal", "watch", [(0, 1, 0, 4**9), (0, 2)], [(0, 4, 0, 4**8)],
+            "watch", [(0, 5, 0, 4**8)], "normal",
+        ],
+    ),
+    "silent-at-rest": (
+        MACHINE, {"flat": "off"}, [[(1, 2), (0, 2, 0, 0)], "watch", [(0, 1, 0, 0), (0, 1)]],
+    ),
+    # Each anomaly ends in another state, so it counts only if it is both strong and long enough.
+    "episodes": (
+        MACHINE, {"window": 0.5, "hold_s": 200},
+        [
+            [(1, 10), (0, 10)], "watch", [(1, 1), (1, 10, 0, 30), (0, 1)],
+            [(1, 1), (1, 11, 0, 30), (0, 1)], [(1, 1), (1, 11, 0, 2.5), (0, 1)],
+        ],
+    ),
     "long-windows": (Machine(16_000, 1), {"window": 4.25}, [[(1, 1)]]),
     "noisy-room": (
         replace(MACHINE, channels=3, tone_g=0.5), {"window": 0.875, "hold_s": 9},
@@ -119,6 +140,29 @@ def _drawn_life(seed: int) -> tuple[Machine, dict[str, Any], list[Any]]:
     return Machine(100, 1, seed, tone_g=0.5), {"window": 1.75, "hold_s": 1}, acts
 
 
+def _eventful_life(seed: int) -> tuple[Machine, dict[str, Any], list[Any]]:
+    """Faults come and go between its states. A whole number of its windows settles a state."""
+    draws = np.random.default_rng(seed)
+    levels = [(draws.choice([0, 0, 0.5, 1]), 10 ** draws.uniform(0, 3)) for _ in range(30)]
+    levels = levels[: draws.choice([3, 6, 30])]
+
+    def stints(count: int, lengths: list[int], faults: list[float]) -> list[Stint]:
+        chosen = (levels[n] for n in draws.integers(len(levels), size=count))
+        return [
+            Stint(speed, draws.choice(lengths), draws.choice(faults), gain * draws.uniform(1, 2))
+            for speed, gain in chosen
+        ]
+
+    lengths, faults = [[1, 2, 4], [4, 8, 9]][seed % 2], [0, 0, 0, 1, 4, 30]
+    acts = [
+        stints(len(levels) + 4, lengths, [0]), "watch", stints(10, [1, 1, 2, 4, 5], faults),
+        "normal", stints(2, lengths, [0]), "watch", stints(6, [1, 2, 4, 5], faults),
+    ]  # fmt: skip
+    choices = {"window": [1.25, 2.5], "hold_s": [2, 30], "margin": [1.0, 2.0]}
+    changes = {name: draws.choice(values).item() for name, values in choices.items()}
+    return Machine(100, 1, seed, tone_g=0.5), changes, acts
+
+
 def _sprawling_life() -> tuple[Machine, dict[str, Any], list[Any]]:
     """Its states are too far apart to merge unless they must, and too common to be forgotten."""
     draws = np.random.default_rng(3)
@@ -129,6 +173,7 @@ def _sprawling_life() -> tuple[Machine, dict[str, Any], list[Any]]:
 
 # Of the first 120 seeds, these three together put the most rules to the test.
 _LIVES |= {f"drawn-{seed}": _drawn_life(seed) for seed in (29, 60, 111)}
+_LIVES |= {f"eventful-{seed}": _eventful_life(seed) for seed in (86, 89, 240, 256, 264)}
 _LIVES["sprawling"] = _sprawling_life()
 
 
@@ -156,6 +201,37 @@ def test_a_life_matches_the_reference(on_virtual: OnVirtual, life: str) -> None:
         else:
             both.play(_recording(machine, settings.window_frames, take, [*starmap(Stint, act)]))
     both.expect_states()
+
+
+def test_a_tone_in_the_last_band_matches_the_reference(on_virtual: OnVirtual) -> None:  # noqa: F811
+    """The number of that feature does not fit in a byte."""
+    machine = Machine(1024, 3)
+    both = Lockstep(on_virtual(_NAME).client, machine.settings().changed(hold_s=1))
+    both.play(machine.recording("healthy", [Run(1.0, 2)]))
+    both.order("watch")
+
+    def whistle(g: NDArray[Any]) -> None:
+        g[:, 2] += np.sin(3.1 * np.arange(len(g)))
+
+    both.play(altered(machine.recording("a whistle", [Run(1.0, 3)], take=1), whistle))
+
+
+def test_the_limits_of_clipping_match_the_reference(on_virtual: OnVirtual) -> None:  # noqa: F811
+    """A signal of 16 steps is too coarse to be called clipped, until a finer one has been seen. In
+    the longest window, more samples are clipped than 16 bits can count."""
+    client, draws = on_virtual(_NAME).client, np.random.default_rng(1)
+    for frames, signals in (
+        (40, [(16, 2), (17, 2), (12, 2), (4, 1), (12, 2)]),
+        (66_000, [(99, 1)]),
+    ):
+        rate = min(frames * 2.5, 16_000)
+        both = Lockstep(client, Machine(rate, 1).settings(frames / rate))
+        for steps, size in signals:
+            counts = np.full((frames, 1), steps)
+            counts[draws.permutation(frames)[:30], 0] = draws.integers(1, steps - 1, 30)
+            counts[:2, 0] = 0, 1
+            samples = Samples((size * counts).astype(np.int16))
+            both.play(Recording(f"{steps} steps of {size}", frames, [samples].__iter__))
 
 
 def _spoil(window: NDArray[Any], number: int, draws: np.random.Generator) -> None:

@@ -1,10 +1,11 @@
 """What it reports, and when, is what docs/vibration.md says."""
 
+import struct
+
 import numpy as np
 import pytest
 
 from hil.files.samples import Recording, Samples
-from hil.learners.vibration.learned import Window
 from hil.learners.vibration.machine import Run, from_time
 from hil.learners.vibration.monitor import Monitor
 from hil.learners.vibration.suite.lockstep import PLACES
@@ -89,11 +90,11 @@ def test_the_margin_and_the_window_are_heeded(on_virtual: OnVirtual) -> None:  #
         )
     assert np.allclose(*scores), "the margin does not divide the scores"
     assert refused_key(client, "configure rate=100 window=0.31") == "window", "31 samples sufficed"
-    settings = MACHINE.settings(0.7)
-    replay = Replay(client, settings.settings())
-    ends_s = [Window.parse(each).end_s for each in replay.play(TRAINING.pieces(), start_s=10**8)]
-    due_s = 10**8 + settings.window_s * np.arange(1, len(ends_s) + 1)
-    assert np.abs(ends_s - due_s).max() < 0.01, "the windows' records have the wrong times"
+    replay = Replay(client, MACHINE.settings().changed(rate=100.0, window=0.77).settings())
+    records = replay.play(TRAINING.pieces(), start_s=10**8)
+    ends = [struct.unpack_from("<IH", record) for record in records]
+    due = [divmod(10**11 + 770 * n, 1000) for n in range(1, TRAINING.frames // 77 + 1)]
+    assert ends == due, "the windows' records have the wrong times"
 
 
 def test_it_learns_for_ten_minutes_after_the_order_normal(on_virtual: OnVirtual) -> None:  # noqa: F811

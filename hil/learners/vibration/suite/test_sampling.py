@@ -7,9 +7,13 @@ import numpy as np
 import pytest
 
 from hil.files.samples import Samples
+from hil.procedures import endless
 from hil.procedures.job_fixture import answer
+from hil.protocol.state import read_state
 from hil.suite.stream.example import example  # noqa: F401
 from hil.suite.stream.field import RADIO, WEEK_S, YEAR_2065_S, InField, in_field  # noqa: F401
+from hil.suite.stream.journal import rewrite_journal
+from hil.suite.stream.sample_buffer import expect_sample_buffer
 from hil.suite.virtual import on_virtual  # noqa: F401
 from hil.virtual.signal import remove_signal
 
@@ -35,6 +39,7 @@ def test_the_live_weights_are_those_of_a_replay_with_the_same_gaps(
     signal = Samples(counts.astype(np.int16), float(_UNIT))
     field.deploy_old(signal=signal)
     runs = dict[int, int]()  # the frames fed by the end of each run, by those skipped before it
+    answers = set[bool]()
     for _ in range(98):
         age_s = virtual.run_for(0.9).board_ms / 1000 - field.start_s
         reply = client.request("live")
@@ -44,6 +49,7 @@ def test_the_live_weights_are_those_of_a_replay_with_the_same_gaps(
             late_s = age_s - last / plan.rate_hz
             assert late_s < _READ_GAP_S + 0.05, f"its last frame is {late_s:.2f} s old"
         runs[last + 1 - frames] = frames
+        answers.add(reply.flag("sensor"))
     skipped, ends = [*runs], [0, *runs.values()]
     gaps_s = [round((later - earlier) / plan.rate_hz, 1) for earlier, later in pairwise(skipped)]
     assert len(gaps_s) == 2 and all(lost_s[0] <= s <= lost_s[1] for s in gaps_s), (  # noqa: PT018
@@ -52,6 +58,8 @@ def test_the_live_weights_are_those_of_a_replay_with_the_same_gaps(
     assert _SETTLE_FRAMES <= skipped[0] <= _SETTLE_FRAMES + 10, (
         f"it drops the first {skipped[0]} frames, and the sensor takes {_SETTLE_FRAMES} to settle"
     )
+    if fault != "sensor-reset":  # after which it is soon started again
+        assert (False in answers) == (fault == "nack"), f"under that fault, `sensor` is {answers}"
     field.expect("after two gaps", gaps=2, troubles=4, sensor=True)
     live = client.status().step, client.hash().sha256
     client.discard()
@@ -75,9 +83,10 @@ def test_it_loses_nothing_at_its_top_rate(
     rate: int,
 ) -> None:
     """It goes on reading while it writes a checkpoint and talks to the modem."""
-    field = in_field("the top rates", stepped=True)
+    field = in_field("the top rates", stepped=True, weak_flash=True)
     virtual, client = field.virtual, field.client
     settings = field.example.settings.changed(sensor=sensor, channels=channels, rate=float(rate))
+    expect_sample_buffer(field, settings, 4000 if sensor == "microphone" else 682)
     field.deploy(RADIO, settings=settings.settings(), checkpoint_s=WEEK_S)
     remove_signal(virtual.flash)
     virtual.restart()  # The sensor now feels the built-in machine, which is quicker to compute.
@@ -89,6 +98,8 @@ def test_it_loses_nothing_at_its_top_rate(
     fed_s = (client.request("live").integer("frames") - before) / rate
     field.expect(f"at {rate} Hz", gaps=0, troubles=0, sensor=True)
     assert abs(fed_s - seconds) < 0.06, f"in {seconds:.2f} s, it was fed {fed_s:.2f} s of samples"
+    exported = endless.read_saved(client, lambda _: None).arrays  # which checks their CRC
+    assert [*map(len, exported)] == [*map(len, read_state(client))], "its export is cut short"
     for fault, answers in ((None, True), ("no-sensor", False)):
         virtual.restart(fault=fault)
         client.load()
@@ -104,7 +115,15 @@ def test_a_missing_sensor_is_reported_after_ten_tries(in_field: InField) -> None
     field.virtual.run_for(8.9)
     field.expect("after nine tries", phase="learning", sensor=False, alarms=0, gaps=0, troubles=4)
     field.virtual.run_for(0.2)
-    field.expect("after ten tries", phase="sensor-missing", alarms=1)
+    live = field.expect("after ten tries", phase="sensor-missing", alarms=1)
+    (alarm,) = field.example.decode(live.waiting)
+    assert (alarm["sensor"], alarm["axis"]) == ("missing", "x"), f"its alarm is {alarm}"
+    for fault in ("no-sensor", "fifo-overrun"):
+        field.virtual.run_for((57 - field.virtual.run_for(0).world_ms / 1000) % 60)
+        rewrite_journal(field.virtual, troubles=16)
+        field.virtual.restart(fault=fault)
+        field.virtual.run_for(2)
+        field.expect(f"under the fault {fault}, with another flag set", troubles=16 + 4)
     field.client.discard()
     field.client.request("configure", rate=100)
     code = answer(field.client, "deploy", time_s=field.start_s)
