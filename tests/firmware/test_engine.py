@@ -91,7 +91,7 @@ def test_finite_differences_see_a_small_mistake(tmp_path):
             "- expected) * scale",
             "- expected) * scale * 0.95f",
         ),
-        ("kernels", "kernels_blocked.c", "nn_multiply_edge(matmul, column);", ""),
+        ("kernels", "kernels_blocked.c", "nn_multiply_edge(matmul, in_vectors(matmul->n));", ""),
         ("causality", "fused/fused_attention.c", "seen = t + 1;", "seen = h->q.rows;"),
         ("workers", "pipeline.c", "pool->tiles[round % 2]", "pool->tiles[0]"),
     ],

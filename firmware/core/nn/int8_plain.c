@@ -311,16 +311,18 @@ static inline
 /* Host compilers have a quick idiom for sums of 16-bit products only, so rows of a are widened. */
 static void blocked_matmul(const nn_int8_matmul *given) {
     const nn_int8_matmul p = *given;
+    const size_t grouped = p.n - p.n % GROUP;
     int16_t a[DEPTH];
     for (size_t i = 0; i < p.m; i++) {
         int32_t *out = p.out + i * p.out_stride;
         __builtin_memset(out, 0, p.n * sizeof *out);
         for (size_t first = 0; first < p.k; first += DEPTH) {
-            size_t depth = p.k - first < DEPTH ? p.k - first : DEPTH, j = 0;
+            size_t depth = p.k - first < DEPTH ? p.k - first : DEPTH;
             for (size_t k = 0; k < depth; k++) a[k] = p.a[i * p.a_stride + first + k];
-            for (; j + GROUP <= p.n; j += GROUP)
+            for (size_t j = 0; j < grouped; j += GROUP)
                 add_dots(out + j, a, p.b + j * p.b_stride + first, p.b_stride, depth, GROUP);
-            for (; j < p.n; j++) add_dots(out + j, a, p.b + j * p.b_stride + first, 0, depth, 1);
+            for (size_t j = grouped; j < p.n; j++)
+                add_dots(out + j, a, p.b + j * p.b_stride + first, 0, depth, 1);
         }
     }
 }

@@ -24,6 +24,10 @@ typedef nn_real vector
 #define EACH(j, count) NN_UNROLL(4) for (size_t j = 0; j < (count); j++)
 #define INLINE static inline __attribute__((always_inline))
 
+/* These return how many of n elements fill whole blocks, and whole vectors. */
+INLINE uint32_t in_blocks(uint32_t n) { return n - n % BLOCK; }
+INLINE uint32_t in_vectors(uint32_t n) { return n - n % VECTOR; }
+
 INLINE void multiply_block(const nn_pair_matmul *p, size_t column, size_t vectors) {
     vector *upper_out = (vector *)(p->out + column);
     vector *lower_out = (vector *)(p->out + p->out_stride + column);
@@ -40,10 +44,10 @@ INLINE void multiply_block(const nn_pair_matmul *p, size_t column, size_t vector
 }
 
 static void multiply(const nn_pair_matmul *matmul) {
-    uint32_t column = 0;
-    for (; column + BLOCK <= matmul->n; column += BLOCK) multiply_block(matmul, column, VECTORS);
-    for (; column + VECTOR <= matmul->n; column += VECTOR) multiply_block(matmul, column, 1);
-    nn_multiply_edge(matmul, column);
+    size_t blocks = in_blocks(matmul->n), vectors = in_vectors(matmul->n);
+    for (size_t i = 0; i < blocks; i += BLOCK) multiply_block(matmul, i, VECTORS);
+    for (size_t i = blocks; i < vectors; i += VECTOR) multiply_block(matmul, i, 1);
+    nn_multiply_edge(matmul, in_vectors(matmul->n));
 }
 
 INLINE void combine_block(nn_real *out, const nn_term *terms, size_t count, size_t column,
@@ -58,17 +62,16 @@ INLINE void combine_block(nn_real *out, const nn_term *terms, size_t count, size
 }
 
 static void combine(nn_real *out, const nn_term *terms, uint32_t count, uint32_t n, bool add) {
-    uint32_t column = 0;
-    for (; column + BLOCK <= n; column += BLOCK)
-        combine_block(out, terms, count, column, VECTORS, add);
-    for (; column + VECTOR <= n; column += VECTOR) combine_block(out, terms, count, column, 1, add);
-    nn_combine_edge(out, terms, count, column, n, add);
+    size_t blocks = in_blocks(n), vectors = in_vectors(n);
+    for (size_t i = 0; i < blocks; i += BLOCK) combine_block(out, terms, count, i, VECTORS, add);
+    for (size_t i = blocks; i < vectors; i += VECTOR) combine_block(out, terms, count, i, 1, add);
+    nn_combine_edge(out, terms, count, in_vectors(n), n, add);
 }
 
-static nn_real dot(const nn_real *row, const nn_real *x, size_t n) {
+static nn_real dot(const nn_real *row, const nn_real *x, uint32_t n) {
     vector sums[VECTORS] = {0};
-    size_t i = 0;
-    for (; i + BLOCK <= n; i += BLOCK) {
+    size_t blocks = in_blocks(n);
+    for (size_t i = 0; i < blocks; i += BLOCK) {
         const vector *a = (const vector *)(row + i), *b = (const vector *)(x + i);
         EACH(j, VECTORS) sums[j] = VECTOR_MADD(a[j], b[j], sums[j]);
     }
@@ -78,7 +81,7 @@ static nn_real dot(const nn_real *row, const nn_real *x, size_t n) {
     } partial = {(sums[0] + sums[1]) + (sums[2] + sums[3])};
     nn_real sum = 0;
     EACH(j, VECTOR) sum += partial.lanes[j];
-    for (; i < n; i++) sum = nn_madd(row[i], x[i], sum);
+    for (size_t i = blocks; i < n; i++) sum = nn_madd(row[i], x[i], sum);
     return sum;
 }
 
@@ -88,9 +91,9 @@ static void dots(nn_term *terms, uint32_t count, const nn_real *x, uint32_t n) {
 
 static void madd_rows(nn_real *out, const nn_real *a, const nn_real *b, const nn_real *c,
                       uint32_t n) {
-    for (; n >= VECTOR; n -= VECTOR, out += VECTOR, a += VECTOR, b += VECTOR, c += VECTOR)
+    for (size_t i = n / VECTOR; i > 0; i--, out += VECTOR, a += VECTOR, b += VECTOR, c += VECTOR)
         *(vector *)out = VECTOR_MADD(*(const vector *)a, *(const vector *)b, *(const vector *)c);
-    nn_plain_kernels.madd_rows(out, a, b, c, n);
+    nn_plain_kernels.madd_rows(out, a, b, c, n % VECTOR);
 }
 
 /* Half of the factors are zero, in no pattern that a branch predictor could learn. */
@@ -120,24 +123,24 @@ static void copy(nn_real *out, const nn_real *in, uint32_t n) {
 }
 
 static void copy_compact(nn_real *restrict out, const nn_bfloat16 *restrict in, uint32_t n) {
-    for (; n >= BLOCK; n -= BLOCK, in += BLOCK, out += BLOCK)
+    for (size_t i = n / BLOCK; i > 0; i--, in += BLOCK, out += BLOCK)
         for (size_t j = 0; j < BLOCK; j++) out[j] = nn_widened(in[j]);
-    nn_plain_kernels.copy_compact(out, in, n);
+    nn_plain_kernels.copy_compact(out, in, n % BLOCK);
 }
 
 static void accumulate(nn_real *restrict sums, const nn_real *restrict in, uint32_t n,
                        nn_real momentum_decay) {
-    for (; n >= BLOCK; n -= BLOCK, in += BLOCK, sums += BLOCK)
+    for (size_t i = n / BLOCK; i > 0; i--, in += BLOCK, sums += BLOCK)
         for (size_t j = 0; j < BLOCK; j++) sums[j] = nn_madd(momentum_decay, sums[j], in[j]);
-    nn_plain_kernels.accumulate(sums, in, n, momentum_decay);
+    nn_plain_kernels.accumulate(sums, in, n % BLOCK, momentum_decay);
 }
 
 static void accumulate_compact(nn_bfloat16 *restrict sums, const nn_real *restrict in, uint32_t n,
                                nn_real momentum_decay, uint32_t noise, uint32_t noise_step) {
-    for (; n >= BLOCK; n -= BLOCK, in += BLOCK, sums += BLOCK)
+    for (size_t i = n / BLOCK; i > 0; i--, in += BLOCK, sums += BLOCK)
         for (size_t j = 0; j < BLOCK; j++, noise += noise_step)
             sums[j] = nn_rounded(nn_madd(momentum_decay, nn_widened(sums[j]), in[j]), noise);
-    nn_plain_kernels.accumulate_compact(sums, in, n, momentum_decay, noise, noise_step);
+    nn_plain_kernels.accumulate_compact(sums, in, n % BLOCK, momentum_decay, noise, noise_step);
 }
 
 /* Compilers turn these plain kernels into vector code by themselves. */
@@ -148,7 +151,7 @@ static void adam(const nn_adam *a, uint32_t n) { nn_plain_kernels.adam(a, n); }
 
 static void transpose_block(const nn_block *block) {
     nn_block b = *block;
-    for (; b.rows >= VECTOR; b.rows -= VECTOR, b.to += VECTOR, b.from += VECTOR * b.from_stride) {
+    for (size_t n = b.rows / VECTOR; n > 0; n--, b.to += VECTOR, b.from += VECTOR * b.from_stride) {
         for (size_t j = 0; j < b.columns; j++) {
             union {
                 vector whole;
@@ -158,6 +161,7 @@ static void transpose_block(const nn_block *block) {
             *(vector *)(b.to + j * b.to_stride) = column.whole;
         }
     }
+    b.rows %= VECTOR;
     nn_plain_kernels.transpose_block(&b);
 }
 
@@ -175,9 +179,9 @@ INLINE void sum_window_block(const nn_window_sum *s, size_t column, size_t vecto
 }
 
 static void sum_window(const nn_window_sum *sum) {
-    uint32_t column = 0;
-    for (; column + BLOCK <= sum->n; column += BLOCK) sum_window_block(sum, column, VECTORS);
-    for (; column < sum->n; column += VECTOR) sum_window_block(sum, column, 1);
+    size_t blocks = in_blocks(sum->n);
+    for (size_t i = 0; i < blocks; i += BLOCK) sum_window_block(sum, i, VECTORS);
+    for (size_t i = blocks; i < sum->n; i += VECTOR) sum_window_block(sum, i, 1);
 }
 
 const nn_kernel_set nn_fast_kernels = {

@@ -6,7 +6,10 @@ import shutil
 
 BUGS = {
     "fused/fused_attention.c": ("- expected) * scale", "- expected) * scale * 0.9f"),
-    "kernels_blocked.c": ("for (; i < n; i++) sum = nn_madd(row[i], x[i], sum);", ""),
+    "kernels_blocked.c": (
+        "for (size_t i = blocks; i < n; i++) sum = nn_madd(row[i], x[i], sum);",
+        "",
+    ),
 }
 
 
