@@ -1,50 +1,111 @@
-"""Whether the counters of nn/meter.h agree with each other. `hil profile` is built on them."""
+"""Whether the counters of nn/meter.h are right. `hil profile` is built on them."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
+# These are of nn/tally.h.
+FIRST_TALLY = 60_000
+TALLIES = {
+    "cycles": "estimated cycles",
+    "overlapped": "estimated cycles in which both cores work",
+    "copied": "bytes copied between the memories",
+    "copied_slowly": "bytes copied without alignment",
+    "warmed": "bytes fetched into the cache in advance",
+    "flushes": "flushes of the cache",
+    "pauses": "pauses for the host and the watchdog",
+}
+
 _TOTALS = ("serial", "busier")
-_OF_ANY_BOARD = ("ticks", "path", "cautious_path", "concurrent", "elapsed", "handovers")
-_OF_XTENSA = (
-    "loads", "stores", "stalls", "int8_mac", "int8_cycles", "int8_slack", "read", "written",
-    "flash", "wait",
+_COUNTED = (
+    "ticks", "stalls", "loads", "stores", "int8_mac", "int8_cycles", "int8_slack", "wait", "read",
+    "written", "flash",
 )  # fmt: skip
+_FIELDS = (*_COUNTED, "path", "cautious_path", "concurrent", "elapsed", "handovers")
+_CACHE_LINE_BYTES = 64
 
 
-def check_counters(counters: Mapping[str, int], *, us: int, workers: int) -> Iterator[str]:
+def check_counters(counters: Mapping[str, int], *, us: int) -> Iterator[str]:
     """Judges the counters of work that took `us` on the `virtual` board, whose tick is 1 ns."""
-    accounts = [name.removesuffix("_ticks") for name in counters if name.endswith("_ticks")]
-    layers = [name for name in accounts if name not in _TOTALS]
-
-    def total(field: str, names: list[str]) -> int:
-        return sum(counters[f"{name}_{field}"] for name in names)
-
-    due = {
-        f"{name}_{field}" for name in (*layers, *_TOTALS) for field in _OF_ANY_BOARD + _OF_XTENSA
-    }
+    due = {f"{name}_{field}" for name in (*_layers(counters), *_TOTALS) for field in _FIELDS}
     if odd := sorted((counters.keys() - {"spills"}) ^ {*due, "phases"}):
         yield f"the counters lack, or should not have, {', '.join(odd[:5])}"
         return
-    for name in accounts:
-        ticks, path = total("ticks", [name]), total("path", [name])
-        if path + total("concurrent", [name]) != ticks or total("cautious_path", [name]) != path:
-            yield f"the counters' path through {name} is not its ticks less those that overlapped"
-        if any(total(field, [name]) for field in _OF_XTENSA):
-            yield f"the counters give {name} costs that this board cannot count"
-        elapsed, concurrent = total("elapsed", [name]), total("concurrent", [name])
-        overlapped = total("handovers", [name]) > 0
-        if (ticks > 0) != (elapsed > 0) or (elapsed < ticks and not overlapped):
-            yield f"the counters give {name} {ticks:,} ticks, in an elapsed time of {elapsed:,}"
-        if concurrent > path or (concurrent > 0 and not overlapped):
-            yield f"the counters give {name} {concurrent:,} ticks on both cores, of {path:,}"
-    longest, busier = total("path", [*layers, "serial"]), total("path", ["busier"])
-    if not total("path", layers) == busier < longest:
-        yield f"the counters give the busier worker {busier:,} of a path of {longest:,} ticks"
-    if longest > 1000 * (us + counters["phases"]):
-        yield f"the counters have a path of {longest:,} ns, in work that took {us:,} µs"
-    if workers == 1 and (elapsed := total("elapsed", [*layers, "serial"])) > 2000 * us:
-        yield f"the counters have an elapsed time of {elapsed:,} ns, in work that took {us:,} µs"
-    if workers > 1 and not total("concurrent", layers):
-        yield "the counters give no time in which both workers compute"
-    handovers, sections = total("handovers", [*layers, "serial"]), counters["phases"]
-    if (handovers > 0) != (workers > 1) or handovers > sections:
-        yield f"the counters give {workers} workers {handovers} hand-overs in {sections} sections"
+    path = _sum(counters, [*_layers(counters), "serial"])["path"]
+    if not 0 < path <= 1000 * (us + counters["phases"]):
+        yield f"the counters have a path of {path:,} ns, in work that took {us:,} µs"
+
+
+class KnownCosts:
+    """Follows a board with `known_counts` from its boot, and so must see all that it counts."""
+
+    def __init__(self) -> None:
+        self._partitions = 0
+
+    def check(self, counters: Mapping[str, int], *, serial_parts: int) -> Iterator[str]:
+        """Judges work during which the meter was started `serial_parts` times, not counting its
+        restart after each parallel section."""
+        layers, sections = _sum(counters, _layers(counters)), counters["phases"]
+        in_turn = _times(2 * (sections - layers["handovers"]), _known_cost(0))
+        due = {
+            "the layers": in_turn.copy(),
+            "busier": in_turn.copy(),
+            "serial": _times(serial_parts + sections, _known_cost(0)),
+        }
+        for _ in range(min(layers["handovers"], sections)):
+            pair = _known_cost(self._partitions + 1), _known_cost(self._partitions + 2)
+            self._partitions += 2
+            due["the layers"].update(_at_once(*pair))
+            due["busier"].update(max(pair, key=lambda cost: cost["path"]))
+        for name, costs in due.items():
+            found = _sum(counters, [name]) if name in _TOTALS else layers
+            if field := next((f for f in _FIELDS if found[f] != costs[f]), None):
+                yield (
+                    f"from known costs, the meter gives {name} {field}={found[field]:,}, and not "
+                    f"{costs[field]:,}, so `hil profile` would be wrong"
+                )
+
+
+def _layers(counters: Mapping[str, int]) -> list[str]:
+    accounts = (name.removesuffix("_ticks") for name in counters if name.endswith("_ticks"))
+    return [name for name in accounts if name not in _TOTALS]
+
+
+def _sum(counters: Mapping[str, int], accounts: list[str]) -> Counter[str]:
+    return Counter({f: sum(counters.get(f"{name}_{f}", 0) for name in accounts) for f in _FIELDS})
+
+
+def _times(count: int, cost: Counter[str]) -> Counter[str]:
+    return Counter({field: count * value for field, value in cost.items()})
+
+
+def _known_cost(key: int) -> Counter[str]:
+    """Returns the cost of one worker's work, from the figures of ports/host/counts.c."""
+    words = ((16 * key + number) ** 2 * 0x9E3779B9 % 2**32 for number in range(1, 12))
+    figures = (word >> 5 if word >> 16 & 3 else 0 for word in words)
+    cost = Counter(dict(zip(_COUNTED, figures, strict=True)))
+    cost["elapsed"] = cost["ticks"] = cost["ticks"] + 2**30
+    for field in ("read", "written", "flash"):
+        cost[field] *= _CACHE_LINE_BYTES
+    # The ticks count four for each wide load or store, which the chip does at once.
+    cost["path"] = cost["ticks"] - 3 * (cost["loads"] + cost["stores"]) + cost["stalls"]
+    cost["cautious_path"] = cost["path"] + cost["int8_slack"] + cost["wait"]
+    return cost
+
+
+def _at_once(first: Counter[str], second: Counter[str]) -> Counter[str]:
+    """Returns the cost of a section that runs on both cores."""
+    waits = first["wait"], second["wait"]
+
+    def duration(cycles: list[int]) -> int:
+        """A worker's waits hide behind the other's arithmetic, unless both use the bus."""
+        if all(waits):
+            return max(cycles) + sum(waits)
+        return max(map(sum, zip(cycles, waits, strict=True)))
+
+    paths = [cost["path"] for cost in (first, second)]
+    cautious = [cost["path"] + cost["int8_slack"] for cost in (first, second)]
+    both = first + second
+    both["path"], both["wait"] = max(paths), duration(paths) - max(paths)
+    both["cautious_path"], both["concurrent"] = duration(cautious), min(cautious)
+    both["handovers"] = 1
+    return both

@@ -21,7 +21,7 @@ LIBRARY_KERNELS = {
     "nonzero": 0x08B9EEAA, "interleave": 0x1FA70A95, "interleave_compact": 0xDB01834A,
     "copy": 0xEA39C7E3, "accumulate": 0x845B1253, "blocks": 0x29B3E406, "move_blocks": 0x852C7F8F,
     "transpose_block": 0x0F588D0C, "sum_window": 0xBCFF28DD, "adam": Near(0xA6A3410D),
-    "curves": Near(0x4D154E5B), "int8_matmul": 0xE5C10D57, "int8_matvec": 0x7A16E86A,
+    "curves": Near(0x3EFF484D), "int8_matmul": 0xE5C10D57, "int8_matvec": 0x7A16E86A,
     "int8_long_sums": 0x4D887BDB, "int8_transpose": 0xAB64129D, "int8_copy": 0xB1332985,
     "int8_gate": 0xB6702A86, "int8_requantize": 0x67444C27, "int8_axpby": 0x210475D4,
     "int8_multiply": 0xA970D605, "int8_dot": 0x513DB32B, "int8_pack": 0x2DEE7F02,
@@ -31,13 +31,14 @@ LIBRARY_KERNELS = {
     "int8_float_sums": Near(0xCBA6DBC2), "int8_quick_adam": Near(0xA5FDDEFF),
     "int8_formats": 0x5732BFA3,
 }  # fmt: skip
-LIBRARY_CASES = 15 * 24 + 22 * 12  # Each trial is run with several sizes.
+LIBRARY_CASES = 15 * 24 + 22 * 12 + 1  # Each trial is run with several sizes, and one is a control.
 # The trials of learners/llama/row_fast.c.
 ROW_KERNELS = {
     "int4_product": 0x00D91C43, "mix": 0xB130B4B3, "rescale": 0xF9AF6CE1, "to_int8": 0x362346B4,
     "to_int16": 0x41216048, "largest": 0x43733A5F, "multiply": 0xA2EC9280,
     "affine": Near(0x75266780), "exp2": Near(0x0E9497BC), "gate": Near(0xE2EE69C7),
 }  # fmt: skip
+ROW_CASES = 10 * 6
 
 
 def check_checksums(checksums: bytes, answers: Mapping[str, int]) -> Iterator[str]:

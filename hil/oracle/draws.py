@@ -18,6 +18,7 @@ class Stream(IntEnum):
     ROUNDING = 4
     FINGERPRINTS = 5
     SAMPLING = 6
+    SELFTESTS = 7
     DROPOUT = 8
     EPOCHS = 9
 

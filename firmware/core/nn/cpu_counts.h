@@ -1,9 +1,9 @@
-/* The xtensa board counts these beside instructions. They are zero on any other board, and each
- * count wraps. */
+/* The xtensa board counts these beside instructions. They are zero on any other board, unless a
+ * suite has the virtual board make them up. Each count wraps. */
 #ifndef NN_CPU_COUNTS_H
 #define NN_CPU_COUNTS_H
 
-#include <stdint.h>
+#include "tally.h"
 
 typedef struct {
     uint32_t stalls;        /* cycles in which the chip would start no instruction */
@@ -17,13 +17,12 @@ typedef struct {
 
 #define NN_CACHE_LINE_BYTES 64u
 
-#ifdef XTENSA_COUNTED
-void nn_read_cpu_counts(nn_cpu_counts *now); /* ports/qemu/start.S defines this. */
-#endif
+/* ports/qemu/start.S and ports/host/counts.c define this. */
+void nn_read_cpu_counts(nn_cpu_counts *now);
 
 static inline nn_cpu_counts nn_cpu_counts_now(void) {
     nn_cpu_counts now = {0};
-#ifdef XTENSA_COUNTED
+#if defined(XTENSA_COUNTED) || defined(NN_TALLIES)
     nn_read_cpu_counts(&now);
 #endif
     return now;

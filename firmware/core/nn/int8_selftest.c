@@ -247,16 +247,14 @@ static void fill_bench(bench *b, uint32_t key) {
     }
 }
 
-static uint32_t count_differences(bench *b, trial run, uint32_t turn) {
+static bool kernels_differ(bench *b, trial run, uint32_t turn) {
     buffer *plain = &b->plain, *fast = &b->fast;
     /* The words are reversed, so that an output does not start out equal to an input. */
     for (uint32_t i = 0; i < BYTES / 4; i++)
         plain->words[i] = fast->words[i] = b->in.words[BYTES / 4 - 1 - i];
     run(&nn_plain_int8_kernels, b, plain, turn);
     run(&nn_fast_int8_kernels, b, fast, turn);
-    uint32_t count = 0;
-    for (uint32_t i = 0; i < BYTES / 4; i++) count += plain->words[i] != fast->words[i];
-    return count;
+    return __builtin_memcmp(plain, fast, sizeof *plain) != 0;
 }
 
 static enum { UNCHECKED, AGREED, DISAGREED } verdict;
@@ -273,8 +271,7 @@ nn_selftest_result nn_selftest_int8_kernels(const nn_platform *platform, uint32_
     nn_selftest_result result = nn_selftest_begin(0);
     for (size_t i = 0; i < COUNT(trials); i++) {
         for (uint32_t turn = 0; turn < TURNS; turn++) {
-            nn_selftest_note(&result, (float)count_differences(b, trials[i].run, turn),
-                             trials[i].name);
+            nn_selftest_note(&result, kernels_differ(b, trials[i].run, turn), trials[i].name);
             nn_selftest_add(checksums, &b->plain, sizeof b->plain);
         }
         nn_selftest_end_trial(checksums);

@@ -52,7 +52,6 @@ static void add_account(nn_meter_account *sum, const nn_meter_account *part) {
 void nn_meter_start(nn_meter *m) {
     if (m->running) return;
     m->running = true;
-    nn_tally_open();
     m->serial_start = begin_partition(m);
 }
 
@@ -138,7 +137,6 @@ void nn_meter_section(nn_meter *m, nn_partition_order order, nn_partition_work *
         return;
     }
     nn_meter_stop(m);
-    nn_tally_open();
     counted_section p = {.m = m, .work = work, .argument = argument};
     uint32_t start = nn_platform_counter(m->platform);
     nn_run_partitions(m->platform, order, count_partition, &p);

@@ -30,6 +30,7 @@ static inline uint32_t nn_platform_counter(const nn_platform *platform) {
 }
 
 static inline void nn_platform_pause(const nn_platform *platform) {
+    nn_tally(0, NN_TALLY_PAUSES, 1);
     if (platform->pause) platform->pause(platform->context);
 }
 

@@ -130,7 +130,7 @@ static void try_curves(const nn_kernel_set *set, const bench *b, outputs *o, uin
     _Alignas(16) float in[STRIDE / 4 + 1], out[STRIDE / 4 + 1], gated[STRIDE / 4 + 1];
     nn_curve curve = (nn_curve)(k % NN_CURVES);
     n = n % 8 + 5;
-    for (uint32_t i = 0; i < n; i++) in[i] = (float)b->in[k + i] * (i == 2 ? 44 : 3);
+    for (uint32_t i = 0; i < n; i++) in[i] = (float)b->in[k * STRIDE + i] * (i == 2 ? 44 : 3);
     set->curve(curve, out, in, k % 2 ? in : NULL, n);
     set->rectify(gated, out, in, n);
     for (uint32_t i = 0; i < n; i++) o->out[i] = out[i], o->out[STRIDE + i] = gated[i];
@@ -189,8 +189,14 @@ static uint32_t count_differences(const outputs *a, const outputs *b) {
     for (uint32_t i = 0; i < 4 * STRIDE; i++) count += a->out[i] != b->out[i];
     for (uint32_t i = 0; i < 2 * STRIDE; i++) count += a->compact_out[i] != b->compact_out[i];
     for (uint32_t i = 0; i <= ROWS; i++)
-        count += a->terms[i].factor != b->terms[i].factor || a->terms[i].row != b->terms[i].row;
+        count += (a->terms[i].factor != b->terms[i].factor) + (a->terms[i].row != b->terms[i].row);
     return count;
+}
+
+/* A comparison that missed an output would pass, so it must find all of them changed here. */
+static bool comparison_is_blind(bench *b) {
+    __builtin_memset(&b->fast, UINT8_MAX, sizeof b->fast);
+    return count_differences(&b->start, &b->fast) != 6 * STRIDE + 2 * (ROWS + 1);
 }
 
 /* The sum is of the bits of 1 + |x|, so an error counts in 2^-23 of x, or of 1 if x is smaller. */
@@ -234,6 +240,7 @@ nn_selftest_result nn_selftest_kernels(const nn_platform *platform, uint32_t see
         }
         nn_selftest_end_trial(checksums);
     }
+    nn_selftest_note(&result, comparison_is_blind(b), "control");
     platform->memory.free(b);
     nn_selftest_result int8 = nn_selftest_int8_kernels(platform, seed, checksums);
     if (int8.cases == 0) return int8;

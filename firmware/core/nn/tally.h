@@ -12,6 +12,7 @@ typedef enum {
     NN_TALLY_COPIED_SLOWLY,
     NN_TALLY_WARMED,
     NN_TALLY_FLUSHES,
+    NN_TALLY_PAUSES,
     NN_TALLY_OVERLAPPED, /* the cycles in which both workers are busy */
     NN_TALLY_KINDS,
 } nn_tally_kind;
@@ -23,15 +24,13 @@ typedef enum {
 #define NN_TALLIES 1
 void nn_tally(unsigned worker, nn_tally_kind kind, uint64_t amount);
 
-/* The meter calls these. What is tallied between `open` and `close` is added to the totals. */
+/* The meter calls these. The totals are of all work from `clear` to the last `close`. */
 void nn_tally_clear(void);
-void nn_tally_open(void);
 void nn_tally_close(bool overlapped);
 bool nn_tally_read(uint32_t kind, char *name, uint64_t *value);
 #else
 #define nn_tally(worker, kind, amount) ((void)0)
 #define nn_tally_clear() ((void)0)
-#define nn_tally_open() ((void)0)
 #define nn_tally_close(overlapped) ((void)0)
 #endif
 

@@ -42,6 +42,7 @@ static inline void prefetch(const void *start, uint32_t bytes) {
     const volatile uint8_t *at = start;
     for (uint32_t offset = 0; offset < bytes; offset += NN_CACHE_LINE_BYTES) (void)at[offset];
     if (bytes) (void)at[bytes - 1];
+    nn_tally(0, NN_TALLY_WARMED, bytes);
 }
 
 #endif

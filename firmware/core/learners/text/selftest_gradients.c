@@ -1,6 +1,6 @@
 /* Checks each tensor's gradient against centred finite differences, in float32, along random
  * directions. An error is relative to the gradient's length, which is what such a slope typically
- * measures. */
+ * measures. The checksum is of the slopes that the gradients give, in the same unit. */
 #include "nn/sgd.h"
 #include "passes.h"
 #include "selftests.h"
@@ -10,6 +10,9 @@
 #define LARGEST_NUDGE NN_REAL(0x1p-9)
 #define SMALLEST_NUDGE NN_REAL(0x1p-13)
 #define LIMIT 0.02f /* The worst error of 20,000 seeds is 0.006. */
+#define CLOSE_ENOUGH (LIMIT / 8)
+/* For a gradient shorter than this, the loss's own rounding would decide the result. */
+#define LEAST_LENGTH NN_REAL(0.02)
 
 static const engine_config small = {.vocab = 11, .context = CONTEXT, .width = 14, .ffn = 21};
 
@@ -65,28 +68,30 @@ static nn_real measured_slope(engine *e, const sequence *s, const nn_tensor *t, 
     return (ahead - behind) / (2 * nudge);
 }
 
-static nn_real slope_error(engine *e, const sequence *s, const nn_tensor *t, uint32_t key) {
-    /* For a gradient shorter than this, the loss's own rounding would decide the result. */
-    nn_real slope = 0, squares = NN_REAL(0.02) * NN_REAL(0.02);
+static nn_real slope_error(engine *e, const sequence *s, const nn_tensor *t, uint32_t key,
+                           nn_selftest_checksums *checksums) {
+    nn_real slope = 0, squares = LEAST_LENGTH * LEAST_LENGTH;
     for (uint32_t i = 0; i < nn_tensor_size(t); i++) {
         nn_real gradient = nn_tensor_get(t, NN_TENSOR_MOMENTUM, i);
         slope += gradient * direction(key, i);
         squares += gradient * gradient;
     }
+    nn_real per_length = nn_real_rsqrt(squares);
+    nn_selftest_add(checksums, &(float){(float)(slope * per_length)}, sizeof(float));
 
     /* Curvature spoils a large step, and rounding spoils a small one, so several sizes are tried. A
      * wrong gradient fits none of them. */
-    nn_real least = 0;
+    nn_real least = __builtin_inff();
     for (nn_real nudge = LARGEST_NUDGE; nudge >= SMALLEST_NUDGE; nudge /= 2) {
-        nn_real error =
-            nn_magnitude(measured_slope(e, s, t, key, nudge) - slope) * nn_real_rsqrt(squares);
-        if (nudge == LARGEST_NUDGE || error < least) least = error;
-        if (least < LIMIT / 8) break;
+        nn_real error = nn_magnitude(measured_slope(e, s, t, key, nudge) - slope) * per_length;
+        if (error < CLOSE_ENOUGH) return error;
+        if (error < least) least = error;
     }
     return least;
 }
 
-nn_selftest_result text_selftest_gradients(const nn_platform *platform, uint32_t seed) {
+nn_selftest_result text_selftest_gradients(const nn_platform *platform, uint32_t seed,
+                                           nn_selftest_checksums *checksums) {
     engine *e = text_engine_create(platform, &small);
     if (!e) return nn_selftest_no_memory();
     uint32_t key = nn_draw_key(seed, NN_STREAM_SELFTESTS, SELFTEST_GRADCHECK), next = 0;
@@ -105,9 +110,10 @@ nn_selftest_result text_selftest_gradients(const nn_platform *platform, uint32_t
     nn_selftest_result result = nn_selftest_begin(LIMIT);
     for (tensor_role role = 0; role < TENSOR_ROLES; role++)
         for (uint32_t i = 0; i < DIRECTIONS; i++)
-            nn_selftest_note(&result,
-                             slope_error(e, s, tensor_of(e, role, 0), nn_draw(key, next++)),
-                             text_role_name(role));
+            nn_selftest_note(
+                &result, slope_error(e, s, tensor_of(e, role, 0), nn_draw(key, next++), checksums),
+                text_role_name(role));
+    nn_selftest_end_trial(checksums);
     if (!text_engine_guards_intact(e)) nn_selftest_note(&result, 1, "guards");
     text_engine_destroy(e);
     return nn_selftest_end(result);

@@ -5,11 +5,21 @@
 
 #define VOCAB 13u
 #define CONTEXT 11u
+#define BATCH 2u
+#define CORPUS_TOKENS (10 * (CONTEXT + 1))
+#define SCHEDULE_STEPS 4u
+#define RATE 0.05f
 #define PIECE_BYTES 32u
 
-/* This model is odd in every size, and has more than one tile of hidden units. */
-static const engine_config odd = {
-    .vocab = VOCAB, .context = CONTEXT, .width = 27, .ffn = 53, .batch = 2};
+/* This model is odd in every size, and has more than one tile of hidden units. It is tried in each
+ * precision. */
+#define ODD .vocab = VOCAB, .context = CONTEXT, .width = 27, .ffn = 53, .batch = BATCH
+static const engine_config models[] = {{ODD}, {ODD, .compact = true}, {ODD, .recipe = RECIPE_BEST}};
+
+/* A race between the workers shows only by luck, but running their partitions in the other order
+ * always shows it. So one engine takes a step in each of these ways, and one on both cores. */
+static const nn_partition_order orders[] = {NN_PARTITIONS_REVERSED, NN_PARTITIONS_IN_ORDER};
+#define COMPARED_STEPS (sizeof orders / sizeof *orders)
 
 const char *text_engine_boot(const nn_platform *platform) { return nn_kernels_boot(platform); }
 
@@ -18,22 +28,14 @@ static void draw_tokens(uint8_t *tokens, uint32_t count, uint32_t seed, selftest
     for (uint32_t i = 0; i < count; i++) tokens[i] = (uint8_t)(nn_draw(key, i) % VOCAB);
 }
 
-static bool differ(nn_real a, nn_real b) {
-    return nn_bits_of((float)a) != nn_bits_of((float)b) || a != a;
-}
-
-static uint32_t logits_changed(const engine *e, nn_real before[][VOCAB], nn_span positions) {
-    uint32_t count = 0;
-    for (uint32_t t = positions.first; t < nn_end_of(positions); t++)
-        for (uint32_t i = 0; i < VOCAB; i++)
-            count += differ(nn_row_of(e->work.logits, t)[i], before[t][i]);
-    return count;
+static bool logits_changed(const engine *e, nn_real before[][VOCAB], uint32_t t) {
+    return __builtin_memcmp(nn_row_of(e->work.logits, t), before[t], sizeof before[t]) != 0;
 }
 
 /* Changes each token in turn. No earlier logit may change; and some of each later position's must,
  * or a model that saw nothing would pass. */
 static nn_selftest_result selftest_causality(const nn_platform *platform, uint32_t seed) {
-    engine *e = text_engine_create(platform, &odd);
+    engine *e = text_engine_create(platform, models);
     if (!e) return nn_selftest_no_memory();
     uint8_t tokens[CONTEXT];
     nn_real before[CONTEXT][VOCAB];
@@ -51,26 +53,23 @@ static nn_selftest_result selftest_causality(const nn_platform *platform, uint32
         tokens[changed] = (uint8_t)((original + 1u) % VOCAB);
         text_pass_forward(e, &s);
         tokens[changed] = original;
-        nn_selftest_note(&result, (nn_real)logits_changed(e, before, (nn_span){0, changed}),
-                         "earlier");
-        for (uint32_t t = changed; t < CONTEXT; t++)
-            nn_selftest_note(&result, logits_changed(e, before, (nn_span){t, 1}) == 0, "later");
+        for (uint32_t t = 0; t < CONTEXT; t++)
+            nn_selftest_note(&result, logits_changed(e, before, t) == (t < changed),
+                             t < changed ? "earlier" : "later");
     }
     text_engine_destroy(e);
     return nn_selftest_end(result);
 }
 
-static uint32_t count_differences(const engine *a, const engine *b, engine_array array,
-                                  nn_span bytes) {
-    uint32_t count = 0;
+static bool bytes_differ(const engine *a, const engine *b, engine_array array, nn_span bytes) {
     for (uint32_t at = bytes.first; at < nn_end_of(bytes); at += PIECE_BYTES) {
         _Alignas(4) uint8_t ours[PIECE_BYTES], theirs[PIECE_BYTES];
         uint32_t length = nn_min(PIECE_BYTES, nn_end_of(bytes) - at);
         text_engine_read(a, array, at, ours, length);
         text_engine_read(b, array, at, theirs, length);
-        for (uint32_t i = 0; i < length; i++) count += ours[i] != theirs[i];
+        if (__builtin_memcmp(ours, theirs, length)) return true;
     }
-    return count;
+    return false;
 }
 
 /* This is not inlined, so that its buffers are off the stack while the engines train. */
@@ -79,44 +78,38 @@ __attribute__((noinline)) static void compare_states(nn_selftest_result *result,
     nn_span bytes[ENGINE_ARRAYS] = {0};
     for (uint32_t number = 0; number < tensor_count(&a->config); number++) {
         tensor_spec spec = text_tensor_spec_of(&a->config, number);
-        uint32_t count = 0;
         for (engine_array array = 0; array < ENGINE_ARRAYS; array++) {
             bytes[array] =
                 (nn_span){nn_end_of(bytes[array]), text_stored_bytes(&a->config, spec, array)};
-            count += count_differences(a, b, array, bytes[array]);
+            nn_selftest_note(result, bytes_differ(a, b, array, bytes[array]) != should_differ,
+                             should_differ ? "control" : text_role_name(spec.role));
         }
-        nn_selftest_note(result, (nn_real)(should_differ ? count == 0 : count),
-                         should_differ ? "control" : text_role_name(spec.role));
     }
-    nn_selftest_note(result, !text_engine_guards_intact(a) || !text_engine_guards_intact(b),
-                     "guards");
+    nn_selftest_note(result, !text_engine_guards_intact(a), "guards");
+    nn_selftest_note(result, !text_engine_guards_intact(b), "guards");
 }
 
 static bool compare_workers(nn_selftest_result *result, const nn_platform *platform, uint32_t seed,
-                            engine_config config) {
-    uint8_t tokens[10 * (CONTEXT + 1)];
+                            const engine_config *config) {
+    uint8_t tokens[CORPUS_TOKENS];
     draw_tokens(tokens, sizeof tokens, seed, SELFTEST_WORKERS);
     engine_corpus corpus = {tokens, sizeof tokens};
-    engine_recipe recipe = {.seed = seed, .batch = config.batch, .steps = 4, .lr = 0.05f};
-    engine *two = text_engine_create(platform, &config);
-    config.one_worker = true;
-    engine *one = text_engine_create(platform, &config);
+    engine_recipe recipe = {.seed = seed, .batch = BATCH, .steps = SCHEDULE_STEPS, .lr = RATE};
+    engine *two = text_engine_create(platform, config), *one = text_engine_create(platform, config);
     bool fitted = one && two;
     if (fitted) {
         text_engine_seed(one, seed, ENGINE_PERTURBED);
         text_engine_seed(two, seed, ENGINE_PERTURBED);
-        for (uint32_t step = 0; step < 2; step++) {
-            /* A race between the workers shows only by luck, but running their partitions in the
-             * other order always shows it. */
-            one->pool.order = step % 2 == 0 ? NN_PARTITIONS_REVERSED : NN_PARTITIONS_IN_ORDER;
+        for (uint32_t step = 0; step < COMPARED_STEPS; step++) {
+            one->pool.order = orders[step];
             float alone = text_engine_step(one, &recipe, &corpus, step);
-            nn_selftest_note(result, differ(alone, text_engine_step(two, &recipe, &corpus, step)),
+            nn_selftest_note(result, alone != text_engine_step(two, &recipe, &corpus, step),
                              "loss");
         }
         compare_states(result, one, two, false);
         /* A comparison that saw nothing would pass, so it must see one more step in every tensor.
          */
-        text_engine_step(one, &recipe, &corpus, 2);
+        text_engine_step(one, &recipe, &corpus, COMPARED_STEPS);
         compare_states(result, one, two, true);
     }
     text_engine_destroy(one);
@@ -126,11 +119,8 @@ static bool compare_workers(nn_selftest_result *result, const nn_platform *platf
 
 static nn_selftest_result selftest_workers(const nn_platform *platform, uint32_t seed) {
     nn_selftest_result result = nn_selftest_begin(0);
-    engine_config modes[] = {odd, odd, odd};
-    modes[1].compact = true;
-    modes[2].recipe = RECIPE_BEST;
-    for (unsigned i = 0; i < sizeof modes / sizeof *modes; i++)
-        if (!compare_workers(&result, platform, seed, modes[i])) return nn_selftest_no_memory();
+    for (unsigned i = 0; i < sizeof models / sizeof *models; i++)
+        if (!compare_workers(&result, platform, seed, &models[i])) return nn_selftest_no_memory();
     return nn_selftest_end(result);
 }
 
@@ -138,7 +128,7 @@ nn_selftest_result text_engine_selftest(const nn_platform *platform, selftest_ki
                                         uint32_t seed, nn_selftest_checksums *checksums) {
     switch (kind) {
     case SELFTEST_GRADCHECK:
-        return text_selftest_gradients(platform, seed);
+        return text_selftest_gradients(platform, seed, checksums);
     case SELFTEST_KERNELS:
         return nn_selftest_kernels(platform, seed, checksums);
     case SELFTEST_CAUSALITY:

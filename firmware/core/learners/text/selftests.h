@@ -4,6 +4,7 @@
 
 #include "engine.h"
 
-nn_selftest_result text_selftest_gradients(const nn_platform *platform, uint32_t seed);
+nn_selftest_result text_selftest_gradients(const nn_platform *platform, uint32_t seed,
+                                           nn_selftest_checksums *checksums);
 
 #endif

@@ -109,7 +109,7 @@ static void learn_symbols(nn_worker *w, const void *given, nn_span symbols, cons
 
 /* Runs a loop over the rows of a table, each of which sums some tokens' gradients. */
 static void learn_table(nn_thread_pool *pool, const operands *o, nn_loop_work *work,
-                        const nn_int8_tensor *table, nn_matrix16 tied_gradient,
+                        const nn_int8_tensor *table, nn_matrix16 tied_gradient, nn_matrix16 d_out,
                         uint32_t token_cycles) {
     nn_loop loop = {
         .work = work,
@@ -118,7 +118,7 @@ static void learn_table(nn_thread_pool *pool, const operands *o, nn_loop_work *w
         .item_cycles = nn_learn_cycles(table) + o->batch->tokens * token_cycles / table->rows,
         .staging = nn_int8_staging(pool),
         .arrays = {NN_WEIGHTS_OF(table, NN_READ_WRITE), NN_ROWS_OF(tied_gradient, NN_READ),
-                   NN_SHARED(nn_item(&o->rows[0], 0)), NN_SHARED(nn_item(&o->rows[1], 0))},
+                   NN_SHARED(d_out.at), NN_SHARED(d_out.scales)},
     };
     nn_loop_run(pool, &loop);
 }
@@ -126,8 +126,8 @@ static void learn_table(nn_thread_pool *pool, const operands *o, nn_loop_work *w
 void nn_int8_embedding_backward(nn_thread_pool *pool, const nn_int8_batch *batch, nn_matrix16 d_out,
                                 const nn_int8_embedding *layer) {
     operands o = operands_of(batch, d_out, layer);
-    learn_table(pool, &o, learn_positions, layer->position, (nn_matrix16){0},
+    learn_table(pool, &o, learn_positions, layer->position, (nn_matrix16){0}, d_out,
                 nn_row_cycles(layer->drop.rate > 0 ? 8 : 1, d_out.stride));
-    learn_table(pool, &o, learn_symbols, layer->table, layer->tied_gradient,
+    learn_table(pool, &o, learn_symbols, layer->table, layer->tied_gradient, d_out,
                 nn_row_cycles(2, d_out.stride));
 }

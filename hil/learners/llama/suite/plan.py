@@ -16,6 +16,7 @@ _HEADER_BYTES = 256
 _TILE_ROWS = 64
 _PAIR_BYTES = 16  # a pointer and a number, on the virtual board
 _LEAST_SHARED_CYCLES = 2000
+_PAUSE_EVERY_CYCLES = 2_000_000
 _MOST_PREFETCHED_BYTES = 12288
 _PSRAM_CYCLES_PER_BYTE = 3
 # A row is padded to this many columns, and 16 of them take this many cycles.
@@ -24,6 +25,13 @@ _ROWS = {"float32": (4, 22), "int8": (16, 2), "int4": (32, 8)}
 
 def _padded(n: int, unit: int) -> int:
     return math.ceil(n / unit) * unit
+
+
+@dataclass(frozen=True)
+class _Task:
+    cycles: int
+    count: int  # of rows or heads,
+    unit: int = 4  # which the workers split at a multiple of this
 
 
 @dataclass(frozen=True)
@@ -49,53 +57,108 @@ class Plan:
         codes = _padded(max(shape.width, shape.ffn, queries), 32)
         a_worker = size + (_TILE_ROWS * _PAIR_BYTES if in_floats else size * (size % 16 > 0))
         newest = 8 * layout.position_bytes * (self.cache_in_psram and not in_floats)
-        heights = [rows for name, (rows, *_) in shape.outer_tensors.items() if "ln3" not in name]
-        heights += [projected, shape.width, shape.width, *[shape.ffn] * self._ups] * shape.layers
         listed_tiles = sum(
-            math.ceil(rows / _TILE_ROWS) for rows in heights if rows > 3 * _TILE_ROWS
+            math.ceil(rows / _TILE_ROWS) for rows in self.heights if rows > 3 * _TILE_ROWS
         )
         return 4 * floats + codes + 2 * a_worker + newest + listed_tiles * _PAIR_BYTES
 
-    def handovers(self, positions: range) -> Counter[str]:
-        """Counts the times that work goes to the second core, for new tokens at these positions."""
-        shape, size = self.layout.shape, self.layout.head_size
-        up = self._cycles(shape.ffn, shape.width)
-        ffn = self._ups * up + (self._ups - 1) * 36 * _padded(shape.ffn, 4)
-        before_attention = self._shares((shape.heads + 2 * shape.kv_heads) * size, shape.width)
-        after_attention = (
-            self._shares(shape.width, shape.heads * size)
-            + (ffn >= _LEAST_SHARED_CYCLES and shape.ffn > 4)
-            + self._shares(shape.width, shape.ffn)
-        )
-        counts: Counter[str] = Counter()
-        for position in positions:
-            cached = position // 8 * 8 * self.layout.position_bytes // shape.layers
-            cached *= self.cache_in_psram
-            classifier = 0 if self.classifier_is_internal else _MOST_PREFETCHED_BYTES
-            # Between two attentions, one core may compute alone while the other prefetches.
-            for coming_bytes, saved_cycles, shared in [
-                (cached, 0, before_attention),
-                *[(cached, ffn // 2, after_attention + before_attention)] * (shape.layers - 1),
-                (classifier, ffn // 2, after_attention),
-            ]:
-                cycles = min(coming_bytes, _MOST_PREFETCHED_BYTES) * _PSRAM_CYCLES_PER_BYTE
-                prefetches = self.blocks_are_internal and cycles > saved_cycles
-                counts["products"] += 1 if prefetches else shared
-            attention = shape.heads * (position + 16) * (40 + size)
-            if attention >= _LEAST_SHARED_CYCLES and shape.heads > 1:
-                counts["attention"] += shape.layers
-            for first in range(0, shape.vocab, 4096):
-                counts["classifier"] += self._shares(min(shape.vocab - first, 4096), shape.width)
-        return counts
+    @property
+    def heights(self) -> list[int]:
+        """The number of rows in each matrix."""
+        shape = self.layout.shape
+        projected = (shape.heads + 2 * shape.kv_heads) * self.layout.head_size
+        outer = [rows for name, (rows, *_) in shape.outer_tensors.items() if "ln3" not in name]
+        return outer + [projected, shape.width, shape.width, *[shape.ffn] * self.ups] * shape.layers
 
     @property
-    def _ups(self) -> int:
+    def ups(self) -> int:
         """The number of matrices that the FFN's input goes through."""
         return 2 if self.layout.shape.architecture == "llama" else 1
 
-    def _cycles(self, rows: int, columns: int) -> int:
-        unit, cycles = _ROWS[self.layout.precision]
-        return _padded(rows, 4) * (_padded(columns, unit) // 16 * cycles + 12)
 
-    def _shares(self, rows: int, columns: int) -> int:
-        return int(self._cycles(rows, columns) >= _LEAST_SHARED_CYCLES and rows > 4)
+class Work:
+    """What the first text after loading a model costs. `tallies` are those of nn/tally.h, and the
+    rest is counted only for the new tokens."""
+
+    def __init__(self, plan: Plan, prompt_tokens: int, new_tokens: int) -> None:
+        self._plan, self._shape = plan, plan.layout.shape
+        self.tallies: Counter[str] = Counter()
+        self.handovers: Counter[str] = Counter()
+        self.pauses = self._unpaused_cycles = 0
+        self.feeds, self._is_new, self._is_flushed = 0, False, False
+        for position in range(prompt_tokens - 1):
+            self._feed(position, wants_logits=False)
+        self._is_new, context = True, self._shape.context
+        for count in range(prompt_tokens, prompt_tokens + new_tokens):
+            # Once the window slides, all of it is fed again for each token.
+            for position in range(context - 1 if count > context else 0):
+                self._feed(position, wants_logits=False)
+            self._feed(min(count, context) - 1, wants_logits=True)
+
+    def _feed(self, position: int, *, wants_logits: bool) -> None:
+        self.feeds += self._is_new
+        self._is_flushed = False
+        plan, shape, layout = self._plan, self._shape, self._plan.layout
+        size, row_bytes = layout.head_size, layout.position_bytes // shape.layers
+        cached = min(position // 8 * 8 * row_bytes * plan.cache_in_psram, _MOST_PREFETCHED_BYTES)
+        units = _padded(shape.ffn, 4)
+        ffn = plan.ups * self._matmul(units, shape.width).cycles + (plan.ups - 1) * 36 * units
+        after_attention = [
+            self._matmul(shape.width, shape.heads * size),
+            _Task(ffn, units),
+            self._matmul(shape.width, shape.ffn),
+        ]
+        for layer in range(shape.layers):
+            # In the last block, a token whose logits are not wanted needs only its keys and values.
+            attends = wants_logits or layer < shape.layers - 1
+            rows = (2 * shape.kv_heads + attends * shape.heads) * size
+            tasks = [*after_attention * (layer > 0), self._matmul(rows, shape.width)]
+            self._between_attentions(tasks, ffn * (layer > 0), cached * attends, row_bytes)
+            if not attends:
+                return
+            self._is_flushed &= not (plan.cache_in_psram and layout.precision == "float32")
+            cycles = shape.heads * (position + 16) * (40 + size)
+            self._run("attention", _Task(cycles, shape.heads, unit=1), plan.cache_in_psram)
+        spilled = not plan.classifier_is_internal
+        self._between_attentions(after_attention, ffn, spilled * _MOST_PREFETCHED_BYTES, 1)
+        for first in range(0, shape.vocab, 4096):
+            piece = self._matmul(min(shape.vocab - first, 4096), shape.width)
+            self._run("classifier", piece, spilled)
+
+    def _between_attentions(
+        self, tasks: list[_Task], ffn_cycles: int, coming_bytes: int, row_bytes: int
+    ) -> None:
+        """One core may compute alone, while the other prefetches whole rows of what comes next."""
+        inside = self._plan.blocks_are_internal
+        if not (inside and coming_bytes * _PSRAM_CYCLES_PER_BYTE > ffn_cycles // 2):
+            for task in tasks:
+                self._run("products", task, not inside)
+            return
+        warmed, cycles = coming_bytes // row_bytes * row_bytes, sum(task.cycles for task in tasks)
+        self.tallies["warmed"] += warmed
+        self._unpaused_cycles += cycles
+        self._hand_over("products", warmed * _PSRAM_CYCLES_PER_BYTE, cycles)
+
+    def _run(self, layer: str, task: _Task, reads_psram: bool) -> None:
+        if task.cycles >= _LEAST_SHARED_CYCLES and task.count > task.unit:
+            self.tallies["flushes"] += reads_psram and not self._is_flushed
+            self._is_flushed |= reads_psram
+            cut, each = _padded(task.count // 2, task.unit), task.cycles // task.count
+            self._hand_over(layer, each * cut, each * (task.count - cut))
+        else:
+            self.tallies["cycles"] += task.cycles
+        self._unpaused_cycles += task.cycles
+        if self._unpaused_cycles >= _PAUSE_EVERY_CYCLES:
+            self._unpaused_cycles = 0
+            self.tallies["pauses"] += 1
+            self.pauses += self._is_new
+
+    def _hand_over(self, layer: str, *cycles: int) -> None:
+        self.tallies["cycles"] += sum(cycles)
+        self.tallies["overlapped"] += self._is_new * min(cycles)
+        self.handovers[layer] += self._is_new
+
+    def _matmul(self, rows: int, columns: int) -> _Task:
+        unit, cycles = _ROWS[self._plan.layout.precision]
+        rows = _padded(rows, 4)
+        return _Task(rows * (_padded(columns, unit) // 16 * cycles + 12), rows)

@@ -9,10 +9,12 @@ import pytest
 
 from hil.learners.llama.image import IMAGE_AT, Layout
 from hil.learners.llama.suite.models import GPT, SMALL, Shelf, with_long_tokens
+from hil.learners.llama.suite.plan import Plan, Work
 from hil.learners.llama.verbs import Generator
 from hil.procedures.raw_requests import expect_answers
 from hil.procedures.virtual_board import VirtualBoard
 from hil.suite.virtual import OnVirtual
+from hil.virtual.conditions import SLOW_FLUSH_MS
 
 _LINE_BYTES = 1000
 _GREETING = b"Type a prompt and press Enter. Settings: /length TOKENS, /temperature X, /seed N"
@@ -75,10 +77,23 @@ def test_a_typed_prompt_is_answered(virtual: VirtualBoard, shelf: Shelf) -> None
     ):
         expect(virtual, b"/" + wrong, _GREETING)
     # Neither a damaged frame, nor esptool's bytes, nor a line that was erased is a prompt.
-    noise = b"7 hello*0123abcd\r*0123abcd\r%s*0123abcd\r\xc0\x24\r\x1f\ra\b\r" % (b"r" * 991)
+    link = virtual.client.exchange.link
+    before = link.log.size_bytes
+    for noise in (
+        b"7 hello*0123abcd",
+        b"*0123abcd",
+        b"r" * 991 + b"*0123abcd",
+        b"\xc0r",
+        b"\x1fr",
+        b"a\b",
+    ):
+        link.write(noise + b"\r")
+        virtual.pause()  # A line that came at once would cancel this one.
+    expect(virtual, b"/length 20", b"[set]")
+    assert link.log.read(before).count(b"[") == 1, f"noise is answered {link.log.read(before)!r}"
     longest = "r" * (_LINE_BYTES - 1)
     lines = {
-        noise + "\brux\bsé\x7f😀\bt".encode(): "rust",
+        "\brux\bsé\x7f😀\bt".encode(): "rust",
         b"r\bu": "u",
         f"{longest}x\bs".encode(): f"{longest}s",
     }
@@ -88,6 +103,23 @@ def test_a_typed_prompt_is_answered(virtual: VirtualBoard, shelf: Shelf) -> None
         expect(virtual, unknown, b"[the model has no token for some of that]")
     for too_long in (b"r" * 1001, b"r" * 1001 + b"\b", b"r" * 992 + b"*0123abcd"):
         expect(virtual, too_long, b"[a prompt may have up to 1000 bytes]")
+
+
+def test_a_long_answer_is_timed(virtual: VirtualBoard, shelf: Shelf) -> None:
+    """On this board only a flush takes time, and each token has one."""
+    _, layout, generator = shelf.put(replace(SMALL, context=1024), "float32")
+    virtual.restart(flash_clock=True)
+    generator.reload(memory="psram")
+    prompt_tokens, new = generator.start("r", 700, 0), generator.finish()
+    work = Work(Plan(layout, True, False, False), prompt_tokens, len(new.tokens))
+    due_us = 1000 * SLOW_FLUSH_MS * work.tallies["flushes"]
+    assert new.prompt_us + new.us == due_us, (
+        f"a text of {due_us:,} µs says {new.prompt_us:,} and {new.us:,}"
+    )
+    for setting in (b"/length 700", b"/temperature 0"):
+        expect(virtual, setting, b"[set]")
+    found, ending = say(virtual, b"r", rb" ms\]"), b" in %d ms]" % (new.us // 1000)
+    assert found.endswith(ending), f"an answer ends {found[-30:]!r}, and not {ending!r}"
 
 
 def test_any_token_is_shown_safely(virtual: VirtualBoard, shelf: Shelf) -> None:

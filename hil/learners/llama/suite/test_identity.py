@@ -5,7 +5,14 @@ from collections.abc import Iterator
 import pytest
 
 from hil.board import Board
-from hil.checks.known_answers import LIBRARY_KERNELS, ROW_KERNELS, SEED, check_checksums
+from hil.checks.known_answers import (
+    LIBRARY_CASES,
+    LIBRARY_KERNELS,
+    ROW_CASES,
+    ROW_KERNELS,
+    SEED,
+    check_checksums,
+)
 from hil.errors import FirmwareError
 from hil.learners.llama.verbs import Generator, NoModelError
 from hil.procedures.job_fixture import require
@@ -41,9 +48,15 @@ def test_the_fast_kernels_pass_on_other_numbers(board: Board) -> None:
 @pytest.mark.usefixtures("_room")
 def test_the_kernels_give_the_known_answers(board: Board) -> None:
     before = board.client.memory().internal_free
-    for name, answers in (("library", LIBRARY_KERNELS), ("kernels", ROW_KERNELS)):
+    for name, answers, cases in (
+        ("library", LIBRARY_KERNELS, LIBRARY_CASES),
+        ("kernels", ROW_KERNELS, ROW_CASES),
+    ):
         reply = board.client.request("selftest", name=name, seed=SEED)
         assert reply.flag("passed"), f"the self-test of the kernels fails in {reply.text('where')}"
+        assert reply.integer("cases") == cases, (
+            f"the self-test makes {reply.text('cases')} checks, not {cases}"
+        )
         require(check_checksums(reply.data("checksums", item_bytes=8), answers))
     if board.identity.kind == BoardKind.VIRTUAL:  # A chip's drivers may allocate meanwhile.
         leaked = before - board.client.memory().internal_free

@@ -91,6 +91,42 @@ def test_a_whole_image_is_refused_past_a_limit(on_virtual: OnVirtual, shelf: She
         expect(state, replace(model, vocabulary=Vocabulary(pieces, (0.0,) * vocab, True)))
 
 
+def test_a_header_is_judged_at_both_sides_of_each_limit(
+    on_virtual: OnVirtual, shelf: Shelf
+) -> None:
+    """Whole images of these sizes would be too large. But only a sound header gets one mapped."""
+    virtual = on_virtual("the limits of a model's sizes")
+    shelf.put(SMALL, "float32")
+    virtual.restart(weak_flash=True)
+    sound = virtual.read(IMAGE_AT, RECORD_BYTES)
+    payload_bytes = virtual.read_word(IMAGE_AT + 8 + 4 * _HEADER.index("payload_bytes"))
+    for name, allowed, refused, others in (
+        ("width", 2048, 2049, {}),
+        ("heads", 256, 257, {}),
+        ("kv_heads", 2, 4, {"heads": 2}),
+        ("head_size", 2048, 2056, {}),
+        ("head_size", 16, 12, {}),
+        ("head_size", 16, 24, {"heads": 256}),
+        ("vocab", 65535, 65536, {}),
+        ("vocab", 259, 258, {"first_piece": 0}),
+        ("group_shift", 9, 10, {}),
+        ("first_piece", SMALL.vocab, SMALL.vocab + 1, {}),
+        ("text_bytes", payload_bytes, payload_bytes + 1, {}),
+        ("architecture", 1, 2, {}),
+        ("precision", 2, 3, {}),
+    ):
+        for value in (allowed, refused):
+            for key, word in (sizes := {name: value, **others}).items():
+                virtual.rewrite_record(IMAGE_AT, 8 + 4 * _HEADER.index(key), word)
+            virtual.impose()
+            answer(virtual.client, "reload")
+            is_taken = any(call.kind == "m" for call in virtual.chip.calls())
+            assert is_taken == (value == allowed), (
+                f"a header with {sizes} is {'taken' if is_taken else 'refused'}"
+            )
+            virtual.write(IMAGE_AT, sound)
+
+
 def test_a_text_ends_where_it_must(on_virtual: OnVirtual, shelf: Shelf) -> None:
     model, layout, generator = shelf.on(on_virtual("the ends of a text")).put(SMALL, "float32")
     generator.start("", 99, 1, endless=True)

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from hil.checks.counters import check_counters
+from hil.checks.counters import FIRST_TALLY, TALLIES, KnownCosts
 from hil.learners.llama import reference
 from hil.learners.llama.image import MAX_CONTEXT
 from hil.learners.llama.model import Shape
 from hil.learners.llama.suite.models import LLAMA, Shelf
-from hil.learners.llama.suite.plan import TEXT_BYTES, Plan
+from hil.learners.llama.suite.plan import TEXT_BYTES, Plan, Work
 from hil.learners.llama.verbs import Generator
 from hil.procedures.job_fixture import answer, require
 from hil.procedures.raw_requests import ask
@@ -33,17 +33,28 @@ _SHAPES = [
 ]
 
 
-def _check_sharing(generator: Generator, plan: Plan) -> tuple[tuple[int, ...], bytes]:
+def _check_sharing(
+    generator: Generator, plan: Plan, costs: KnownCosts | None = None
+) -> tuple[tuple[int, ...], bytes]:
     """Generates a text, and returns its tokens and the logits of the last."""
-    first = generator.start(_PROMPT, _NEW_TOKENS, 1, endless=True, count=True) - 1
-    us, counters = generator.finish().us, generator.client.counters()
-    expected = plan.handovers(range(first, first + _NEW_TOKENS))
-    found = Counter({name: counters[f"{name}_handovers"] for name in ("attention", *expected)})
-    assert (found, counters["phases"]) == (expected, expected.total()), (
-        f"the second core was given work {dict(found)} times, and should be {dict(expected)} "
-        f"times, which changes the speed on a chip. This is {plan}."
+    work = Work(
+        plan, generator.start(_PROMPT, _NEW_TOKENS, 1, endless=True, count=True), _NEW_TOKENS
     )
-    require(check_counters(counters, us=us, workers=2))
+    generator.finish()
+    counters = generator.client.counters()
+    found = Counter({name: counters[f"{name}_handovers"] for name in work.handovers})
+    assert (found, counters["phases"]) == (work.handovers, work.handovers.total()), (
+        f"the second core was given work {dict(found)} times, and should be "
+        f"{dict(work.handovers)} times, which changes the speed on a chip. This is {plan}."
+    )
+    tallies = generator.client.request("counters", first=FIRST_TALLY)
+    for name, meaning in TALLIES.items():
+        assert tallies.integer(name) == work.tallies[name], (
+            f"a text has {tallies.integer(name):,} {meaning}, and should have "
+            f"{work.tallies[name]:,}, which changes the speed on a chip. This is {plan}."
+        )
+    if costs:
+        require(costs.check(counters, serial_parts=work.feeds + work.pauses))
     return generator.tokens(), generator.logits().tobytes()
 
 
@@ -80,6 +91,17 @@ def test_small_models_are_placed_and_shared_by_the_rules(
             exact = reference.logits(model, tokens[:-1], len(tokens) - 2)[0]
             error = np.abs(np.frombuffer(logits, "<f4") - exact).max() / np.abs(exact).max()
             assert error <= 1e-3, f"the logits of {what} are off by {error:.2g} of their size"
+
+
+def test_the_meter_adds_up_known_costs(on_virtual: OnVirtual, shelf: Shelf) -> None:
+    virtual = on_virtual("the counters")
+    _, layout, generator = shelf.put(replace(LLAMA, context=MAX_CONTEXT), "int4")
+    virtual.restart(known_counts=True)
+    _check_sharing(generator, Plan(layout, cache_in_psram=True), costs := KnownCosts())
+    # This one's window slides, and its FFN takes over 65,535 cycles.
+    _, layout, generator = shelf.put(replace(_GPT, width=64, ffn=700, context=30), "float32")
+    generator.reload(memory="psram")
+    _check_sharing(generator, Plan(layout, True, False, False), costs)
 
 
 def test_a_large_classifier_is_what_spills(on_virtual: OnVirtual, shelf: Shelf) -> None:

@@ -64,7 +64,9 @@ def test_it_describes_its_model_and_its_work(on_virtual: OnVirtual, shelf: Shelf
         generator.start("rust", 5, 1, endless=True, count=True)
         new = generator.finish()
         assert new.prompt_us > 0, "the prompt took no time"
-        require(check_counters(client.counters(), us=new.us, workers=workers))
+        counters = client.counters()
+        require(check_counters(counters, us=new.us))
+        assert (counters["phases"] > 0) == (workers > 1), f"{workers} workers have {counters}"
         generator.start("rust", 0, 1)
         assert not any(client.counters().values()), "a new text begins with the last one's counters"
         assert generator.finish().us == 0, "a new text begins with the last one's time"
@@ -87,6 +89,11 @@ def test_absent_keys_take_their_defaults(on_virtual: OnVirtual, shelf: Shelf) ->
                          "prompt data=cg==", "reload workers=0", "reload workers=3",
                          "selftest name=x"],
     })  # fmt: skip
+    default, one, other = (
+        client.request("selftest", **keys).data("checksums")
+        for keys in ({}, {"seed": 1}, {"seed": 2**16 + 1})
+    )
+    assert default == one != other, "`selftest` ignores its seed, or its default is not 1"
     past_the_end = client.request("tokens", first=2).data()
     assert not past_the_end, f"past the last token, `tokens` gives {past_the_end!r}"
 

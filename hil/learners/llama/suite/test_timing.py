@@ -1,12 +1,14 @@
 """Measures tokens per second, which do not depend on the values of the weights."""
 
+import math
+
 import pytest
 
 from hil.board import Board
 from hil.learners.llama.image import PRECISIONS
 from hil.learners.llama.suite.figures import check_speed
 from hil.learners.llama.suite.models import STORIES_260K, Shelf
-from hil.learners.text.suite.test_work import FIRST_TALLY
+from hil.learners.llama.suite.plan import Plan
 from hil.results.kinds import BoardKind
 from hil.runner.run import Run
 from hil.suite.virtual import OnVirtual
@@ -28,11 +30,20 @@ def test_speed(shelf: Shelf, board: Board, hil_run: Run, precision: str) -> None
         check_speed(hil_run, "projected_tokens_per_s", projected, "exact")
 
 
-def test_a_text_yields_often_and_flushes_seldom(on_virtual: OnVirtual, shelf: Shelf) -> None:
-    virtual = on_virtual("counting yields and flushes")
+def test_loading_and_generating_yield_often(on_virtual: OnVirtual, shelf: Shelf) -> None:
+    virtual = on_virtual("counting yields")
     virtual.restart(weak_flash=True)
-    generator = shelf.put(STORIES_260K, "float32")[2]
+    _, layout, generator = shelf.put(STORIES_260K, "float32")
+    virtual.impose()
     generator.reload(memory="psram")
+    virtual.client.memory()
+    first, *_, last = virtual.chip.calls()
+    feeds = last.watchdog_feeds - first.watchdog_feeds
+    tiles = sum(math.ceil(rows / 64) for rows in Plan(layout, cache_in_psram=True).heights)
+    assert feeds >= tiles + layout.image_bytes(0) // 65536, (
+        f"it yielded only {feeds} times while it loaded a model. It should after each 64 KiB that "
+        "it checks, and each tile that it copies."
+    )
     generator.start("", _TOKENS, 0, endless=True, count=True)
     virtual.impose()
     virtual.client.memory()
@@ -40,13 +51,8 @@ def test_a_text_yields_often_and_flushes_seldom(on_virtual: OnVirtual, shelf: Sh
     virtual.client.memory()
     first, *_, last = virtual.chip.calls()
     feeds = last.watchdog_feeds - first.watchdog_feeds
-    flushes = virtual.client.request("counters", first=FIRST_TALLY).integer("flushes")
     # It yields after each token, and every 2 million cycles, which is under four of these tokens.
     assert feeds >= _TOKENS + _TOKENS // 4, (
         f"it yielded only {feeds} times in {_TOKENS} tokens, so a large model would starve the "
         "watchdog"
-    )
-    assert 0 < flushes <= _TOKENS * (STORIES_260K.layers + 1), (
-        f"it flushed the cache {flushes} times in {_TOKENS} tokens. Once for each layer and once "
-        "for the classifier is enough, and more makes a chip slower."
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hil.board import Board
-from hil.checks.counters import check_counters
+from hil.checks.counters import KnownCosts, check_counters
 from hil.learners.text import verbs
 from hil.learners.text.reference.models import model_of
 from hil.learners.text.settings import MAX_INT8_TOKENS, Job
@@ -15,6 +15,7 @@ from hil.learners.text.trials import noise_corpus
 from hil.procedures.job_fixture import require
 from hil.procedures.raw_requests import expect_answers, refused_key
 from hil.protocol.replies import Plan
+from hil.protocol.state import write_state
 from hil.suite.virtual import OnVirtual
 
 _LAYERS = ("embedding", "layernorm", "qkv", "attention", "projection", "ffn", "head", "update")
@@ -63,8 +64,13 @@ def test_models_of_any_size_take_the_memory_that_they_should(on_virtual: OnVirtu
 
 
 def test_every_layer_is_counted_and_shared(on_virtual: OnVirtual, board: Board) -> None:
-    client, corpus = on_virtual("the counters").client, noise_corpus(11, 2570)
-    small = Job(width=32, context=16, batch=2, dropout=0.1)
+    virtual, corpus = on_virtual("the counters"), noise_corpus(11, 2570)
+    client, small = virtual.client, Job(width=32, context=16, batch=2, dropout=0.1)
+    board.configure(small, data=corpus)
+    (us,) = board.train(1, count=True).step_us
+    require(check_counters(client.counters(), us=us))
+    virtual.restart(known_counts=True)
+    costs = KnownCosts()
     spilling = replace(small, context=64, custom_ffn=1000, batch=1)
     in_int8 = Job(recipe="best", width=32, context=16, batch=2, layers=1)
     for job, spills, workers in (
@@ -72,9 +78,8 @@ def test_every_layer_is_counted_and_shared(on_virtual: OnVirtual, board: Board) 
         (in_int8, False, 2), (replace(in_int8, context=128, batch=4), True, 2),
     ):  # fmt: skip
         board.configure(job, data=corpus, workers=workers)
-        (us,) = board.train(1, count=True).step_us
+        board.train(1, count=True, probe=workers == 1)
         step = client.counters()
-        require(check_counters(step, us=us, workers=workers))
         client.request("eval", windows=1, count=True)
         evaluation = client.counters()
         board.train(1)
@@ -82,12 +87,29 @@ def test_every_layer_is_counted_and_shared(on_virtual: OnVirtual, board: Board) 
         assert step["spills"] == spills, f"{job} says spills={step['spills']}"
         # In int8, each layer updates its own weights. What has spilled may stay on one core.
         for counters, updates in ((step, not job.in_int8), (evaluation, False)):
+            # The meter stops for a pause after each section, and for each activation's fingerprint.
+            probes = 4 * job.batch * (counters is step and workers == 1 and not job.in_int8)
+            require(costs.check(counters, serial_parts=1 + counters["phases"] + probes))
             busy = [layer for layer in _LAYERS if counters[f"{layer}_ticks"]]
             assert busy == list(_LAYERS[: None if updates else -1]), f"{job} counts work in {busy}"
             alone = {layer for layer in busy if not counters[f"{layer}_handovers"]}
-            assert workers == 1 or alone <= {"embedding", "attention" * spills}, (
-                f"{job} gives the second core no work in {sorted(alone)}"
-            )
+            assert (
+                alone <= {"embedding", "attention" * spills} if workers > 1 else alone == set(busy)
+            ), f"with {workers} workers, {job} gives the second core no work in {sorted(alone)}"
+    board.release(corpus)
+
+
+def test_a_nan_that_no_loss_shows_stops_the_run(on_virtual: OnVirtual, board: Board) -> None:
+    """It is in the weights of a hidden unit that is always off, in either worker's rows."""
+    client, corpus = on_virtual("a weight that is NaN").client, noise_corpus(11, 407)
+    model = model_of(job := Job(width=4, context=2, custom_ffn=64, batch=1), corpus.vocab)
+    for unit in (0, -1):
+        board.configure(job, data=corpus)
+        weights = model.starting_weights(corpus.tokens)
+        weights["b1"][...], weights["w2"][0, unit] = -1000, math.nan
+        write_state(client, (model.pack(weights),))
+        client.train(1)
+        assert client.wait().error == "not-finite", "a step left a NaN weight, and did not say so"
     board.release(corpus)
 
 

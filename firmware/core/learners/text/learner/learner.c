@@ -2,6 +2,7 @@
 #include "learners/text/learner/learner.h"
 
 #include "hil/app_kind.h"
+#include "hil/scalar.h"
 #include "nn/hil_platform.h"
 
 #define IDLE_WAIT_MS 100u
@@ -27,9 +28,10 @@ static bool validate(hil_t *hil, const hil_dataset_label *label, const uint8_t *
     uint32_t vocab = corpus_vocab(label);
     if (vocab > ENGINE_MAX_VOCAB || label->length != corpus_length(label) + 4ull * vocab)
         return false;
-    for (uint32_t at = 4 * vocab; at < label->length; at++) {
-        if (data[at] >= vocab) return false;
-        if (at % PIECE_TOKENS == 0) hil_yield(hil);
+    for (uint32_t at = 4 * vocab; at < label->length;) {
+        for (uint32_t end = hil_min(at + PIECE_TOKENS, label->length); at < end; at++)
+            if (data[at] >= vocab) return false;
+        hil_yield(hil);
     }
     return true;
 }
