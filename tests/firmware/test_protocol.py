@@ -163,7 +163,7 @@ def test_the_host_changes_neither_the_weights_nor_the_step_times(rig):
     undisturbed = rig.digest(), recent_steps(rig)
     rig.configure()
     rig.ok("train")
-    for command in ["hello", "memory", "steps first=1", "history first=0", "plan width=4"] * 3:
+    for command in ["hello", "memory", "steps first=1", "history first=0"] * 3:
         assert rig.ok(command)
         assert rig.status().state == "training"
     for command in ["eval", "sample prompt=AA==", "hash"]:
@@ -174,6 +174,17 @@ def test_the_host_changes_neither_the_weights_nor_the_step_times(rig):
     rig.finish()
     disturbed = rig.digest(), recent_steps(rig)
     assert disturbed == undisturbed, "a command did not wait for the end of the step"
+
+
+@pytest.mark.parametrize("command", ["plan width=4", "symbols first=0"])
+def test_a_command_with_a_deep_stack_waits_for_the_end_of_the_step(rig, command):
+    """Within a step, its stack would lie on top of the step's, and only now and then."""
+    rig.set(layer_us=5000)
+    rig.configure()
+    rig.ok("train")
+    assert rig.status().step == 0
+    rig.ok(command)
+    assert rig.status().step == 1
 
 
 def test_stop_ends_after_the_step_and_training_can_go_on(rig):

@@ -148,7 +148,7 @@ static hil_result metrics(hil_t *h, hil_request *r) {
 
 const hil_command hil_model_commands[] = {
     {"setting", setting, HIL_AT_ONCE},
-    {"plan", plan, HIL_AT_ONCE},
+    {"plan", plan, HIL_BETWEEN_STEPS},
     {"configure", configure, HIL_WHEN_FREE},
     {"release", release, HIL_WHEN_FREE},
     {"stop", stop, HIL_AT_ONCE},
