@@ -5,12 +5,19 @@ from collections.abc import Iterator
 
 from hil.checks.continuity import check_fields
 from hil.procedures.job_fixture import require
-from hil.procedures.raw_requests import ask, ask_all, framed, frames_after, frames_since
+from hil.procedures.raw_requests import (
+    ask,
+    ask_all,
+    framed,
+    frames_after,
+    frames_since,
+    replies_to,
+)
 from hil.protocol.baud import BAUD
 from hil.protocol.frames import MAX_LINE_BYTES
 from hil.suite.virtual import OnVirtual
 
-_READ_BYTES = 128  # The firmware reads this much at a time, and hurries over a read of plain text.
+_READ_BYTES = 128  # The firmware reads this much at a time.
 _LONGEST = MAX_LINE_BYTES - 1
 _ECHOED_KEY_BYTES = 32
 _IDLE_STATUS = {
@@ -83,6 +90,16 @@ def test_a_request_that_is_repeated_before_its_reply_runs_once(on_virtual: OnVir
     assert said in (["beat", "err"], ["err", "err"]), f"a request and its repeat brought {said}"
 
 
+def test_a_repeat_is_known_by_any_id(on_virtual: OnVirtual) -> None:
+    virtual = on_virtual("repeated requests")
+    virtual.restart(weak_flash=True)
+    for number in (1, 2, 2**16, 2**32 - 1):
+        virtual.impose()
+        for _ in range(2):
+            replies_to(virtual.client, framed(f"@>{number} memory"), [number])
+        assert len(virtual.chip.calls()) == 1, f"the request {number} did not run exactly once"
+
+
 def test_a_refusal_repeats_the_unknown_key(on_virtual: OnVirtual) -> None:
     client, plain = on_virtual("refusing bad requests").client, string.ascii_letters + "_-"
     signs = "".join(chr(code) for code in range(33, 127) if chr(code) not in "@*=")
@@ -116,6 +133,7 @@ def test_it_announces_a_boot_and_starts_idle(on_virtual: OnVirtual) -> None:
     assert ask(client, "stalls").keys.get("code") == "unknown-command", "it claims to count stalls"
     memory = client.memory()
     assert 0 < memory.static_bytes <= memory.state_bytes, f"its state is miscounted in {memory}"
+    assert memory.stack0_free_min < memory.stack1_free_min, f"its stacks are mixed up in {memory}"
 
     virtual.impose(offers_baud=True)
     replies = frames_after(client, framed(f"@>7 baud rate={BAUD}"))

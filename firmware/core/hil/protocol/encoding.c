@@ -37,22 +37,9 @@ static int base64_value(char c) {
     return index < sizeof values ? values[index] : -1;
 }
 
-/* Returns the 24 bits of four digits, or -1 if there are fewer. */
-static int32_t base64_group(const char *text) {
-    int32_t bits = 0;
-    for (unsigned i = 0; i < 4; i++) {
-        int value = base64_value(text[i]);
-        if (value < 0) return -1;
-        bits = bits << 6 | value;
-    }
-    return bits;
-}
-
 bool hil_bytes_from_base64(const char *text, uint8_t *bytes, uint32_t capacity, uint32_t *length) {
-    uint32_t bits = 0, held = 0, whole = 0;
-    for (int32_t group; whole + 3 <= capacity && (group = base64_group(text)) >= 0; text += 4)
-        for (int shift = 16; shift >= 0; shift -= 8) bytes[whole++] = (uint8_t)(group >> shift);
-    *length = whole;
+    uint32_t bits = 0, held = 0;
+    *length = 0;
     for (int value; (value = base64_value(*text)) >= 0; text++) {
         bits = bits << 6 | (uint32_t)value;
         held += 6;

@@ -64,26 +64,7 @@ static bool scan_byte(hil_scanner *s, uint8_t byte) {
     return accept_frame(&s->found, s->length);
 }
 
-/* Appends all the rest of the input at once, if it lies in the middle of a frame. */
-static bool scan_rest_at_once(hil_link *link) {
-    hil_scanner *s = &link->scanner;
-    const uint8_t *rest = link->input + link->input_at;
-    uint32_t count = link->input_end - link->input_at;
-    if (s->state != HIL_SCAN_FRAME || s->length + count >= HIL_FRAME_BYTES) return false;
-    uint8_t special = 0;
-    for (uint32_t i = 1; i < CRC_TRAILER && i <= s->length; i++)
-        special |= s->found.text[s->length - i] == '*';
-    for (uint32_t i = 0; i < count; i++)
-        special |= (rest[i] < ' ') | (rest[i] > '~') | (rest[i] == '@') | (rest[i] == '*');
-    if (special) return false;
-    __builtin_memcpy(s->found.text + s->length, rest, count);
-    s->length += count;
-    link->input_at = link->input_end;
-    return true;
-}
-
 bool hil_request_scan(hil_link *link) {
-    if (scan_rest_at_once(link)) return false;
     while (link->input_at < link->input_end)
         if (scan_byte(&link->scanner, link->input[link->input_at++])) return true;
     return false;
