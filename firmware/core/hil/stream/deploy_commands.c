@@ -64,12 +64,14 @@ static void wipe(void *bytes, size_t length) {
     for (volatile uint8_t *at = bytes; length > 0; length--) *at++ = 0;
 }
 
-/* A request is queued as a copy, so the keys are in the scanner's buffer too. */
+/* A request is queued as a copy, so the keys are in the link's two buffers too. */
 static void forget_keys(hil_t *h, hil_request *r, hil_radio_keys *keys) {
     hil_scanner *scanner = &h->link.scanner;
     wipe(keys, sizeof *keys);
     wipe(r->text, sizeof r->text);
     wipe(scanner->found.text + scanner->length, sizeof scanner->found.text - scanner->length);
+    wipe(h->link.input, h->link.input_at);
+    wipe(h->link.input + h->link.input_end, sizeof h->link.input - h->link.input_end);
 }
 
 static hil_result set_radio(hil_stream *s, hil_radio_settings settings, const hil_radio_keys *keys,
