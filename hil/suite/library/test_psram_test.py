@@ -1,5 +1,6 @@
 """The self-test of PSRAM finds lost data, keeps to its time, and gives its memory back."""
 
+import numpy as np
 import pytest
 
 from hil.checks.continuity import check_fields
@@ -11,6 +12,7 @@ from hil.suite.virtual import OnVirtual
 from hil.virtual.conditions import SLOW_FLUSH_MS
 
 _BYTES, _LONGEST_MS = 128 << 10, 1000
+_WORDS = _BYTES // 4
 _LOST_WORDS = 16  # in each round, by the fault `psram-erratum`
 
 
@@ -22,6 +24,26 @@ def virtual(on_virtual: OnVirtual) -> VirtualBoard:
     return virtual
 
 
+def _checksum(rounds: int) -> int:
+    """Each word that is read back is mixed with its place in the order. In even rounds the second
+    worker starts halfway. While the first one writes, the second counts four times as far."""
+    places, total = np.arange(_WORDS, dtype=np.uint32), 0
+    for number in range(1, rounds + 1):
+        words = (places + number * _WORDS + 1) * np.uint32(0x9E3779B1)
+        for first in (0, 0 if number % 2 else _WORDS // 2):
+            total += int((np.roll(words, -first) >> 8 ^ places).sum())
+        total += 4 * _WORDS
+    return total % 2**32
+
+
+def test_the_psram_test_reads_and_writes_as_it_should(virtual: VirtualBoard) -> None:
+    """A slow machine may run out of time before the last round."""
+    for rounds in (2, 5):
+        reply = virtual.client.request("psram_test", rounds=rounds)
+        due = _checksum(reply.integer("rounds"))
+        require(check_fields(f"in `psram_test rounds={rounds}`", reply.keys, checksum=due))
+
+
 def test_the_psram_test_counts_every_lost_word(virtual: VirtualBoard) -> None:
     """Both workers read the lost line, and in the next round one of them reads it again."""
     client = virtual.client
@@ -31,7 +53,7 @@ def test_the_psram_test_counts_every_lost_word(virtual: VirtualBoard) -> None:
         *events, reply = frames_after(client, framed(f"@>7 psram_test {keys}"))
         require(check_fields(
             f"in `psram_test {keys}`, with rounds of {SLOW_FLUSH_MS} ms", reply.keys, rounds=rounds,
-            words=rounds * 3 * _BYTES // 4, wrong=(3 * rounds - 1) * _LOST_WORDS,
+            words=rounds * 3 * _WORDS, wrong=(3 * rounds - 1) * _LOST_WORDS,
         ))  # fmt: skip
         require(check_beats(events, rounds * SLOW_FLUSH_MS, SLOW_FLUSH_MS - 1))
     after = vars(client.memory())

@@ -3,7 +3,6 @@
 #include "hil/commands/commands.h"
 
 #define WORDS 32768u /* four times the data cache */
-#define INTERNAL_WORDS 64u
 #define MAX_ROUNDS 256u
 #define MAX_MS 1000u
 
@@ -11,6 +10,8 @@ typedef struct {
     volatile uint32_t *words;
     uint32_t round; /* Word i holds pattern(i, round). */
     uint32_t wrong[HIL_WORKERS];
+    /* Each worker's checksum of what it has read, and in what order. This is in internal RAM. */
+    volatile uint32_t checksums[HIL_WORKERS];
 } psram_test;
 
 static uint32_t pattern(uint32_t index, uint32_t round) {
@@ -21,9 +22,8 @@ static uint32_t pattern(uint32_t index, uint32_t round) {
  * internal RAM busy. */
 static void rewrite(void *argument, unsigned worker) {
     psram_test *t = argument;
-    volatile uint32_t internal[INTERNAL_WORDS] = {0};
     if (worker == 1) {
-        for (uint32_t i = 0; i < 4 * WORDS; i++) internal[i % INTERNAL_WORDS] += i;
+        for (uint32_t i = 0; i < 4 * WORDS; i++) t->checksums[1]++;
         return;
     }
     for (uint32_t i = 0; i < WORDS; i++) {
@@ -35,12 +35,15 @@ static void rewrite(void *argument, unsigned worker) {
 /* Both workers read all of it. In odd rounds they share lines, and in even ones they do not. */
 static void read_back(void *argument, unsigned worker) {
     psram_test *t = argument;
-    uint32_t first = worker == 1 && t->round % 2 == 0 ? WORDS / 2 : 0, wrong = 0;
+    uint32_t first = worker == 1 && t->round % 2 == 0 ? WORDS / 2 : 0;
+    uint32_t wrong = 0, checksum = 0;
     for (uint32_t done = 0; done < WORDS; done++) {
-        uint32_t i = (first + done) % WORDS;
-        wrong += t->words[i] != pattern(i, t->round);
+        uint32_t i = (first + done) % WORDS, word = t->words[i];
+        wrong += word != pattern(i, t->round);
+        checksum += word >> 8 ^ done;
     }
     t->wrong[worker] += wrong;
+    t->checksums[worker] += checksum;
 }
 
 static hil_result test_psram(hil_t *h, hil_request *r) {
@@ -67,6 +70,7 @@ static hil_result test_psram(hil_t *h, hil_request *r) {
     hil_put_uint(h, "rounds", t.round);
     hil_put_uint(h, "words", (uint64_t)3 * WORDS * t.round);
     hil_put_uint(h, "wrong", (uint64_t)t.wrong[0] + t.wrong[1]);
+    hil_put_uint(h, "checksum", t.checksums[0] + t.checksums[1]);
     return HIL_OK;
 }
 
