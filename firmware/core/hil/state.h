@@ -265,6 +265,7 @@ typedef struct {
     unsigned next_slot;
     uint32_t erased_bytes; /* how much of the next slot has already been erased */
     bool exported, diverged;
+    uint16_t unverified; /* how many later records were written, but did not read back */
     hil_crash_count crashes;
     bool loading, loaded; /* whether this job's model is being loaded, or is in memory */
     uint32_t resumed_step;
