@@ -84,7 +84,7 @@ def check_checkpoints(before: Status, after: Status, cadence: Cadence) -> Iterat
             )
 
 
-def check_time_left(status: Status, cadence: Cadence) -> Iterator[str]:
+def check_time_left(status: Status, cadence: Cadence, tolerance: float = 0.001) -> Iterator[str]:
     steps, step = cadence.steps, status.step
     if cadence.checkpoint_every:
         checkpoints = cadence.times_due(cadence.checkpoint_every, step, steps)
@@ -98,7 +98,7 @@ def check_time_left(status: Status, cadence: Cadence) -> Iterator[str]:
     )
     expected_s = min(sum(parts_s), _MAX_LEFT_S) if parts_s[0] else 0
     rounding_s = 1 + evaluations / 1e6 if expected_s else 0
-    if abs(status.left_s - expected_s) > rounding_s + 0.001 * expected_s:
+    if abs(status.left_s - expected_s) > rounding_s + tolerance * expected_s:
         yield (
             f"the time left is given as {status.left_s:,} s at step {step:,} of {steps:,}, but the "
             "board's own times make it {:,.0f} s of steps, {:,.0f} of checkpoints and {:,.0f} of "

@@ -6,23 +6,24 @@ import math
 import struct
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hil.procedures.virtual_board import BLOCK_BYTES as BLOCK_BYTES
-from hil.procedures.virtual_board import RECORD_BYTES
+from hil.procedures.virtual_board import RECORD_BYTES, VirtualBoard
 from hil.protocol.settings import SettingSpec
 from hil.virtual.conditions import Call
 
 SECTOR_BYTES, PAGE_BYTES = 4096, 256
-DISCARDED_AT, DATASET_AT = 4352, 8192
+DIVERGED_AT, CRASHES_AT, DISCARDED_AT, DATASET_AT = 516, 4096, 4352, 8192
 SUPERSEDED_AT, HISTORY_AT, ARRAYS_AT = 256, 512, 4096  # in a slot
 HISTORY_CRC_AT, ARRAYS_CRC_AT = 12, 16  # in a checkpoint's record
-MORE_SLOTS_AT = 204  # in a manifest
+SETTINGS_AT, MORE_SLOTS_AT = 108, 204  # in a manifest
 HISTORY_POINTS, HISTORY_BYTES = 256, 3088
 MARK = bytes(4)
 
 _MODES = ("attached", "detached", "trial", "endless")
 _MOST_SLOTS = 32
+_CHECKPOINT = struct.Struct("<5I2fIQ")
 
 Change = tuple[str, int, int]  # w for a write or e for an erase, its offset and its length
 
@@ -32,11 +33,15 @@ def record(magic: bytes, version: int, body: bytes = b"") -> bytes:
     return head + struct.pack("<I", zlib.crc32(head))
 
 
-def history(steps: Sequence[int], *, origin: int = 0, stride: int = 1, count: int = -1) -> bytes:
+def history(
+    steps: Sequence[int], losses: Sequence[float] = (), *, origin: int = 0, stride: int = 1,
+    count: int = -1,
+) -> bytes:  # fmt: skip
     """Returns a history with a point at each step. `count` overrides their number."""
     head = struct.pack("<4I", origin, stride, len(steps) if count < 0 else count, 0)
-    points = b"".join(struct.pack("<I2f", step, 1, math.nan) for step in steps)
-    return (head + points).ljust(HISTORY_BYTES, b"\0")
+    points = itertools.zip_longest(steps, losses, fillvalue=1)
+    packed = b"".join(struct.pack("<I2f", *point, math.nan) for point in points)
+    return (head + packed).ljust(HISTORY_BYTES, b"\0")
 
 
 @dataclass(frozen=True)
@@ -50,17 +55,34 @@ class Checkpoint:
     heldout: float = math.nan
     step_us: int = 0
     elapsed_us: int = 0
+    amendment: bytes = b""  # which only version 2 has
+
+    @classmethod
+    def read(cls, virtual: VirtualBoard, slot: int, array_bytes: Sequence[int]) -> "Checkpoint":
+        """Returns the checkpoint in a slot, whose checksums must be right."""
+        blank = cls(0, 0, bytes(HISTORY_BYTES), [bytes(size) for size in array_bytes])
+        parts = {at: virtual.read(slot + at, len(part)) for at, part in blank.parts.items()}
+        points, *arrays, head = parts.values()
+        sequence, _, _, us, step, *progress = _CHECKPOINT.unpack_from(head, 8)
+        amendment = head[8 + _CHECKPOINT.size : -4].rstrip(b"\0")
+        found = replace(cls(sequence, step, points, arrays, us, *progress), amendment=amendment)
+        assert found.parts == parts, f"the checkpoint at {slot:,} is not as its record says"
+        return found
+
+    def write(self, virtual: VirtualBoard, slot: int) -> None:
+        for at, content in self.parts.items():
+            virtual.write(slot + at, content)
 
     @property
     def parts(self) -> dict[int, bytes]:
         """Its bytes by their offsets in the slot, in the order in which they are written."""
         sums = zlib.crc32(self.history), zlib.crc32(b"".join(self.arrays))
         progress = self.step, self.loss, self.heldout, self.step_us, self.elapsed_us
-        body = struct.pack("<5I2fIQ", self.sequence, *sums, self.us, *progress)
+        body = _CHECKPOINT.pack(self.sequence, *sums, self.us, *progress) + self.amendment
         parts, at = {HISTORY_AT: self.history}, ARRAYS_AT
         for array in filter(None, self.arrays):
             parts[at], at = array, at + _round_up(len(array), PAGE_BYTES)
-        return parts | {0: record(b"HILC", 1, body)}
+        return parts | {0: record(b"HILC", 2 if self.amendment else 1, body)}
 
 
 @dataclass(frozen=True)

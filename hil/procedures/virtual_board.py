@@ -60,7 +60,8 @@ class VirtualBoard:
 
     def restore(self) -> None:
         """Ends all conditions, and discards whatever job the test has stored."""
-        boot_was_special = self.conditions.modes or self.conditions.fault or self.conditions.display
+        was = self.conditions
+        boot_was_special = was.modes or was.fault or was.display or was.store_bytes is not None
         self.impose(**vars(Conditions()))
         if self.client.status().job != "none":
             self.client.discard()

@@ -18,7 +18,8 @@ _LAST = (
     "test_limits", "test_protocol", "test_replay", "test_live", "test_field", "test_checkpoints",
     "test_resume", "test_sleep", "test_changes", "test_radio", "test_radio_rules",
     "test_line", "test_arguments", "test_psram_test", "test_model", "test_scores",
-    "test_job_search", "test_store", "test_damage", "test_display", "test_memory", "test_suite",
+    "test_job_search", "test_store", "test_training", "test_damage", "test_display", "test_memory",
+    "test_suite",
 )  # fmt: skip
 
 

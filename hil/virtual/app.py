@@ -70,7 +70,7 @@ def board_settings(
     return struct.pack(
         "<6I2H4I32s8s24s",
         image.store_offset,
-        image.store_bytes,
+        image.store_bytes if conditions.store_bytes is None else conditions.store_bytes,
         0 if fault == "no-psram" else image.psram_bytes,
         int.from_bytes(os.urandom(4)),
         settings.paced,

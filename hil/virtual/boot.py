@@ -1,6 +1,7 @@
 """Imitates the ROM and the bootloader: checks the flash, finds the app, and prints their lines."""
 
 import contextlib
+import functools
 import hashlib
 import struct
 import zlib
@@ -76,7 +77,7 @@ def startup_log(app: AppImage, *, psram: bool) -> list[str]:
 
 def find_app(flash: Flash) -> AppImage:
     try:
-        _segments(flash, 0, _TABLE_OFFSET)
+        _segments(flash.read(0, _TABLE_OFFSET), 0)
     except _BadImageError:
         line = f"invalid header: {int.from_bytes(flash.read(0, 4), 'little'):#010x}"
         raise BootError(*[line] * 7, reset="no-bootloader") from None
@@ -85,7 +86,7 @@ def find_app(flash: Flash) -> AppImage:
         raise BootError(_NO_APP)
     offset, size = partitions[_APP]
     try:
-        segments = _segments(flash, offset, size)
+        segments = _segments(flash.read(offset, size), offset)
     except _BadImageError as error:
         unbootable = "E (30) boot: Factory app partition is not bootable"
         raise BootError(f"E (29) esp_image: {error}", unbootable, _NO_APP) from None
@@ -130,8 +131,8 @@ def _bad_table(why: str) -> BootError:
     return BootError(f"E (25) flash_parts: {why}", "E (26) boot: Failed to verify partition table")
 
 
-def _segments(flash: Flash, offset: int, limit: int) -> list[bytes]:
-    image = flash.read(offset, limit)
+@functools.lru_cache(maxsize=2)  # A run boots the same two images hundreds of times.
+def _segments(image: bytes, offset: int) -> list[bytes]:
     if len(image) < 24 or image[0] != 0xE9 or image[1] == 0:
         raise _BadImageError(f"image at {offset:#x} has invalid magic byte (nothing flashed here?)")
     if (chip_id := int.from_bytes(image[12:14], "little")) != _CHIP_ID:

@@ -29,6 +29,7 @@ class Conditions:
     display: bool = False
     sound_display_writes: int | None = None  # after these, the display is unplugged
     boot_delay_ms: int = 0  # on the world's clock, this passes before each boot
+    store_bytes: int | None = None  # from the next boot, the data partition is only this large
     offers_baud: bool = False
     fast_uptime: bool = False  # timeouts pass UPTIME_SPEEDUP times as fast
     fast_world: bool = False  # a live job's idle time passes ten times as fast as usual

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from hil.checks.continuity import check_fields
 from hil.procedures import store_format
-from hil.procedures.job_fixture import answer, require
-from hil.procedures.raw_requests import READ_AHEAD_BYTES, framed, frames_after
+from hil.procedures.job_fixture import NO_JOB, answer, require
+from hil.procedures.raw_requests import READ_AHEAD_BYTES, expect_answers, framed, frames_after
 from hil.procedures.store_format import BLOCK_BYTES, DISCARDED_AT, MARK, SECTOR_BYTES, record
 from hil.procedures.virtual_board import MANIFESTS, RECORD_BYTES
 from hil.suite.virtual import OnVirtual
@@ -87,8 +87,18 @@ def test_it_discards_a_job_in_the_order_that_survives_a_power_cut(on_virtual: On
 
     # The line may split the two requests, and so hold the second back for too long.
     lines = (
-        framed("@>7 discard confirm=1") + b"\n" * (READ_AHEAD_BYTES + 200) + framed("@>8 status")
+        framed("@>7 discard confirm=1") + b"\n" * (READ_AHEAD_BYTES + 200) + framed("@>8 memory")
     )
+    virtual.impose()
     assert any(frames_after(client, lines)[0].number == 8 for _ in range(20)), (
-        "`status` is not answered while the flash is being changed"
+        "`memory` is not answered while the flash is being changed"
     )
+    assert virtual.chip.calls()[0].kind != "c", "a flood of input holds a command back"
+
+
+def test_it_runs_with_no_data_partition(on_virtual: OnVirtual) -> None:
+    virtual, when = on_virtual("another size of data partition"), "with no data partition"
+    virtual.restart(store_bytes=0)
+    for _ in range(2):
+        require(check_fields(when, vars(virtual.client.status()), **NO_JOB))
+        expect_answers(virtual.client, when, {"ok": ["discard confirm=1"]})

@@ -125,10 +125,11 @@ def test_its_tensors_fill_its_arrays(on_virtual: OnVirtual, small_job: SmallJob)
         *leading, columns = tensor.shape
         require(check_fields(
             f"in the tensor {tensor.name}", reply.keys, offset=ends[tensor.array],
-            rows=math.prod(leading), columns=columns,
+            rows=math.prod(leading), columns=columns, dtype="float32",
         ))  # fmt: skip
         ends[tensor.array] += tensor.size_bytes
         params -= math.prod(tensor.shape) * (tensor.array == 0)
+    assert any("shape" in reply.keys for reply in replies), "no tensor has its declared shape"
     assert ends == list(map(len, state)), f"its tensors end at {ends}, and not with its arrays"
     assert params == 0, f"`configure` counts {params:+,} parameters more than its tensors have"
 

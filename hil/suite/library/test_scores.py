@@ -66,21 +66,30 @@ def test_the_history_merges_as_the_format_says(on_virtual: OnVirtual, small_job:
         ))  # fmt: skip
 
 
-def test_a_real_number_keeps_every_bit(on_virtual: OnVirtual, small_job: SmallJob) -> None:
-    """The numbers are the extremes, each power of ten, and one at random with each exponent.
-    `status` gives the last score, in as few of seven to nine digits as tell it from any other."""
-    client, draws = on_virtual("real numbers of any size").client, random.Random(1)
-    small_job.configure(client)
-    words = [0, 1 << 31, 1, 2**23 - 1, 2**23, _INFINITY_BITS - 1]
+def awkward_reals() -> list[float]:
+    """Returns the extremes, each power of ten, and one number at random with each exponent."""
+    words, draws = [0, 1 << 31, 1, 2**23 - 1, 2**23, _INFINITY_BITS - 1], random.Random(1)
     words += [
         exponent << 23 | draws.getrandbits(23) | exponent % 2 << 31 for exponent in range(255)
     ]
-    numbers = np.array(words, "<u4").view("<f4").tolist() + [10.0**n for n in range(-45, 39)]
+    return [*np.array(words, "<u4").view("<f4").tolist(), *(10.0**n for n in range(-45, 39))]
+
+
+def expect_real(text: str, value: float) -> None:
+    """A number must come in as few of seven to nine digits as tell it from any other."""
+    number = np.float32(value)
+    longer = (f"{number:.{n}e}" for n in (6, 7, 8))
+    fewest = next(each for each in longer if np.float32(each) == number).partition("e")[0]
+    is_short = len(text.partition("e")[0]) <= len(fewest.rstrip("0"))
+    is_exact = _REAL.fullmatch(text) and np.float32(text).tobytes() == number.tobytes()
+    assert is_exact and is_short, f"the number {number:.9g} came back as {text}"  # noqa: PT018
+
+
+def test_a_real_number_keeps_every_bit(on_virtual: OnVirtual, small_job: SmallJob) -> None:
+    """`status` gives the last score."""
+    client, numbers = on_virtual("real numbers of any size").client, awkward_reals()
+    small_job.configure(client)
     pairs = [(_scores([(step, number)]), "status") for step, number in enumerate(numbers, 1)]
     replies = ask_all(client, list(itertools.chain(*pairs)))[1::2]
-    for number, reply in zip(map(np.float32, numbers), replies, strict=True):
-        text, longer = reply.keys.get("loss", ""), (f"{number:.{n}e}" for n in (6, 7, 8))
-        fewest = next(each for each in longer if np.float32(each) == number).partition("e")[0]
-        is_short = len(text.partition("e")[0]) <= len(fewest.rstrip("0"))
-        is_exact = _REAL.fullmatch(text) and np.float32(text).tobytes() == number.tobytes()
-        assert is_exact and is_short, f"the score {number:.9g} came back as {text}"  # noqa: PT018
+    for number, reply in zip(numbers, replies, strict=True):
+        expect_real(reply.keys.get("loss", ""), number)

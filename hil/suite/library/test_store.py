@@ -7,6 +7,7 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from hil.checks.continuity import check_fields
@@ -32,6 +33,7 @@ from hil.procedures.store_format import (
     MARK,
     MORE_SLOTS_AT,
     SECTOR_BYTES,
+    SETTINGS_AT,
     SUPERSEDED_AT,
     Change,
     Checkpoint,
@@ -46,6 +48,7 @@ from hil.suite.virtual import OnVirtual
 from hil.virtual.conditions import Call
 
 _TIMED_BYTES = 12_288  # how much of a slot `store` writes, to estimate a checkpoint's time
+_PIECE_BYTES = 1024  # how much it writes at a time
 _OLD_STEP = 900_000_000
 _STRAY_WORD = b"\x55" * 4
 
@@ -97,19 +100,8 @@ class Store:
         calls = self.virtual.chip.calls()
         return [call for call in calls if call.kind in "rwe" and call.offset not in journal]
 
-    def write(self, slot: int, checkpoint: Checkpoint) -> None:
-        for at, content in checkpoint.parts.items():
-            self.virtual.write(slot + at, content)
-
     def read(self, slot: int) -> Checkpoint:
-        """Returns the checkpoint in a slot, whose checksums must be right."""
-        blank = Checkpoint(0, 0, bytes(HISTORY_BYTES), self.state)
-        parts = {at: self.virtual.read(slot + at, len(part)) for at, part in blank.parts.items()}
-        points, *arrays, head = parts.values()
-        sequence, _, _, us, step, *progress = struct.unpack_from("<5I2fIQ", head, 8)
-        found = Checkpoint(sequence, step, points, arrays, us, *progress)
-        assert found.parts == parts, f"the checkpoint at {slot:,} is not as its record says"
-        return found
+        return Checkpoint.read(self.virtual, slot, list(map(len, self.state)))
 
     def writes(self, slot: int) -> list[Change]:
         parts = Checkpoint(0, 0, bytes(HISTORY_BYTES), self.state).parts
@@ -154,7 +146,7 @@ def test_a_job_is_stored_as_the_format_says(store: Store, written: bool) -> None
     require(check_fields(
         "in its reply to `job`", described, **asked, **job.options, seeded=int(not written),
         init_hash=init_hash, first_heldout="nan", exported=0, limits_crc=None,
-        verdict_on_limits=None,
+        verdict_on_limits=None, dataset_bytes=len(job.data.blob) if job.data else 0,
     ))  # fmt: skip
     for key in job.keys.keys() - asked.keys():
         stored, given = (struct.pack("f", float(keys[key])) for keys in (described, job.keys))
@@ -179,6 +171,14 @@ def test_a_job_is_stored_as_the_format_says(store: Store, written: bool) -> None
 
     writes = [call for call in calls if call.kind == "w" and call.length > len(MARK)]
     assert [call.offset for call in writes[-2:]] == [*MANIFESTS], "the manifest is not written last"
+    timed = max(
+        c.offset + c.length - second
+        for c in writes
+        if c.offset in range(second, second + layout.slots.step)
+    )
+    assert 0 <= min(layout.slot_bytes, _TIMED_BYTES) - timed < _PIECE_BYTES, (
+        f"it times the writing of {timed:,} bytes, to estimate that of {layout.slot_bytes:,}"
+    )
     if not job.is_endless:
         require(check_fields("in `store`", reply, us=ended.clock_us - began.clock_us))
         blocks = range(BLOCK_BYTES, layout.slot_bytes, BLOCK_BYTES)
@@ -246,14 +246,15 @@ def test_a_job_has_the_documented_defaults(store: Store) -> None:
         require(check_fields(f"with {what} in the manifest", vars(client.status()), job=job))
 
 
-def test_a_checkpoint_changes_only_its_slot(store: Store) -> None:
+@pytest.mark.parametrize("written", [False, True], ids=["seeded", "written"])
+def test_a_checkpoint_changes_only_its_slot(store: Store, written: bool) -> None:
     """An endless job erases sector by sector beforehand, and does not count that time. Nor does
     any job count the time in which it answers `job`, which reads the flash."""
     client, layout = store.client, store.layout
-    store.create()
+    store.create(written=written)
     unit = SECTOR_BYTES if store.job.is_endless else BLOCK_BYTES
     lines = framed("@>7 checkpoint") + b"\n" * (READ_AHEAD_BYTES + 200) + framed("@>8 job")
-    for index in range(3):
+    for index in (1, 2) if written else (0, 1):
         slot, older = (layout.slots[n % len(layout.slots)] for n in (index, index - 1))
         store.virtual.impose()
         frames, calls = frames_after(client, lines), store.calls()
@@ -307,10 +308,12 @@ def test_it_resumes_from_the_newest_sound_checkpoint(store: Store) -> None:
     def boot(when: str, parts: dict[int, bytes], **expected: object) -> None:
         for slot in {*slots[:2], slots[-1]}:
             virtual.write(slot, b"\xff" * HISTORY_AT)
-        store.write(slots[-1], older)
+        older.write(virtual, slots[-1])
         for at, content in parts.items():
             virtual.write(slots[0] + at, content)
         virtual.restart()
+        if "has gone" in when:
+            require(check_fields(f"{when}, at boot", vars(client.status()), fallback=True))
         answer(client, "load")
         require(check_fields(when, vars(client.status()), **expected))
 
@@ -356,11 +359,13 @@ def test_storing_fails_with_the_flash(store: Store) -> None:
     for when in failures:
         expect_answers(client, f"when {when}", {"flash": [store.job.store_command]})
         is_stored = virtual.read(0, 4) == b"HILJ"
-        require(check_fields(f"after {when}", vars(client.status()), guarded=is_stored))
+        assert (client.status().job != "none") == is_stored, (
+            f"after {when}, `status` does not say whether the flash holds a job"
+        )
 
     store.create(written=True)
     virtual.flip_bit(store.layout.slots[0] + ARRAYS_AT)
-    virtual.restart()
+    virtual.restart(weak_flash=False)
     when = "when its written state is damaged"
     expect_answers(client, when, {"no-checkpoint": ["load"]})
     require(check_fields(when, vars(client.status()), job="failed", error="no-checkpoint"))
@@ -381,6 +386,74 @@ def test_one_failure_of_the_flash_costs_no_checkpoint(store: Store) -> None:
     virtual.impose(failing_flash_calls=0)
     _, slot, saved = next(slots), next(slots), client.request("checkpoint")
     require(check_fields("after a slot has failed", saved.keys, slot=slot))
+
+
+def test_a_slot_that_fails_costs_no_other_checkpoint(store: Store) -> None:
+    """The flash fails as each checkpoint's record is read back, which leaves that record whole."""
+    virtual, client, slots = store.virtual, store.client, store.layout.slots[:3]
+    virtual.restart(store_bytes=slots.stop)
+    store.create()
+    virtual.impose()
+    client.checkpoint()
+    calls = [call for call in virtual.chip.calls() if call.kind in "rwe"]
+    first, sound_calls = store.read(slots[0]), _first(calls, "w", slots[0]) + 1
+    for _ in range(3):
+        virtual.impose(sound_flash_calls=sound_calls, failing_flash_calls=10**6)
+        expect_answers(client, "with a flash that fails", {"flash": ["checkpoint"]})
+    assert store.read(slots[0]).parts == first.parts, "it gave up its only checkpoint's slot"
+    virtual.impose(failing_flash_calls=0)
+    for slot in (slots[2], slots[0]):
+        client.checkpoint()
+        newest, older = (store.read(at).sequence for at in virtual.slots()[:2])
+        assert (virtual.slots()[0], newest) == (slot, older + 1), (
+            f"after a slot has failed, the checkpoint at {slot:,} is not the next in sequence"
+        )
+
+
+def test_a_job_needs_room_for_two_slots(store: Store) -> None:
+    virtual, client, job, slots = store.virtual, store.client, store.job, store.layout.slots
+    needed = slots[1] + slots.step
+    virtual.restart(store_bytes=needed - SECTOR_BYTES, weak_flash=False)
+    store.prepare(written=False)
+    preflight = " ".join(["preflight", *(f"{key}={value!s}" for key, value in job.keys.items())])
+    for command in (job.store_command, *[preflight] * job.is_endless):
+        require(check_fields(
+            f"in `{command.split()[0]}` on a data partition that is too small",
+            ask(client, command).keys, code="no-flash", needed=needed, free=needed - SECTOR_BYTES,
+        ))  # fmt: skip
+    virtual.restart(store_bytes=needed)
+    store.prepare(written=False)
+    commands = [*[preflight] * job.is_endless, job.store_command, "checkpoint", "checkpoint"]
+    expect_answers(client, "on a data partition that is just large enough", {"ok": commands})
+    for size, is_readable in ((needed - SECTOR_BYTES, False), (needed, True)):
+        virtual.restart(store_bytes=size)
+        assert client.status().readable == is_readable, (
+            f"on a partition of {size:,} bytes, a job of {needed:,} is {client.status().job}"
+        )
+
+
+def test_a_stored_setting_is_held_to_its_range(store: Store) -> None:
+    """This tries the last setting of each type, with the values just outside its range."""
+    virtual, client = store.virtual, store.client
+    store.create()
+    replies = ask_all(client, [f"setting index={index}" for index in range(24)])
+    for index, row in {
+        each.keys.get("type"): (n, each.keys) for n, each in enumerate(replies)
+    }.values():
+        at = SETTINGS_AT + 4 * index
+        sound, words = virtual.read_word(at), []
+        if "word" in row:
+            words = [len(client.settings()[index].choices)]
+        elif "min" in row:
+            dtype = np.float32 if row["type"] == "real" else np.uint32
+            least, most = np.array([dtype(row["min"]), dtype(row["max"])]).view(np.uint32).tolist()
+            words = [most + 1, *[least - 1] * (0 < least < most)]
+        for word in words:
+            virtual.rewrite_record(MANIFESTS[0], at, word)
+            virtual.restart(weak_flash=False)
+            when = f"with the bits {word:#x} for {row['name']} in the manifest"
+            require(check_fields(when, vars(client.status()), job="unknown"))
+        virtual.rewrite_record(MANIFESTS[0], at, sound)
 
 
 def test_a_failed_read_revokes_no_checkpoint(store: Store) -> None:

@@ -38,6 +38,8 @@ def test_the_display_follows_a_replay(in_field: InField) -> None:
         if len(curve) <= _CURVE_SCORES and (new := replay.play_all([piece]).scores):
             curve += new
             expect(client.status().loss, curve)
+    oldest = [step.loss for step in client.steps(1)]
+    assert oldest == curve[-128:][:64], "`steps` does not give the oldest of the last 128 scores"
 
 
 def _picture(field: Field, note: str) -> Picture:

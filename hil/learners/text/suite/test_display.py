@@ -1,8 +1,6 @@
 """The display shows what `status` and `history` say, dot for dot."""
 
 import math
-import struct
-import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,7 +9,7 @@ from hil.learners.text.job_spec import MAX_STEPS, TextJobSpec
 from hil.learners.text.reference.sampling import drawn_tokens
 from hil.learners.text.suite import job_specs
 from hil.procedures.job_fixture import JobFixture, StoreOptions, require
-from hil.procedures.store_format import HISTORY_AT, HISTORY_BYTES, HISTORY_CRC_AT
+from hil.procedures.store_format import Checkpoint, history
 from hil.procedures.virtual_board import VirtualBoard
 from hil.protocol.client import Client
 from hil.protocol.state import read_array
@@ -23,7 +21,7 @@ _SYMBOLS = "\x1f !,8j~\x7f\x80\u0121\U00010041"  # on both sides of each end of 
 _CAPTION_TOKENS, _TEMPERATURE, _DOUBT = 21, 0.8, 1e-4
 _DAY_S = 86_400
 # These are from docs/reference/checkpoints.md.
-_CHECKPOINT_US_AT, _MISSED_AT, _LEARNED_AT = 20, 776, 780
+_MISSED_AT, _LEARNED_AT = 776, 780
 
 Points = Sequence[tuple[int, float]]
 
@@ -79,12 +77,11 @@ def _boot_at(
     virtual: VirtualBoard, step: int, loss: float, heldout: float, points: Points, origin: int
 ) -> None:
     """Makes the newest checkpoint that of a run whose steps take 10 ms, and restarts the board."""
-    slot = virtual.slots()[0]
-    history = struct.pack("<4I", origin, 1, len(points), 0)
-    history += b"".join(struct.pack("<Iff", *point, math.nan) for point in points)
-    virtual.write(slot + HISTORY_AT, history := history.ljust(HISTORY_BYTES, b"\0"))
-    virtual.write(slot + _CHECKPOINT_US_AT, struct.pack("<IIffI", 1, step, loss, heldout, 10_000))
-    virtual.rewrite_record(slot, HISTORY_CRC_AT, zlib.crc32(history))
+    slot, steps, losses = virtual.slots()[0], [n for n, _ in points], [y for _, y in points]
+    replace(
+        Checkpoint.read(virtual, slot, _spec(step).array_bytes), step=step, loss=loss,
+        heldout=heldout, history=history(steps, losses, origin=origin), us=1, step_us=10_000,
+    ).write(virtual, slot)  # fmt: skip
     virtual.restart()
 
 
