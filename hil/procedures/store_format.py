@@ -16,7 +16,7 @@ from hil.virtual.conditions import Call
 SECTOR_BYTES, PAGE_BYTES = 4096, 256
 DIVERGED_AT, CRASHES_AT, DISCARDED_AT, DATASET_AT = 516, 4096, 4352, 8192
 SUPERSEDED_AT, HISTORY_AT, ARRAYS_AT = 256, 512, 4096  # in a slot
-HISTORY_CRC_AT, ARRAYS_CRC_AT = 12, 16  # in a checkpoint's record
+ARRAYS_CRC_AT = 16  # in a checkpoint's record
 SETTINGS_AT, MORE_SLOTS_AT = 108, 204  # in a manifest
 HISTORY_POINTS, HISTORY_BYTES = 256, 3088
 MARK = bytes(4)

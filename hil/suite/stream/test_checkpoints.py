@@ -1,26 +1,24 @@
 """A live job writes its checkpoints when docs/field.md says, and lets a host read them."""
 
 import math
-import zlib
+from dataclasses import replace
 
 import numpy as np
 
 from hil.files.samples import Samples
-from hil.procedures import store_format
 from hil.procedures.raw_requests import expect_answers
 from hil.procedures.store_format import (
     ARRAYS_AT,
     ARRAYS_CRC_AT,
-    HISTORY_AT,
-    HISTORY_CRC_AT,
     MORE_SLOTS_AT,
+    Checkpoint,
+    history,
 )
 from hil.protocol.state import read_state
 from hil.suite.stream.field import WEEK_S, Field, InField
 from hil.suite.stream.journal import read_journal, rewrite_journal
 
-# These offsets are from docs/reference/checkpoints.md.
-_STEP_AT, _ELAPSED_US_AT = 24, 40
+_ELAPSED_US_AT = 40  # from docs/reference/checkpoints.md
 _ERASE_CYCLES, _AFTER_BOOT_S, _EXPORT_QUIET_S = 100_000, 10, 3
 
 
@@ -158,10 +156,8 @@ def _set_step(field: Field, step: int, time_s: int) -> None:
     """Has the job resume from a checkpoint of this step, and at this local time unless it is 0."""
     virtual, plan = field.virtual, field.example.plan
     slot = field.client.request("checkpoint").integer("slot")
-    history = store_format.history([], origin=step)
-    virtual.write(slot + HISTORY_AT, history)
-    virtual.rewrite_record(slot, HISTORY_CRC_AT, zlib.crc32(history))
-    virtual.rewrite_record(slot, _STEP_AT, step)
+    saved = Checkpoint.read(virtual, slot, list(map(len, read_state(field.client))))
+    replace(saved, step=step, history=history([], origin=step)).write(virtual, slot)
     if time_s:
         rewrite_journal(virtual, time_s=time_s, skew_s=-(plan.period_s // 2) * plan.sleeps)
     virtual.restart()

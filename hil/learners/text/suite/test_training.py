@@ -16,6 +16,7 @@ from hil.procedures.raw_requests import (
 )
 from hil.procedures.store_format import ARRAYS_AT, CRASHES_AT, DATASET_AT, DIVERGED_AT, MARK
 from hil.procedures.virtual_board import VirtualBoard
+from hil.protocol.frames import Value
 from hil.protocol.state import read_array
 from hil.results.job_mark import TEST_JOB_MARK
 from hil.suite.virtual import OnVirtual
@@ -176,24 +177,26 @@ def test_an_upload_replaces_the_model_and_the_corpus(
 ) -> None:
     client, corpus = virtual.client, noise_corpus(2, 100_000)
     job_fixture.configure(job_specs.least(1))
-    keys = {"tokens": len(corpus.tokens), "vocab": corpus.vocab, "sha256": corpus.sha256}
+    keys = {**corpus.announcement[1], "sha256": corpus.sha256}
     require(check_fields("in `corpus`", client.request("corpus", **keys).keys, have=0))
     found = client.request("chunk", offset=0, data=corpus.blob[:9]).keys
     require(check_fields("in `chunk`", found, received=9))
     expect_answers(client, "with part of a corpus", {
         "no-model": ["hash"], "bad-corpus": ["commit"], "no-corpus": ["chunk offset=9 data=AA=="],
     })  # fmt: skip
-    client.request("corpus", **keys)
     pieces = range(0, len(corpus.blob), 512)
-    list(
-        client.request_each(
-            "chunk", ({"offset": at, "data": corpus.blob[at : at + 512]} for at in pieces)
-        )
-    )
-    virtual.impose()
-    expect_answers(client, "with all of a corpus", {"ok": ["memory", "commit", "memory"]})
-    before, after = (call.watchdog_feeds for call in virtual.chip.calls())
-    assert after - before > len(corpus.blob) // 4096, "`commit` does not yield as it hashes"
+    chunks: list[dict[str, Value]] = [
+        {"offset": at, "data": corpus.blob[at : at + 512]} for at in pieces
+    ]
+    # The board looks at the tokens only if the hash is right.
+    for sha256, code, passes in (("0" * 64, "bad-corpus", 1), (corpus.sha256, "ok", 2)):
+        client.request("corpus", **keys | {"sha256": sha256})
+        list(client.request_each("chunk", chunks))
+        virtual.impose()
+        replies = ask_all(client, ["memory", "commit", "memory"])
+        require(check_fields("in `commit`", {"code": "ok", **replies[1].keys}, code=code))
+        before, after = (call.watchdog_feeds for call in virtual.chip.calls())
+        assert after - before >= passes * (len(corpus.blob) // 4096), "`commit` seldom yields"
     require(check_fields("in `corpus` again", client.request("corpus", **keys).keys, have=1))
 
 
