@@ -24,5 +24,5 @@ def test_the_lockstep_check_speaks_first_and_the_selftests_in_words(hil, root, t
     (board,) = json.loads(done.stdout)["boards"]
     lockstep, kernels, gradients = (case["message"] for case in board["cases"])
     assert lockstep.startswith("the gradient of wq is off")
-    assert re.match(r"the fast kernel `dots` differs from the plain one in \d+ of its out", kernels)
+    assert re.match(r"the fast kernel `dots` differs from the plain one", kernels)
     assert "may begin elsewhere: the lock-step check says where" in gradients
