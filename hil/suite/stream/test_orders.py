@@ -21,6 +21,7 @@ def test_restart_forgets_everything(
         "after the order `restart`, it differs from a new model. `start` may depend only on the "
         "settings and the seed."
     )
+    assert board.client.status().step == 0, "after the order `restart`, it counts old scores"
 
 
 def test_a_downlink_gives_the_order_that_it_names(board: Board, example: Example) -> None:

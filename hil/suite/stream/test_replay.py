@@ -23,12 +23,14 @@ def test_a_replay_keeps_time_whatever_the_samples_type(in_field: InField) -> Non
     unit = 2.0 ** np.ceil(np.log2(np.abs(signal.values * signal.unit).max() / 32767))
     counts = np.rint(signal.values * signal.unit / unit).astype(np.int16)
     times_s = None if signal.times_s is None else signal.times_s - signal.times_s[0] + int(start_s)
-    whole, real, scaled = (
-        example.start(field.client).play_all([Samples(values, each, times_s)], start_s=start_s)
-        for values, each in ((counts, unit), (counts * unit, 1), (counts * 4.0, unit / 4))
-    )
-    assert whole.scores == real.scores == scaled.scores, (
-        "the same samples give other scores as int16, as float32, and with another `unit`"
+    plays, states = [], set()
+    for values, each in ((counts, unit), (counts * unit, 1), (counts * 4.0, unit / 4)):
+        replay = example.start(field.client)
+        plays.append(replay.play_all([Samples(values, each, times_s)], start_s=start_s))
+        states.add(field.client.hash().sha256)
+    whole, real, scaled = plays
+    assert whole.scores == real.scores == scaled.scores and len(states) == 1, (  # noqa: PT018
+        "the same samples teach it otherwise as int16, as float32, and with another `unit`"
     )
     for played, piece_bytes in ((whole, 2), (real, 4)):
         if times_s is None:
@@ -121,8 +123,22 @@ def test_the_steps_are_counted_and_timed(in_field: InField) -> None:
             f"{len(played.scores)} scores after step {first_step:,}, it is at step {found[1]:,} "
             "with other scores or another history"
         )
+        if first_step:
+            history = [(point.step, point.train_loss) for point in client.history()]
+            assert history == [*enumerate(scores, 1)], "its history does not begin again at step 1"
         steps_us = sum(step.us for step in steps)
         assert 0 < steps_us <= played.work_us <= elapsed_us, (
             f"its steps took {steps_us} us of the {played.work_us} us that `feed` reports, in a "
             f"replay of {elapsed_us:.0f} us"
         )
+
+
+def test_a_live_step_is_timed_without_the_waits_around_it(in_field: InField) -> None:
+    """On this clock, the flash and the probe take time, and computing takes none."""
+    field = in_field("the times of live steps", of_library=True, stepped=True, flash_clock=True)
+    field.deploy_old()
+    for _ in range(2):
+        field.client.request("checkpoint")
+        field.expect_scores("after a checkpoint")
+    times_us = [step.us for step in field.client.steps(1)]
+    assert not any(times_us), f"steps that took no time are reported as {times_us} us"

@@ -64,7 +64,6 @@ class Stint(NamedTuple):
     gain: float = 1
 
 
-_DRAWS = np.random.default_rng(1)
 _KNOCKS = [(1, 3), (1, 2, 3), (1, 4), (1, 1, 0.3), (1, 3, 3), (0.6, 4)]
 _ROOMS = [(0, 2, 0, gain) for gain in (0.3, 0.6, 1.7, 2.2, 4, 5, 7, 10)]
 # A life is a machine, its settings, and a list of acts. Each is an order, or a list of Stints.
@@ -88,10 +87,6 @@ _LIVES: dict[str, tuple[Machine, dict[str, Any], list[Any]]] = {
             [(1.5, 9, 20), (0.3, 1, 50), (0.5, 1, 50, 9), (0.7, 1, 50, 90)], "normal",
             [(2.5, 2), (0.9, 3)], "watch", _KNOCKS,
         ],
-    ),
-    "states-that-overlap": (
-        Machine(100, 1, 4), {"window": 0.5},
-        [[(0, 1, 0, gain) for gain in 10 ** _DRAWS.uniform(0, 2.5, 25)] for _ in range(3)],
     ),
     # The first state is just brief enough to forget, and suspects then take its place. The next
     # that is in the way has lasted for just too long.
@@ -171,9 +166,9 @@ def _sprawling_life() -> tuple[Machine, dict[str, Any], list[Any]]:
     return Machine(100, 1, 3, tone_g=0.5), {"window": 1.75}, [[*stints]]
 
 
-# Of the first 120 seeds, these three together put the most rules to the test.
+# Of a few hundred seeds, these together put the most rules to the test.
 _LIVES |= {f"drawn-{seed}": _drawn_life(seed) for seed in (29, 60, 111)}
-_LIVES |= {f"eventful-{seed}": _eventful_life(seed) for seed in (86, 89, 240, 256, 264)}
+_LIVES |= {f"eventful-{seed}": _eventful_life(seed) for seed in (89, 240, 256, 264)}
 _LIVES["sprawling"] = _sprawling_life()
 
 

@@ -11,14 +11,20 @@ from hil.procedures import endless
 from hil.procedures.job_fixture import answer
 from hil.protocol.state import read_state
 from hil.suite.stream.example import example  # noqa: F401
-from hil.suite.stream.field import RADIO, WEEK_S, YEAR_2065_S, InField, in_field  # noqa: F401
+from hil.suite.stream.field import RADIO, WEEK_S, YEAR_2065_S, Field, InField, in_field  # noqa: F401
 from hil.suite.stream.journal import rewrite_journal
 from hil.suite.stream.sample_buffer import expect_sample_buffer
 from hil.suite.virtual import on_virtual  # noqa: F401
 from hil.virtual.signal import remove_signal
 
 _SETTLE_FRAMES, _READ_GAP_S = 16, 0.25
+_LEFT_TO_WRITE_S = 0.6  # of about 0.8 s, which is long enough for the FIFO to overflow
 _UNIT = np.float32(0.122e-3)
+
+
+def _run_to_second(field: Field, second: float) -> None:
+    """Runs until this second of a minute on the world's clock, by which the faults are timed."""
+    field.virtual.run_for((second - field.virtual.run_for(0).world_ms / 1000) % 60)
 
 
 # Each fault comes once a minute. The seconds are the least and the most that it may then cost.
@@ -35,7 +41,7 @@ def test_the_live_weights_are_those_of_a_replay_with_the_same_gaps(
     virtual, client, plan = field.virtual, field.client, field.example.plan
     counts = np.random.default_rng(1).integers(-30_000, 30_000, (round(110 * plan.rate_hz), 2))
     numbers = {(frame.astype(np.float32) * _UNIT).tobytes(): n for n, frame in enumerate(counts)}
-    virtual.run_for((40 - virtual.run_for(0).world_ms / 1000) % 60)
+    _run_to_second(field, 40)
     signal = Samples(counts.astype(np.int16), float(_UNIT))
     field.deploy_old(signal=signal)
     runs = dict[int, int]()  # the frames fed by the end of each run, by those skipped before it
@@ -108,6 +114,26 @@ def test_it_loses_nothing_at_its_top_rate(
         assert found == answers, f"under the fault {fault}, `preflight` says sensor={found:d}"
 
 
+def test_samples_after_a_gap_are_not_joined_to_those_held(in_field: InField) -> None:  # noqa: F811
+    """The gap comes while a checkpoint is being written, so the learner cannot be fed. The sensor
+    must then be left to overflow, which is a second gap."""
+    field = in_field("a gap during a checkpoint", stepped=True)
+    virtual, client = field.virtual, field.client
+    settings = field.example.settings.changed(sensor="accelerometer", channels=3, rate=3332.0)
+    field.deploy(settings=settings.settings(), checkpoint_s=WEEK_S)
+    remove_signal(virtual.flash)
+    delay_ms = round(53_000 - virtual.run_for(0).world_ms) % 60_000
+    virtual.restart(fault="fifo-overrun", boot_delay_ms=delay_ms)
+    began_ms = virtual.run_for(0.1).world_ms
+    client.request("checkpoint")
+    takes_s = (virtual.run_for(0).world_ms - began_ms) / 1000
+    _run_to_second(field, 59 - takes_s + _LEFT_TO_WRITE_S)
+    field.expect("before the fault", gaps=0)
+    client.request("checkpoint")
+    virtual.run_for(0.1)
+    field.expect("after a gap early in a checkpoint", gaps=2, sensor=True)
+
+
 def test_a_missing_sensor_is_reported_after_ten_tries(in_field: InField) -> None:  # noqa: F811
     """It is tried once a second."""
     field = in_field("a missing sensor", stepped=True, fault="no-sensor")
@@ -118,11 +144,11 @@ def test_a_missing_sensor_is_reported_after_ten_tries(in_field: InField) -> None
     live = field.expect("after ten tries", phase="sensor-missing", alarms=1)
     (alarm,) = field.example.decode(live.waiting)
     assert (alarm["sensor"], alarm["axis"]) == ("missing", "x"), f"its alarm is {alarm}"
-    for fault in ("no-sensor", "fifo-overrun"):
-        field.virtual.run_for((57 - field.virtual.run_for(0).world_ms / 1000) % 60)
+    for fault in ("no-sensor", "nack"):
+        _run_to_second(field, 55)
         rewrite_journal(field.virtual, troubles=16)
         field.virtual.restart(fault=fault)
-        field.virtual.run_for(2)
+        _run_to_second(field, 57 + _READ_GAP_S + 0.05)  # The bus has then failed for one read.
         field.expect(f"under the fault {fault}, with another flag set", troubles=16 + 4)
     field.client.discard()
     field.client.request("configure", rate=100)
