@@ -128,11 +128,13 @@ def check_block_edges(client: Client, corpus: Corpus) -> Iterator[str]:
 
 def check_bad_uploads(client: Client, corpus: Corpus) -> Iterator[str]:
     """Checks that bad uploads are rejected. The corpus must fit in one chunk."""
-    sound, stray = corpus.blob, corpus.blob[:-1] + bytes([corpus.vocab])
+    sound, outside, first = corpus.blob, bytes([corpus.vocab]), 4 * corpus.vocab
+    early, late = sound[:first] + outside + sound[first + 1 :], sound[:-1] + outside
     uploads = {
         "with a wrong hash": (sound, hashlib.sha256(sound).hexdigest()[::-1]),
         "that was cut short": (sound[:-1], corpus.sha256),
-        "with a token outside its vocabulary": (stray, hashlib.sha256(stray).hexdigest()),
+        "whose first token is outside its vocabulary": (early, hashlib.sha256(early).hexdigest()),
+        "with a token outside its vocabulary": (late, hashlib.sha256(late).hexdigest()),
     }
     client.upload(corpus)
     for what, (blob, sha256) in uploads.items():

@@ -16,7 +16,6 @@ static void clear_meter(generator *g) {
 void llama_generator_init(generator *g, hil_t *hil) {
     g->hil = hil;
     g->platform = nn_platform_of(hil);
-    g->image = IMAGE_ABSENT;
     clear_meter(g);
 }
 

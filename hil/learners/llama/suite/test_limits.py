@@ -22,6 +22,7 @@ _LARGE = {
     "vocabulary": (replace(_GPT, vocab=LIMITS["vocab"]), "float32"),
     "vocabulary in int4": (replace(_GPT, vocab=9000), "int4"),
     "FFN": (replace(SMALL, ffn=LIMITS["ffn"]), "float32"),
+    "FFN with biases": (replace(_GPT, ffn=LIMITS["ffn"]), "float32"),
     "number of layers": (replace(SMALL, layers=LIMITS["layers"]), "float32"),
     "context": (replace(_GPT, context=MAX_CONTEXT), "float32"),
     "width": (replace(SMALL, width=528, heads=66, kv_heads=33), "float32"),

@@ -18,6 +18,7 @@ from hil.suite.virtual import OnVirtual
 
 _PROMPT, _NEW_TOKENS = "r Z", 30
 _SPARED_BYTES = 32 * 1024
+_BLOCK_BYTES = 80  # what the arena and the heap add to each allocation
 # The costs of their tasks lie on both sides of the least that is worth sharing.
 _LLAMA = Shape("llama", 24, 50, 2, 2, 1, 280, MAX_CONTEXT)
 _GPT = Shape("gpt", 20, 60, 2, 2, 2, 58, 40)
@@ -97,6 +98,7 @@ def test_the_meter_adds_up_known_costs(on_virtual: OnVirtual, shelf: Shelf) -> N
     virtual = on_virtual("the counters")
     _, layout, generator = shelf.put(replace(LLAMA, context=MAX_CONTEXT), "int4")
     virtual.restart(known_counts=True)
+    assert not any(virtual.client.counters().values()), "it starts with counters that are not 0"
     _check_sharing(generator, Plan(layout, cache_in_psram=True), costs := KnownCosts())
     # This one's window slides, and its FFN takes over 65,535 cycles.
     _, layout, generator = shelf.put(replace(_GPT, width=64, ffn=700, context=30), "float32")
@@ -106,17 +108,25 @@ def test_the_meter_adds_up_known_costs(on_virtual: OnVirtual, shelf: Shelf) -> N
 
 def test_a_large_classifier_is_what_spills(on_virtual: OnVirtual, shelf: Shelf) -> None:
     """Only a small cache may then stay in internal RAM."""
-    client = on_virtual("where a model lies").client
+    on_virtual("where a model lies")
     for context, ffn in ((56, 250), (64, 40)):
         shape = replace(_GPT, width=32, ffn=ffn, layers=1 + context // 64, vocab=4160)
         _, layout, generator = shelf.put(replace(shape, context=context), "float32")
         _check_sharing(generator, Plan(layout, layout.cache_bytes > 16384, True, False))
-        unused = client.memory().internal_free - _SPARED_BYTES
-        tile_bytes = 64 * 4 * shape.width
-        assert 0 <= unused < 2 * tile_bytes and generator.held().flash_bytes == 0, (  # noqa: PT018
-            f"a model that spills has {generator.held()}, and leaves {unused:,} bytes of internal "
-            f"RAM beyond the {_SPARED_BYTES:,} that it should spare"
-        )
+
+
+def test_a_model_that_spills_fills_internal_ram(on_virtual: OnVirtual, shelf: Shelf) -> None:
+    client, shape = on_virtual("where a model lies").client, replace(_GPT, width=8, vocab=9000)
+    generator, tile_bytes = shelf.put(shape, "float32")[2], 64 * 4 * shape.width + _BLOCK_BYTES
+    usable = generator.reload(memory="flash").internal_bytes + client.memory().internal_free
+    held, free = generator.reload(), client.memory().internal_free
+    assert 0 <= free - _SPARED_BYTES < tile_bytes and held.flash_bytes == 0, (  # noqa: PT018
+        f"a model that spills has {held}, and leaves {free:,} bytes of internal RAM free. It "
+        f"should spare {_SPARED_BYTES:,}, and less than a tile more."
+    )
+    # Only the tiles that lie outside the heap's largest region need a block each.
+    wasted = usable - held.internal_bytes - free
+    assert wasted < 2 * tile_bytes, f"placing a model wastes {wasted:,} bytes of internal RAM"
 
 
 def test_a_board_without_psram_reads_the_rest_from_flash(

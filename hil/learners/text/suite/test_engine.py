@@ -115,7 +115,7 @@ def test_a_nan_that_no_loss_shows_stops_the_run(on_virtual: OnVirtual, board: Bo
 
 def test_the_verbs_keep_their_limits_and_defaults(on_virtual: OnVirtual, board: Board) -> None:
     client, corpus = on_virtual("refusing bad requests").client, noise_corpus(11, 407)
-    board.configure(Job(width=8, context=4, batch=1), data=corpus, start="stressed")
+    board.configure(job := Job(width=8, context=4, batch=1), data=corpus, start="stressed")
     board.train(1, probe=True)
     reply = client.request("sample", prompt=b"\1")
     assert reply.data() == verbs.sample(client, 11, b"\1", 64, 0.8, 1, 0), (
@@ -130,6 +130,9 @@ def test_the_verbs_keep_their_limits_and_defaults(on_virtual: OnVirtual, board: 
     for offset in (10, 11, 12, 2**16, 2**32 - 1):
         found = client.request("symbols", first=offset).data().decode("utf-32-le")
         assert found == corpus.symbols[offset:], f"`symbols first={offset}` gives {found!r}"
+    write_state(client, (bytes(model_of(job, 11).array_bytes[0]),))
+    tied = verbs.sample(client, 11, b"\1", 1, 0, 1, 0)
+    assert tied == b"\0", f"of equally likely tokens, `sample` takes {tied!r}, and not the first"
     hash_key = f"sha256={corpus.sha256}"
     for key, commands in {
         "name": ["selftest", "selftest name=all"],

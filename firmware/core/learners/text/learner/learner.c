@@ -79,7 +79,6 @@ static float step(const hil_job *job, uint32_t number) {
     text_engine_set_probing(model->engine, job->probe);
     text_engine_set_counting(model->engine, job->count);
     float loss = text_engine_step(model->engine, &recipe, &corpus, number);
-    text_engine_set_counting(model->engine, false);
     model->probed |= job->probe;
     return loss;
 }
