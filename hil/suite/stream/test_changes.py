@@ -10,7 +10,7 @@ import numpy as np
 from hil.checks.continuity import check_fields
 from hil.procedures import endless
 from hil.procedures.job_fixture import answer, require
-from hil.procedures.raw_requests import expect_answers, refused_key
+from hil.procedures.raw_requests import expect_answers, frames_since, refused_key
 from hil.protocol.frames import Value
 from hil.protocol.settings import Scalar, SettingSpec
 from hil.radio import messages
@@ -196,7 +196,10 @@ def test_the_modem_gets_the_jobs_settings_back(in_field: InField) -> None:
 
     virtual.run_for(SENDING_S)
     virtual.impose(modem_script=[])
+    start = client.exchange.link.log.size_bytes
     client.request("radio", region="EU868")
+    beats = sum(frame.word == "beat" for frame in frames_since(client, start))
+    assert beats >= 40, f"in the 12 s that it waits for a silent modem, it sends {beats} beats"
     virtual.run_for(30)
     restorations = sum("AT+VER" in command for _, command in virtual.chip.dialogue()) // 4 - 1
     assert restorations == 1, f"it tries {restorations} times to restore a silent modem, not once"

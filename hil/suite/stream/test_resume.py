@@ -100,6 +100,7 @@ def test_a_job_starts_from_the_model_in_memory(in_field: InField) -> None:
         client.request("deploy", time_s=time_s, age_s=10**8, eval_windows=TEST_JOB_MARK, **keys)
         field.expect(f"after `{verb}` and `deploy`", checkpoints=1, saved_s=time_s)
         field.run_to(time_s + 5)
+        assert client.request("live").integer("frames"), "it does not read its sensor at once"
         client.request("checkpoint")
         client.request("change", utc_s=time_s + 70_005)
         ahead_s = 70_000 * bool(keys and not example.plan.rate_hz)

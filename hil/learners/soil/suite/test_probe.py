@@ -32,3 +32,19 @@ def test_it_reads_the_probe_in_millivolts(in_field: InField) -> None:  # noqa: F
             assert abs(powered_s - _SETTLE_US / 1e6) < 0.01, (
                 f"for one reading, the probe was powered for {powered_s:.2f} s"
             )
+
+
+def test_asking_for_its_state_costs_one_reading_a_boot(in_field: InField) -> None:  # noqa: F811
+    """That reading tells a host whether the probe answers, unless one has been due since."""
+    field = in_field("the probe's time under power", stepped=True)
+    virtual, period_s = field.virtual, field.example.plan.period_s
+    field.deploy_old()
+    field.client.request("checkpoint")
+    for seconds in (0, period_s):
+        before_s = virtual.chip.status().probe_on_s
+        virtual.restart()
+        virtual.run_for(seconds)
+        for _ in range(2):
+            field.expect("after a reset", sensor=True)
+        readings = round((virtual.run_for(0).probe_on_s - before_s) * 1e6 / _SETTLE_US)
+        assert readings == 1, f"{seconds} s after a reset, it has read the probe {readings} times"

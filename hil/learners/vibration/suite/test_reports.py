@@ -97,6 +97,16 @@ def test_the_margin_and_the_window_are_heeded(on_virtual: OnVirtual) -> None:  #
     assert ends == due, "the windows' records have the wrong times"
 
 
+def test_no_window_spans_two_replays(on_virtual: OnVirtual) -> None:  # noqa: F811
+    """The command `replay` is itself a gap, whatever the flags of the next `feed`."""
+    client, settings = on_virtual(_NAME).client, MACHINE.settings()
+    client.request("configure", **settings.settings())
+    for _ in range(2):
+        client.request("replay")
+        client.request("feed", data=bytes(2 * settings.channels * (settings.window_frames - 1)))
+    assert client.status().step == 0, "it joins the frames of two replays in one window"
+
+
 def test_it_learns_for_ten_minutes_after_the_order_normal(on_virtual: OnVirtual) -> None:  # noqa: F811
     monitor = trained(on_virtual(_NAME).board)
     monitor.accept(MACHINE.recording("a new speed", [Run(1.25, 60)], take=1))

@@ -98,6 +98,9 @@ def test_it_loses_nothing_at_its_top_rate(
     virtual.restart()  # The sensor now feels the built-in machine, which is quicker to compute.
     began_ms = virtual.run_for(1).board_ms
     before = client.request("live").integer("frames")
+    virtual.impose(modem_script=["", *["+VER: ERROR\r\n"] * 3])  # It is silent for three seconds.
+    client.request("radio", region="US915")
+    virtual.impose(modem_script=None)
     for verb, keys in (("checkpoint", {}), ("radio", {"region": "US915"}), ("checkpoint", {})):
         client.request(verb, **keys)
     seconds = (virtual.run_for(1).board_ms - began_ms) / 1000
