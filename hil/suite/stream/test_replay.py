@@ -9,6 +9,7 @@ from hil.files.samples import Samples
 from hil.procedures.job_fixture import answer
 from hil.procedures.signals import split
 from hil.protocol.error_codes import RefusedError
+from hil.protocol.frames import Value
 from hil.radio.messages import is_alarm
 from hil.suite.stream.field import YEAR_2065_S, InField
 
@@ -93,14 +94,15 @@ def test_feed_has_the_documented_defaults(in_field: InField) -> None:
     field = in_field("the defaults of `feed`", of_library=True)
     client, plan, outcomes = field.client, field.example.plan, []
     counts = np.random.default_rng(1).integers(-999, 999, (10, 20 * plan.channels), np.int16)
-    for keys in ({}, {"type": "int16", "unit": 1, "s": 0, "ms": 0, "flags": 0}):
+    defaults: dict[str, Value] = {"type": "int16", "unit": 1, "s": 0, "ms": 0, "flags": 0}
+    for keys in ({}, defaults):
         replay, transcript = field.example.start(client), b""
         for day, row in enumerate(counts):
             timed = struct.pack("<Ih", 86_400 * day, row[0])
             data = row.tobytes() if plan.rate_hz else timed
             transcript += client.request("feed", data=data, **keys).data()
         outcomes.append((transcript, replay.save()))
-    assert outcomes[0] == outcomes[1], f"`feed` does not default to {keys}"
+    assert outcomes[0] == outcomes[1], f"`feed` does not default to {defaults}"
 
 
 def test_the_steps_are_counted_and_timed(in_field: InField) -> None:

@@ -141,7 +141,7 @@ def _eventful_life(seed: int) -> tuple[Machine, dict[str, Any], list[Any]]:
     levels = [(draws.choice([0, 0, 0.5, 1]), 10 ** draws.uniform(0, 3)) for _ in range(30)]
     levels = levels[: draws.choice([3, 6, 30])]
 
-    def stints(count: int, lengths: list[int], faults: list[float]) -> list[Stint]:
+    def stints(count: int, lengths: list[int], faults: list[int]) -> list[Stint]:
         chosen = (levels[n] for n in draws.integers(len(levels), size=count))
         return [
             Stint(speed, draws.choice(lengths), draws.choice(faults), gain * draws.uniform(1, 2))
@@ -153,8 +153,8 @@ def _eventful_life(seed: int) -> tuple[Machine, dict[str, Any], list[Any]]:
         stints(len(levels) + 4, lengths, [0]), "watch", stints(10, [1, 1, 2, 4, 5], faults),
         "normal", stints(2, lengths, [0]), "watch", stints(6, [1, 2, 4, 5], faults),
     ]  # fmt: skip
-    choices = {"window": [1.25, 2.5], "hold_s": [2, 30], "margin": [1.0, 2.0]}
-    changes = {name: draws.choice(values).item() for name, values in choices.items()}
+    window, hold_s, margin = (draws.choice(pair) for pair in ([1.25, 2.5], [2, 30], [1, 2]))
+    changes = {"window": float(window), "hold_s": int(hold_s), "margin": float(margin)}
     return Machine(100, 1, seed, tone_g=0.5), changes, acts
 
 
