@@ -38,7 +38,7 @@ def double_routines(
     run_tool(["xtensa-lx106-elf-gcc", *flags, "-c", _ROM, "-o", rom], tree, _FAILURE)
     wanted = [f"--undefined={name}" for name in names]
     link = ["xtensa-lx106-elf-ld", "-r", "--no-relax", "--gc-sections", "--strip-debug", *wanted]
-    inputs = [rom, "--start-group", *archives, "--end-group"]
+    inputs: list[str | Path] = [rom, "--start-group", *archives, "--end-group"]
     run_tool([*link, *inputs, "-o", routines], tree, _FAILURE)
     run_tool(["xtensa-lx106-elf-objcopy", "--prefix-symbols=lx106_", routines], tree, _FAILURE)
     lines = [f'#include "{_WRAPPER}"', *(f"call0_function {name}" for name in names)]
