@@ -149,6 +149,8 @@ def check_changes(what: str, calls: Sequence[Call], due: Sequence[Change]) -> It
             yield f"{what} {_in_words(theirs)}, when it should have {_in_words(ours)}"
     if any(a.watchdog_feeds == b.watchdog_feeds for a, b in itertools.pairwise(changes)):
         yield f"{what} changes the flash twice, and does not feed the watchdog in between"
+    if len({call.serial_waits for call in changes}) > 1:
+        yield f"{what} waits for input when it yields, which would slow all work down"
 
 
 def telling_calls(calls: Sequence[Call]) -> list[tuple[int, bool]]:

@@ -215,7 +215,7 @@ class App:
         elif kind == b"G":
             self._answer(self._wiring.world.ask_signal(content))
         elif kind == b"N":
-            letter, *words = struct.unpack("<5I", content)
+            letter, *words = struct.unpack("<6I", content)
             self._answer(struct.pack("b", self._wiring.app_called(Call(chr(letter), *words))))
         elif kind == b"E":
             self._answer(struct.pack("<Q", self._wiring.app_idled()))

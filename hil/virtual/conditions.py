@@ -16,6 +16,7 @@ class Call(NamedTuple):
     length: int
     clock_us: int  # with `flash_clock`
     watchdog_feeds: int  # since boot
+    serial_waits: int  # the reads since boot that were allowed to wait for input
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@
 
 board_settings board;
 static uint64_t delays_us;
-static uint32_t watchdog_feeds;
+static uint32_t watchdog_feeds, serial_waits;
 
 void board_start(void) {
     board_receive(&board.version, sizeof board.version);
@@ -51,7 +51,8 @@ void board_send(enum wire_message kind, const uint8_t *bytes, uint8_t length) {
 
 int board_report_call(char kind, uint32_t offset, uint32_t length) {
     if (!(board.modes & MODE_WEAK_FLASH)) return 0;
-    const uint32_t call[] = {(uint32_t)kind, offset, length, (uint32_t)delays_us, watchdog_feeds};
+    const uint32_t call[] = {(uint32_t)kind,      offset,         length,
+                             (uint32_t)delays_us, watchdog_feeds, serial_waits};
     int8_t outcome;
     board_send(WIRE_CALL, (const uint8_t *)call, sizeof call);
     board_receive(&outcome, sizeof outcome);
@@ -107,6 +108,11 @@ static void feed_watchdog(void) {
     faults_during_work();
 }
 
+static size_t serial_read(uint8_t *bytes, size_t capacity, uint32_t wait_ms) {
+    serial_waits += wait_ms > 0;
+    return port_serial_read(bytes, capacity, wait_ms);
+}
+
 /* The chip decides whether a test's display acknowledges each write. */
 static bool display_acknowledges(void) {
     uint8_t acknowledges;
@@ -137,7 +143,7 @@ const hil_platform *hil_port(void) {
         .uptime_ms = uptime_ms,
         .counter = port_counter,
         .feed_watchdog = feed_watchdog,
-        .serial_read = port_serial_read,
+        .serial_read = serial_read,
         .serial_write = port_serial_write,
         .serial_max_baud = port_serial_max_baud,
         .serial_set_baud = port_serial_set_baud,

@@ -3,11 +3,14 @@
 import pytest
 
 from hil.board import Board
+from hil.checks.continuity import check_fields
 from hil.learners.llama.comparison import write
-from hil.learners.llama.suite.models import STORIES_260K, Shelf
+from hil.learners.llama.suite.models import SMALL, STORIES_260K, Shelf
 from hil.learners.llama.verbs import Generator
+from hil.procedures.job_fixture import require
 from hil.runner.limits import Limits
 from hil.suite.test_memory import test_the_app_leaves_room_in_its_partition  # noqa: F401
+from hil.suite.virtual import OnVirtual
 
 _PROMPT = "so there is a north star " * 3  # long enough for both workers to share attention
 
@@ -42,6 +45,17 @@ def test_every_memory_and_either_core_give_the_same_bits(
     limits.check("leak_bytes", leaked)
     board.reboot()
     assert logits(generator) == expected, "after a restart, the logits change"
+
+
+def test_its_state_is_what_it_has_taken_since_boot(on_virtual: OnVirtual, shelf: Shelf) -> None:
+    virtual = on_virtual("the size of the state")
+    shelf.put(SMALL, "float32")
+    virtual.restart()
+    booted = virtual.client.memory()
+    shelf.put(STORIES_260K, "int8")
+    now = virtual.client.memory()
+    taken = booted.internal_free + booted.psram_free - now.internal_free - now.psram_free
+    require(check_fields("with a larger model", vars(now), state_bytes=booted.state_bytes + taken))
 
 
 @pytest.mark.parametrize("name", ["internal_free_min", "stack0_free_min", "stack1_free_min"])

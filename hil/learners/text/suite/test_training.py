@@ -14,7 +14,14 @@ from hil.procedures.raw_requests import (
     framed,
     frames_after,
 )
-from hil.procedures.store_format import ARRAYS_AT, CRASHES_AT, DATASET_AT, DIVERGED_AT, MARK
+from hil.procedures.store_format import (
+    ARRAYS_AT,
+    CRASHES_AT,
+    DATASET_AT,
+    DIVERGED_AT,
+    MARK,
+    Checkpoint,
+)
 from hil.procedures.virtual_board import VirtualBoard
 from hil.protocol.frames import Value
 from hil.protocol.state import read_array
@@ -53,9 +60,32 @@ def test_reading_weights_pauses_it(virtual: VirtualBoard, job_fixture: JobFixtur
             job.expect("2.9 s after `weights`", state="training", step=step)
         expect_answers(client, "in a pause", {"ok": ["load", "stop", "hash"]})
         job.expect("after `stop` in a pause", state="ready", step=step)
-        client.request("write", offset=0, data=bytes(4))
-        job.expect("after `write`", loaded=False)
-        expect_answers(client, "after `write`", {"no-job": ["checkpoint", _LIMITS]})
+
+
+def test_no_other_model_is_saved_as_the_jobs(
+    on_virtual: OnVirtual, job_fixture: JobFixture
+) -> None:
+    client = on_virtual("replacing a stored job's model").client
+    with job_fixture.stored(job_specs.least(1), StoreOptions("trial")) as job:
+        for command in ("write offset=0 data=AAAAAA==", "configure width=2 context=2", "release"):
+            when = f"after `{command}`"
+            expect_answers(
+                client, when, {"ok": ["load", command], "no-job": ["checkpoint", _LIMITS]}
+            )
+            job.expect(when, loaded=False)
+
+
+def test_a_checkpoint_counts_the_time_of_its_step(
+    on_virtual: OnVirtual, job_fixture: JobFixture
+) -> None:
+    virtual, spec = on_virtual("the format of a stored job"), job_specs.small(1, steps=9)
+    with job_fixture.stored(spec, StoreOptions("trial", 1)) as job:
+        job.train(1)
+        saved = Checkpoint.read(virtual, virtual.slots()[0], spec.array_bytes)
+        assert saved.elapsed_us >= saved.step_us + saved.us, (
+            f"a step took {saved.step_us:,} µs and its checkpoint {saved.us:,}, but that records "
+            f"{saved.elapsed_us:,} in all"
+        )
 
 
 def test_it_goes_on_after_the_flash_has_failed(
