@@ -1,5 +1,6 @@
 """A typed method for each of the app's commands, which docs/reference/protocol.md lists."""
 
+import math
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -69,6 +70,8 @@ class Continuation:
 class Generator:
     def __init__(self, client: Client, clock: str) -> None:
         self.client, self._clock = client, clock
+        self._tokens_left: float = math.inf
+        self._replies_left: int | None = None  # until the next token is due
 
     def held(self) -> Held:
         return self._held("model", {})
@@ -92,6 +95,7 @@ class Generator:
             "length": length, "temperature": float(temperature), "seed": seed,
             "endless": endless, "count": count,
         }  # fmt: skip
+        self._tokens_left, self._replies_left = length, None
         reply = self._send_prompt(prompt, keys)
         if reply.text("prompt") == "too-long":
             raise prompt_too_long(reply.integer("tokens"), self.held().context)
@@ -113,10 +117,12 @@ class Generator:
                 "diverged.",
                 cause="not-finite",
             )
-        return Continuation(
+        more = Continuation(
             _tokens(reply.data("tokens", item_bytes=2)), reply.data("text"), reply.text("state"),
             reply.integer("prompt_us"), reply.integer("us"),
         )  # fmt: skip
+        self._check_progress(more)
+        return more
 
     def finish(self, watch: Callable[[bytes], None] = lambda _: None) -> Continuation:
         whole = Continuation()
@@ -145,6 +151,23 @@ class Generator:
     def counts(self) -> Counts:
         """Returns the counters of a text started with `count`. They cover the same work as `us`."""
         return Counts.from_counters(self.client.counters())
+
+    def _check_progress(self, more: Continuation) -> None:
+        """Raises if the text would never end. Each `next` feeds the model at least one token."""
+        self._tokens_left -= len(more.tokens)
+        if more.tokens or more.state != "more":
+            self._replies_left = None
+        elif self._replies_left is None:
+            self._replies_left = self._ask("tokens", {"first": 0}).integer("total")
+        else:
+            self._replies_left -= 1
+        if self._tokens_left < 0:
+            raise FirmwareError("the board gave more tokens than were asked for.", cause="protocol")
+        if self._replies_left == 0:
+            raise FirmwareError(
+                "hang: the board has had time for its whole text, and gives no new token.",
+                cause="hang",
+            )
 
     def _send_prompt(self, prompt: str, keys: dict[str, Value]) -> Reply:
         data = prompt.encode()

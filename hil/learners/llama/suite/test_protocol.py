@@ -77,7 +77,7 @@ def test_absent_keys_take_their_defaults(on_virtual: OnVirtual, shelf: Shelf) ->
     generator = shelf.put(replace(GPT, width=8, ffn=8), "float32")[2]
     generator.start("", 256, 0.8, 1)
     expected = generator.finish().tokens
-    generator.start("rust", 1, 1, 2)
+    generator.start("rust", 300, 1, 2)
     client.request("generate")
     assert generator.finish().tokens == expected, "`generate` has other defaults than it should"
     client.request("reload")

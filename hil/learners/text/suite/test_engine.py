@@ -102,7 +102,7 @@ def test_every_layer_is_counted_and_shared(on_virtual: OnVirtual, board: Board) 
 def test_a_nan_that_no_loss_shows_stops_the_run(on_virtual: OnVirtual, board: Board) -> None:
     """It is in the weights of a hidden unit that is always off, in either worker's rows."""
     client, corpus = on_virtual("a weight that is NaN").client, noise_corpus(11, 407)
-    model = model_of(job := Job(width=4, context=2, custom_ffn=64, batch=1), corpus.vocab)
+    model = model_of(job := Job(width=16, context=2, custom_ffn=2, batch=1), corpus.vocab)
     for unit in (0, -1):
         board.configure(job, data=corpus)
         weights = model.starting_weights(corpus.tokens)
