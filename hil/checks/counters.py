@@ -22,6 +22,7 @@ _COUNTED = (
 )  # fmt: skip
 _FIELDS = (*_COUNTED, "path", "cautious_path", "concurrent", "elapsed", "handovers")
 _CACHE_LINE_BYTES = 64
+_KNOWN_SECTIONS = 32  # as in ports/host/counts.c
 
 
 def check_counters(counters: Mapping[str, int], *, us: int) -> Iterator[str]:
@@ -39,7 +40,7 @@ class KnownCosts:
     """Follows a board with `known_counts` from its boot, and so must see all that it counts."""
 
     def __init__(self) -> None:
-        self._partitions = 0
+        self._sections = 0
 
     def check(self, counters: Mapping[str, int], *, serial_parts: int) -> Iterator[str]:
         """Judges work during which the meter was started `serial_parts` times, not counting its
@@ -51,11 +52,12 @@ class KnownCosts:
             "busier": in_turn.copy(),
             "serial": _times(serial_parts + sections, _known_cost(0)),
         }
-        for _ in range(min(layers["handovers"], sections)):
-            pair = _known_cost(self._partitions + 1), _known_cost(self._partitions + 2)
-            self._partitions += 2
-            due["the layers"].update(_at_once(*pair))
-            due["busier"].update(max(pair, key=lambda cost: cost["path"]))
+        first, self._sections = self._sections, self._sections + layers["handovers"]
+        for number in range(first, first + _KNOWN_SECTIONS):
+            count = len(range(number, self._sections, _KNOWN_SECTIONS))
+            pair = [_known_cost(2 * (number % _KNOWN_SECTIONS) + key) for key in (1, 2)]
+            due["the layers"].update(_times(count, _at_once(*pair)))
+            due["busier"].update(_times(count, max(pair, key=lambda cost: cost["path"])))
         for name, costs in due.items():
             found = _sum(counters, [name]) if name in _TOTALS else layers
             if field := next((f for f in _FIELDS if found[f] != costs[f]), None):

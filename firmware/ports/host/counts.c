@@ -4,6 +4,7 @@
 
 #define FIELDS 10u /* of nn_cpu_counts, in core/nn/cpu_counts.h */
 #define LEAST_TICKS (1u << 30)
+#define KNOWN_SECTIONS 32u /* after which the costs repeat */
 
 static uint32_t ticks, counts[FIELDS];
 static uint32_t partitions; /* how many have been counted in parallel sections since boot */
@@ -22,7 +23,7 @@ void nn_read_cpu_counts(uint32_t now[FIELDS]) {
     __builtin_memcpy(now, counts, sizeof counts);
     is_measuring = !is_measuring;
     if (!is_measuring) return;
-    uint32_t key = is_parallel ? ++partitions : 0;
+    uint32_t key = is_parallel ? 1 + partitions++ % (2 * KNOWN_SECTIONS) : 0;
     ticks += LEAST_TICKS + figure(key, 0);
     for (uint32_t i = 0; i < FIELDS; i++) counts[i] += figure(key, i + 1);
 }
