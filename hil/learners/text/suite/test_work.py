@@ -14,6 +14,7 @@ from hil.learners.text.settings import Job
 from hil.learners.text.trials import noise_corpus
 from hil.suite.virtual import OnVirtual
 
+# No job changes its placement if the heap is 4 KiB smaller, as another compiler could make it.
 _JOBS = {
     "float32": Job(width=64, context=16, batch=1, layers=2),
     "spilling": Job(width=32, context=64, custom_ffn=1000, batch=1, compact=True),
@@ -21,7 +22,7 @@ _JOBS = {
     "long": Job(width=100, context=64, custom_ffn=333, batch=1),
     "fast": Job(recipe="fast", width=96, context=32, batch=4),
     "best": Job(recipe="best", width=64, context=128, batch=4, layers=2, dropout=0.1),
-    "tiled": Job(recipe="fast", width=320, context=7, custom_ffn=9, batch=16, heads=2),
+    "tiled": Job(recipe="fast", width=320, context=7, custom_ffn=9, batch=17, heads=2),
     "short": Job(recipe="fast", width=64, context=2, custom_ffn=333, batch=8),
     "crowded": Job(recipe="fast", width=64, context=33, custom_ffn=100, batch=16, dropout=0.1),
 }
@@ -41,8 +42,8 @@ _BUDGETS: dict[tuple[str, str], tuple[int, ...]] = {
     ("fast", "evaluation"): (4_978_368, 2_428_745, 130_560, 0, 9_216, 17),
     ("best", "step"): (117_175_436, 24_350_735, 4_845_748, 41_236, 0, 826),
     ("best", "evaluation"): (25_277_392, 5_059_126, 996_912, 10_448, 0, 218),
-    ("tiled", "step"): (38_091_676, 13_730_946, 5_195_572, 13_412, 0, 1_025),
-    ("tiled", "evaluation"): (15_486_268, 5_933_854, 2_310_452, 2_724, 0, 428),
+    ("tiled", "step"): (40_139_551, 14_539_870, 5_423_424, 12_608, 0, 1_088),
+    ("tiled", "evaluation"): (16_331_498, 6_306_518, 2_413_968, 2_848, 0, 457),
     ("short", "step"): (3_118_513, 1_326_923, 391_680, 0, 20_480, 184),
     ("short", "evaluation"): (681_456, 230_136, 72_704, 0, 12_288, 17),
     ("crowded", "step"): (32_714_148, 12_610_160, 2_627_040, 36_080, 0, 821),
