@@ -11,7 +11,7 @@ GENERIC = {"run": PACKAGE / "suite", "smoke": PACKAGE / "smoke"}
 # that its low-water marks cover everything. Other files and users' tests run in between.
 _FIRST = (
     "test_identity", "test_psram", "test_lockstep", "test_selftests", "test_learning",
-    "test_confusion", "test_timing", "test_smoke", "test_prints",
+    "test_confusion", "test_classes", "test_timing", "test_smoke", "test_prints",
 )  # fmt: skip
 _LAST = (
     "test_determinism", "test_seeds", "test_leaks", "test_lifecycle", "test_large_job",

@@ -47,7 +47,8 @@ def test_a_lesson_is_learned_and_outlives_a_reset(
     board: Board, teacher: Teacher, hil_run: Run
 ) -> None:
     """Weights that are trained already, or frozen, may have nothing to gain from their own data."""
-    least_drop = hil_run.assignment.budgets.limits["heldout_drop_percent"].minimum
+    limit = hil_run.assignment.budgets.limits.get("heldout_drop_percent")
+    least_drop = limit.minimum if limit else None
     teaching_checks.check_lesson(
         board, teacher, must_learn=least_drop is not None and least_drop >= 0
     )

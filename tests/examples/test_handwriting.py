@@ -21,6 +21,7 @@ def test_it_passes_and_reads_real_digits(hil, example, klingon_data, tmp_path):
     (board,) = json.loads(done.stdout)["boards"]
     values = {each["name"]: each["value"] for each in board["measurements"]}
     assert values["accuracy"] >= 85
+    assert values["classes_recognized"] == 10
     assert (board["learner"], board["partial"]) == ("handwriting", False)
     assert not {"params", "vocab"} & board["job"].keys()
     compared = {each["tensor"] for each in board["tensor_errors"]}
