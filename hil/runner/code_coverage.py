@@ -106,7 +106,9 @@ def _report(assignment: Assignment, counters: Path) -> CodeCoverage:
     if isinstance(app, UserFirmware):
         named = (*app.sources(), *app.include_folders())
         measured = [f"{root}/", *(str((root / name).resolve()) for name in named)]
-    counts, summary, page = (counters / name for name in (COVERAGE_COUNTS, "sum.json", "page.html"))
+    counts, summary, page = (
+        counters / name for name in (COVERAGE_COUNTS, "sum.json", COVERAGE_PAGE)
+    )
     _run_gcovr(
         counters, root, *(f"--filter={re.escape(path)}" for path in measured),
         f"--gcov-executable={shlex.join(find_gcov())}", f"--gcov-object-directory={counters}",

@@ -184,7 +184,11 @@ class Run(contextlib.ExitStack):
         """Call this when the tests have run to their end, and were not interrupted."""
         if self.session is None:
             return
-        if damaged := self.session.connection.link.damaged_frames:
+        link = self.session.connection.link
+        if link.baud.failed:
+            note = f"the serial line did not hold {min(link.baud.failed)} baud"
+            self.record(warnings=[f"{note}, so the run used a lower rate and took longer."])
+        if damaged := link.damaged_frames:
             note = f"noisy-line: {damaged} frames arrived damaged, and were asked for again."
             self.record(warnings=[f"{note} Check the cable."])
         self.record()

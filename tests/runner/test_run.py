@@ -135,6 +135,12 @@ def test_a_hung_board_holds_up_none_of_the_other_seven(hil, tmp_path):
     assert verdicts == {f"virtual-{n}": "failed" if n == 3 else "passed" for n in range(1, 9)}
 
 
+def test_a_line_that_cannot_hold_the_highest_rate_draws_a_warning(hil, tmp_path, monkeypatch):
+    monkeypatch.setenv("HIL_VIRTUAL_BAUD", "460800")
+    assert hil(*SMALL, "--", "-k", "test_loss_falls").returncode == 0
+    assert "did not hold 921600 baud" in results(tmp_path)["boards"][0]["warnings"][-1]
+
+
 def test_it_keeps_a_real_boards_pace(hil):
     done = hil(*SMALL, "--paced", "--", "-k", "kind_that or an_attached_run")
     assert done.returncode == 0, done.stdout

@@ -21,7 +21,8 @@ jobs:
         with:
           bench: virtual
           comment: true
-      # This board counts instructions, so a slowdown of over 1% fails. Its firmware must be C.
+      # This board counts instructions, so a step that slows by over 1% and 1 us fails. Its
+      # firmware must be C.
       - if: ${{ !cancelled() }}
         uses: @ACTION@
         with:
