@@ -141,9 +141,9 @@ def _downlinks() -> Iterator[Case]:
     yield Case("downlinks that mean nothing", *ignored, with_downlink(_SETTING[:-2], _SENT),
                outbox=[alarm()] * 6, downlink_debt=200, refilled_at_s=20_000)  # fmt: skip
     yield Case("a downlink with an answer", with_downlink(_SETTING, _SENT), _ACKNOWLEDGED, **due)
-    for sends in (0, 1):
+    for sent in (0, 1, 8):
         yield Case("a ninth alarm", with_downlink(_SETTING, _ACKNOWLEDGED), region=_EU868,
-                   outbox=[alarm(99 - n, sends, 30 * sends) for n in range(8)],
+                   outbox=[alarm(99 - n, int(n < sent), 30 * (n < sent)) for n in range(8)],
                    troubles=8)  # fmt: skip
 
 
