@@ -184,7 +184,8 @@ static void fill_bench(bench *b, uint32_t seed) {
     b->noise = nn_draw(key, next);
 }
 
-static uint32_t count_differences(const outputs *a, const outputs *b) {
+/* This is not inlined, or a compiler would keep all of one side on the stack. */
+__attribute__((noinline)) static uint32_t count_differences(const outputs *a, const outputs *b) {
     uint32_t count = 0;
     for (uint32_t i = 0; i < 4 * STRIDE; i++) count += a->out[i] != b->out[i];
     for (uint32_t i = 0; i < 2 * STRIDE; i++) count += a->compact_out[i] != b->compact_out[i];

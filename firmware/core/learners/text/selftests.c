@@ -33,8 +33,10 @@ static bool logits_changed(const engine *e, nn_real before[][VOCAB], uint32_t t)
 }
 
 /* Changes each token in turn. No earlier logit may change; and some of each later position's must,
- * or a model that saw nothing would pass. */
-static nn_selftest_result selftest_causality(const nn_platform *platform, uint32_t seed) {
+ * or a model that saw nothing would pass. It is not inlined, to keep the other tests' stack small.
+ */
+__attribute__((noinline)) static nn_selftest_result selftest_causality(const nn_platform *platform,
+                                                                       uint32_t seed) {
     engine *e = text_engine_create(platform, models);
     if (!e) return nn_selftest_no_memory();
     uint8_t tokens[CONTEXT];
