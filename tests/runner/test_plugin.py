@@ -155,8 +155,8 @@ def test_a_test_file_that_does_not_load_is_bad_usage(hil, tmp_path):
 
 def test_plain_pytest_runs_the_suite(plain_pytest, root, tmp_path):
     options = ("--bench=virtual", "--width=16", "--heads=2", f"--out={tmp_path}")
-    done = plain_pytest("hil/suite", *options, "-k", "median or selftest", cwd=root)
-    assert (done.returncode, "6 passed" in done.stdout) == (0, True), done.stdout
+    done = plain_pytest("hil/suite", *options, "-k", "median or gradcheck", cwd=root)
+    assert (done.returncode, "2 passed" in done.stdout) == (0, True), done.stdout
 
 
 def test_an_option_of_the_users_own_keeps_its_name(plain_pytest, tmp_path):

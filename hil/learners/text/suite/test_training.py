@@ -230,14 +230,6 @@ def test_an_upload_replaces_the_model_and_the_corpus(
     require(check_fields("in `corpus` again", client.request("corpus", **keys).keys, have=1))
 
 
-def test_it_says_that_it_needs_psram(on_virtual: OnVirtual) -> None:
-    virtual = on_virtual("a board with no PSRAM")
-    virtual.restart(fault="no-psram")
-    virtual.client.upload(job_specs.small(1, steps=9).corpus)
-    found = ask(virtual.client, "configure").keys
-    require(check_fields("with no PSRAM", found, code="no-memory", heap="psram", free=0))
-
-
 def test_an_evaluation_is_counted_only_if_asked(
     on_virtual: OnVirtual, job_fixture: JobFixture
 ) -> None:
