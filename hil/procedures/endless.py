@@ -16,6 +16,7 @@ from hil.errors import BenchError, FirmwareError, HilError, UsageError
 from hil.protocol.client import Client
 from hil.protocol.error_codes import RefusedError
 from hil.protocol.frames import Value
+from hil.protocol.settings import MAX_STEPS
 from hil.protocol.state import ARRAYS, write_state
 from hil.protocol.timeouts import Stopwatch
 from hil.radio import messages
@@ -25,7 +26,6 @@ from hil.results.job_mark import TEST_JOB_MARK
 REGIONS = ("EU868", "US915", "AU915", "AS923")  # in the order of their numbers in the journal
 SLOWEST_SF = 10
 CHECK_WIRING = "Check its wiring against docs/field.md."
-_ENDLESS_STEPS = 10**9
 _NOT_COUNTED = -1  # by a board that was deployed with an earlier release
 _SCORES_PER_REQUEST = 64
 _SENSOR_WAIT_S = 3  # on the board's clock
@@ -211,7 +211,7 @@ def store(
 
 def _write_state(client: Client, settings: Mapping[str, Value], state: JobState) -> None:
     first_step = 0 if state.history else state.step
-    client.request("configure", **{**settings, "steps": _ENDLESS_STEPS, "step": first_step})
+    client.request("configure", **{**settings, "steps": MAX_STEPS, "step": first_step})
     write_state(client, state.arrays)
     for at in range(0, len(state.history), _SCORES_PER_REQUEST):
         points = state.history[at : at + _SCORES_PER_REQUEST]

@@ -27,6 +27,7 @@ from hil.procedures.endless import (
 from hil.protocol.client import Client
 from hil.protocol.export import FORMAT, FORMAT_VERSION, Fact, write_safetensors
 from hil.protocol.replies import Identity
+from hil.protocol.settings import MAX_STEPS
 from hil.protocol.state import read_state
 from hil.protocol.tensors import WEIGHTS, Tensor, list_tensors
 from hil.results.progress import Log
@@ -34,7 +35,6 @@ from hil.results.progress import Log
 Tensors = Mapping[str, NDArray[Any]]
 
 _STEPS, _SCORES = "history/step", "history/mean_score"
-_MAX_STEPS = 10**9
 _JOURNAL, _RECORD_BYTES = range(8192, 1 << 16, 256), 256
 
 
@@ -147,7 +147,7 @@ class JobExport:
                 self._copy_into(arrays, part, tensors)
         steps, scores = (tensors.pop(name, np.empty(0)).ravel() for name in (_STEPS, _SCORES))
         history = [(int(step), float(score)) for step, score in zip(steps, scores, strict=False)]
-        bounds = [0, *(step for step, _ in history), _MAX_STEPS]
+        bounds = [0, *(step for step, _ in history), MAX_STEPS]
         if not (np.isfinite(scores).all() and (np.diff(bounds) > 0).all()):
             raise UsageError(f"{self.path} has a damaged history. Use another copy of the file.")
         if tensors:

@@ -20,7 +20,7 @@ from hil.protocol.client import Client
 from hil.protocol.dataset import Dataset, Examples
 from hil.protocol.error_codes import RefusedError
 from hil.protocol.replies import Identity
-from hil.protocol.settings import Settings, SettingSpec, setting, specs_of
+from hil.protocol.settings import MAX_STEPS, Settings, SettingSpec, setting, specs_of
 from hil.pytorch.learner import ModelLearner
 from hil.pytorch.settings import TrainingSettings
 from hil.results.progress import Log
@@ -29,7 +29,7 @@ _SIMILAR = 0.8  # the share of their letters that two names have in common
 _STREAM_HOOKS = ("example", "live_settings", "replay", "calibrate")
 _LIBRARY_SETTINGS = (
     SettingSpec(
-        "steps", "steps", int, 1000, "The length of the run, and of its schedule.", 1, 10**9
+        "steps", "steps", int, 1000, "The length of the run, and of its schedule.", 1, MAX_STEPS
     ),
     SettingSpec("seed", "seed", int, 1, "The seed of the weights and the batches.", 0, 2**32 - 1),
 )

@@ -16,6 +16,8 @@ from hil.protocol.timeouts import Cost
 
 Scalar = bool | int | float | str
 
+MAX_STEPS = 10**9  # as in hil/run/settings.h. An endless job has this many.
+
 _KINDS = {
     bool: "true or false", int: "a whole number", float: "a number", str: "a word", Path: "a path",
 }  # fmt: skip

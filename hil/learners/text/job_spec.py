@@ -14,8 +14,8 @@ from hil.procedures.job_fixture import answer
 from hil.protocol.client import CHUNK_BYTES, Client
 from hil.protocol.frames import Value
 from hil.protocol.replies import Plan
+from hil.protocol.settings import MAX_STEPS
 
-MAX_STEPS = 10**9
 _RANGES = {
     "width": (2, 4096), "ffn": (2, 16384), "context": (2, 256), "batch": (1, 1024),
     "steps": (1, MAX_STEPS), "workers": (1, 2),

@@ -11,10 +11,10 @@ from hil.protocol.client import Client
 from hil.protocol.dataset import Dataset
 from hil.protocol.frames import Value
 from hil.protocol.replies import Reply
+from hil.protocol.settings import MAX_STEPS
 from hil.results.job_mark import TEST_JOB_MARK
 from hil.runner.outcomes import NotApplicable
 
-MAX_STEPS = 10**9
 _WEEK_S = 604_800
 
 

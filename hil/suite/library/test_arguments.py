@@ -9,7 +9,7 @@ import numpy as np
 
 from hil.procedures.raw_requests import ask, ask_all
 from hil.protocol.client import Client
-from hil.suite.library.small_job import MAX_STEPS
+from hil.protocol.settings import MAX_STEPS
 from hil.suite.virtual import OnVirtual
 
 _ANY, _HASH = 2**32 - 1, f"sha256={'0' * 64}"

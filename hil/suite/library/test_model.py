@@ -10,9 +10,10 @@ from hil.checks.marks import check_flash_plan
 from hil.procedures.job_fixture import require
 from hil.procedures.raw_requests import ask, ask_all, expect_answers
 from hil.protocol.replies import Plan
+from hil.protocol.settings import MAX_STEPS
 from hil.protocol.state import read_state, write_state
 from hil.protocol.tensors import list_tensors
-from hil.suite.library.small_job import MAX_STEPS, SmallJob
+from hil.suite.library.small_job import SmallJob
 from hil.suite.virtual import OnVirtual
 
 _HEAPS = ("internal", "psram")

@@ -42,8 +42,9 @@ from hil.procedures.store_format import (
     history,
 )
 from hil.procedures.virtual_board import MANIFESTS, RECORD_BYTES, VirtualBoard
+from hil.protocol.settings import MAX_STEPS
 from hil.protocol.state import read_array, read_state
-from hil.suite.library.small_job import MAX_STEPS, SmallJob
+from hil.suite.library.small_job import SmallJob
 from hil.suite.virtual import OnVirtual
 from hil.virtual.conditions import Call
 

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from hil.learners.text.job_spec import MAX_STEPS, TextJobSpec
+from hil.learners.text.job_spec import TextJobSpec
 from hil.learners.text.settings import Job
 from hil.learners.text.suite.small import SMALL_JOB, small_corpus
 from hil.learners.text.trials import large_corpus, noise_corpus
+from hil.protocol.settings import MAX_STEPS
 
 
 def large(seed: int, steps: int, context: int = 8, batch: int = 2) -> TextJobSpec:

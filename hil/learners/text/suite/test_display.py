@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hil.checks.picture import Picture, check_any
-from hil.learners.text.job_spec import MAX_STEPS, TextJobSpec
+from hil.learners.text.job_spec import TextJobSpec
 from hil.learners.text.reference.sampling import drawn_tokens
 from hil.learners.text.suite import job_specs
 from hil.procedures.job_fixture import JobFixture, StoreOptions, require
 from hil.procedures.store_format import Checkpoint, history
 from hil.procedures.virtual_board import VirtualBoard
 from hil.protocol.client import Client
+from hil.protocol.settings import MAX_STEPS
 from hil.protocol.state import read_array
 from hil.suite.display import expect_sound_driver
 from hil.suite.virtual import OnVirtual
