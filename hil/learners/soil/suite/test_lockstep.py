@@ -178,7 +178,8 @@ def test_a_new_threshold_is_heeded_at_once(in_field: InField) -> None:  # noqa: 
     """The probe is unplugged, so that no later reading can do it. The plot dries by 1% a day."""
     field = in_field("changing `dry_at`", fault="no-sensor")
     settings, record = SoilSettings(dry_at=1), _DRYING.record(17)
-    record = record.until(START_S + 16 * DAY_S + 7 * HOUR_S)
+    hour = 19  # which is past 2¹⁶ s into the day
+    record = record.until(START_S + 16 * DAY_S + hour * HOUR_S)
     record = replace(record, times_s=record.times_s + 2**14 * DAY_S)  # to a day past 2¹⁵
     both = Lockstep(field.client, settings)
     both.play(record)
@@ -203,7 +204,7 @@ def test_a_new_threshold_is_heeded_at_once(in_field: InField) -> None:  # noqa: 
         assert field.live().alarms == alarms, f"{when}, an alarm is missing, or is needless"
         found = both.expect_state(when, endless.read_saved(field.client, lambda _: None).arrays[1])
         if hours := reference.report()["hours_to_dry"]:
-            assert found["hours_to_dry"] - 7 == pytest.approx(hours, rel=0.01), (
+            assert found["hours_to_dry"] - hour == pytest.approx(hours, rel=0.01), (
                 f"{when}, the plot is to be dry at {found['hours_to_dry']} hours past midnight"
             )
 
