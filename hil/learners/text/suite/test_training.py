@@ -168,6 +168,26 @@ def test_a_job_that_is_being_loaded_shows_its_checkpoint(
         job.expect("after `load`", loaded=True)
 
 
+def test_status_takes_little_stack_within_other_work(
+    virtual: VirtualBoard, job_fixture: JobFixture
+) -> None:
+    """Its frames lie on top of that work's, and only if it happens to come then."""
+    client, gap = virtual.client, b"\n" * (READ_AHEAD_BYTES + 200)
+    with job_fixture.stored(job_specs.large(1, steps=9), StoreOptions("trial", 1)):
+        virtual.impose(weak_flash=False)
+        client.train(1)
+        client.wait()
+        free = []
+        for polls in (0, 40):
+            virtual.restart()
+            statuses = (framed(f"@>{8 + n} status") for n in range(polls))
+            frames_after(client, gap.join([framed("@>7 load"), *statuses]))
+            free.append(client.memory().stack0_free_min)
+        assert free[0] - free[1] < 512, (
+            f"`status` during `load` takes {free[0] - free[1]:,} more bytes of stack"
+        )
+
+
 def test_a_crash_is_remembered(virtual: VirtualBoard, job_fixture: JobFixture) -> None:
     client, rows = virtual.client, bytearray(b"\xff" * 32)
     virtual.impose(stepped=False)
